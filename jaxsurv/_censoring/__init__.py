@@ -1,0 +1,1 @@
+"""Risk sets, the curves made from them, and censoring weights."""

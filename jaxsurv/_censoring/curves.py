@@ -1,0 +1,234 @@
+"""Kaplan-Meier curves and Breslow's baseline hazard."""
+
+import dataclasses
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxsurv._censoring.risk_sets import Timeline
+from jaxsurv._engine.ratios import bounded, corrected, rescaled
+from jaxsurv._engine.scaled import Scaled, running_sum
+from jaxsurv._engine.scans import sum_before
+from jaxsurv._engine.sort import indices
+from jaxsurv._inputs.arrays import ArrayLike, Column, fetch, namespace, on_host
+from jaxsurv._inputs.gate import Checks, Gate
+from jaxsurv._inputs.job import Job, Weighted, poisoned, trimmed
+from jaxsurv._inputs.order import count_up_to, in_order
+from jaxsurv._inputs.outcomes import Cohort, Outcomes
+from jaxsurv._inputs.predictions import centred, origin
+
+
+def _locate(
+    name: str, time: Any, followed: Any, query: Column, inclusive: bool
+) -> tuple[Column, Column]:
+    """How many of a curve's times each query has passed, and whether it is within follow-up."""
+    time, followed = fetch(time), fetch(followed)
+    if time.ndim != 1:
+        raise ValueError("This is a batch of curves: read it under `jax.vmap`.")
+    earlier = count_up_to(name, time, query, inclusive=False)
+    passed = count_up_to(name, time, query, inclusive=True) if inclusive else earlier
+    return passed, earlier < followed
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Curve:
+    """A Kaplan-Meier curve: a step function of time, read with `at` and `before`.
+
+    Past the last observation the curve is unknown (NaN), unless it had reached zero.
+
+    Attributes:
+        time: (n,) the observed times in increasing order, in the precision they were given in.
+    """
+
+    time: Any
+    _after: Array  # (n + 1,) the curve once 0, 1, ... rows have left.
+    _followed: Array  # The number of rows up to the last that counts.
+
+    def at(self, time: ArrayLike) -> Array:
+        """P(T > time), in the shape of `time`."""
+        return self._checked(time, inclusive=True)
+
+    def before(self, time: ArrayLike) -> Array:
+        """P(T >= time), in the shape of `time`."""
+        return self._checked(time, inclusive=False)
+
+    def _checked(self, time: ArrayLike, inclusive: bool) -> Array:
+        checks = Checks()
+        query = checks.option("time", time, "time", ndim=None)
+        return poisoned(jax.device_put(read_curve(self, "time", query, inclusive)), checks.valid)
+
+
+def read_curve(curve: Curve, name: str, query: Column, inclusive: bool) -> Column:
+    """The curve at checked times, on the host if it can be."""
+    passed, followed = _locate(name, curve.time, curve._followed, query, inclusive)
+    after = fetch(curve._after)
+    xp = namespace(after, passed, followed)
+    value = xp.asarray(after)[passed]
+    return xp.where(followed | (value == 0), value, np.nan)
+
+
+def _followed(weights: Array) -> Array:
+    return jnp.where(weights > 0, indices(len(weights)) + 1, 0).max()
+
+
+def _curve(cohort: Cohort, leaving: Array) -> Weighted[tuple[Array, Array]]:
+    timeline = Timeline.of(cohort)
+
+    def fit(weights: Array) -> tuple[Array, Array]:
+        weights = timeline.sort(rescaled(weights))
+        steps, ends = timeline.log_steps(weights, timeline.sort(leaving))
+        curve = jnp.exp(sum_before(jnp.append(steps, 0)))
+        curve = corrected(curve, lax.cummin(lax.stop_gradient(curve)))
+        alive = jnp.where(ends, indices(len(ends)), len(ends)).min()
+        return jnp.where(indices(len(curve)) <= alive, curve, 0), _followed(weights)
+
+    return fit
+
+
+def _fit_curve(gate: Outcomes, leaving: Column) -> Curve:
+    after, followed = Job(gate, _curve, gate.cohort, leaving).run()
+    return Curve(
+        in_order(gate.time, gate.cohort.time.order), trimmed(after, slice(gate.n + 1)), followed
+    )
+
+
+def kaplan_meier(
+    time: ArrayLike,
+    event: ArrayLike,
+    *,
+    entry: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
+    where: ArrayLike | None = None,
+) -> Curve:
+    """The Kaplan-Meier estimate S of event-free survival.
+
+    Args:
+        time: (n,) time of the event or of censoring.
+        event: (n,) true where the event was seen. For competing risks, pass `event > 0`.
+        entry: (n,) delayed entry: a row is at risk on (entry, time].
+        weights: (n,) non-negative case weights.
+        where: (n,) false for rows to ignore, whatever they hold.
+
+    Example:
+        >>> curve = kaplan_meier(time=[1, 2, 3, 4], event=[1, 0, 1, 0])
+        >>> print(curve.at([1, 3, 5]))
+        [0.75  0.375   nan]
+    """
+    gate = Outcomes(time, event, weights, where, entry=entry)
+    return _fit_curve(gate, gate.cohort.event)
+
+
+def censoring_curve(
+    time: ArrayLike,
+    event: ArrayLike,
+    *,
+    weights: ArrayLike | None = None,
+    where: ArrayLike | None = None,
+) -> Curve:
+    """The Kaplan-Meier estimate G of staying uncensored. Events leave before tied censorings.
+
+    The arguments are those of `kaplan_meier`.
+
+    Example:
+        >>> curve = censoring_curve(time=[1, 2, 2, 3], event=[1, 1, 0, 0])
+        >>> float(curve.before(2)), float(curve.at(2))
+        (1.0, 0.5)
+    """
+    gate = Outcomes(time, event, weights, where)
+    return _fit_curve(gate, ~gate.cohort.event)
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Baseline:
+    """Breslow's baseline hazard, which turns log-hazards into probabilities.
+
+    Attributes:
+        time: (n,) the observed times in increasing order, in the precision they were given in.
+    """
+
+    time: Any
+    _hazard: Scaled  # (n + 1,) the cumulative hazard at `_origin`, once 0, 1, ... rows have left.
+    _followed: Array
+    _origin: Any
+
+    def event_probability(
+        self, log_hazard: ArrayLike, horizons: ArrayLike, *, where: ArrayLike | None = None
+    ) -> Array:
+        """The probability of the event by each horizon.
+
+        Args:
+            log_hazard: (m,) scores on the scale of those that the baseline was fitted to.
+            horizons: Scalar or (H,) times.
+            where: (m,) false for rows whose score is not to be read.
+
+        Returns:
+            (m, H) probabilities, or (m,) for a scalar horizon. NaN past the last observation.
+        """
+        gate = Gate("log_hazard", log_hazard, None, where)
+        score = centred(
+            gate, "log_hazard", gate.column("log_hazard", log_hazard), fetch(self._origin)
+        )
+        query = gate.option("horizons", horizons, "time", ndim=1)
+        passed, followed = _locate("horizons", self.time, self._followed, query, True)
+        hazard = Scaled(
+            *(namespace(x, passed).asarray(x)[passed] for x in map(fetch, self._hazard))
+        )
+        job = Job(gate, _probability, score, hazard=hazard, followed=followed)
+        return trimmed(job.run(), slice(gate.n))
+
+
+def hazard_of(baseline: Scaled, log_hazard: Array) -> Array:
+    """The cumulative hazard, capped where its effect is complete in any precision."""
+    return baseline.factor * jnp.exp(jnp.minimum(baseline.top + log_hazard, 60))
+
+
+def _probability(log_hazard: Array, *, hazard: Scaled, followed: Array) -> Weighted[Array]:
+    def of_row(score: Array) -> Array:
+        return jnp.where(followed, -jnp.expm1(-hazard_of(hazard, score)), jnp.nan)
+
+    return lambda _: jax.vmap(of_row)(bounded(log_hazard, summed=True))
+
+
+def _baseline(cohort: Cohort, log_hazard: Array) -> Weighted[tuple[Scaled, Array]]:
+    timeline = Timeline.of(cohort)
+    score = timeline.sort(bounded(log_hazard, summed=True))
+
+    def fit(weights: Array) -> tuple[Scaled, Array]:
+        weights = timeline.sort(rescaled(weights))
+        sums = running_sum(timeline.hazard_steps(score, weights, timeline.event))
+        return Scaled(*(jnp.pad(x, (1, 0)) for x in sums)), _followed(weights)
+
+    return fit
+
+
+def breslow(
+    log_hazard: ArrayLike,
+    time: ArrayLike,
+    event: ArrayLike,
+    *,
+    weights: ArrayLike | None = None,
+    where: ArrayLike | None = None,
+) -> Baseline:
+    """Fits Breslow's baseline hazard to given log-hazards, usually those of the training rows.
+
+    Scores trained on a concordance loss are not log-hazards until multiplied by their
+    `calibration_slope`. The other arguments are those of `kaplan_meier`.
+
+    Example:
+        >>> baseline = breslow([0.0, 0.0], time=[1, 2], event=[1, 0])
+        >>> print(f"{baseline.event_probability([0.0], 1.5)[0]:.3f}")
+        0.393
+    """
+    gate = Outcomes(time, event, weights, where)
+    values = gate.column("log_hazard", log_hazard, least=True) * 1
+    centre = origin(values).astype(np.float64 if on_host(values) else values.dtype)
+    hazard, followed = Job(
+        gate, _baseline, gate.cohort, centred(gate, "log_hazard", values, centre)
+    ).run()
+    hazard = Scaled(*(trimmed(x, slice(gate.n + 1)) for x in hazard))
+    return Baseline(in_order(gate.time, gate.cohort.time.order), hazard, followed, centre)

@@ -1,0 +1,121 @@
+"""Rows in the order in which they leave, and sums over those still at risk."""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxsurv._engine.pairs import Runs
+from jaxsurv._engine.scaled import Scaled, covering_sum, running_sum_before
+from jaxsurv._engine.scans import segment_sum_before, segment_total
+from jaxsurv._engine.sort import argsort, grouped, indices, place, take
+from jaxsurv._inputs.outcomes import Cohort
+
+
+def with_entries(cohort: Cohort) -> Array:
+    """Keys that order the n exits and then the n entries in time, an exit before a tied entry."""
+    return jnp.concatenate([2 * cohort.time.rank + 1, 2 * cohort.entry])
+
+
+class Timeline(NamedTuple):
+    """A cohort sorted by stratum and time. Methods take and return arrays in that order.
+
+    Attributes:
+        merged: With delayed entry, the order of all exits and entries.
+    """
+
+    order: Array
+    rank: Array
+    event: Array
+    stratum: Any
+    merged: Any
+
+    @classmethod
+    def of(cls, cohort: Cohort) -> "Timeline":
+        order = grouped(cohort.time.order, cohort.stratum)
+        stratum = None if cohort.stratum is None else take(cohort.stratum, order)
+        merged = None
+        if cohort.entry is not None:
+            keys = take(with_entries(cohort), jnp.concatenate([order, order + len(order)]))
+            merged = grouped(argsort(keys), None if stratum is None else jnp.tile(stratum, 2))
+        return cls(order, take(cohort.time.rank, order), take(cohort.event, order), stratum, merged)
+
+    def sort(self, values: Array) -> Array:
+        return take(values, self.order)
+
+    def unsort(self, values: Array) -> Array:
+        return place(values, self.order)
+
+    def ties(self) -> Runs:
+        """Runs of events at one time, and of censorings at one time."""
+        return Runs.of(self.stratum, self.rank)
+
+    def before(self, values: Array) -> Array:
+        """Sums over the stratum's rows that left earlier."""
+        return segment_sum_before(values, self.stratum)
+
+    def remaining_scaled(self, terms: Scaled) -> Scaled:
+        """Sums over the rows at risk once each row has left."""
+        if self.merged is None:
+            return running_sum_before(terms, self.stratum, reverse=True)
+        n = len(self.order)
+        position = place(indices(2 * n), self.merged)
+        partner = take(jnp.roll(position, n), self.merged)
+        sums = covering_sum(Scaled(*(take(jnp.tile(x, 2), self.merged) for x in terms)), partner)
+        return Scaled(*(take(x, position[:n]) for x in sums))
+
+    def remaining(self, weights: Array) -> Array:
+        """The weight at risk once each row has left."""
+        if self.merged is None:
+            return segment_sum_before(weights, self.stratum, reverse=True)
+        return self.remaining_scaled(Scaled(jnp.zeros_like(weights), weights)).factor
+
+    def log_steps(self, weights: Array, leaving: Array) -> tuple[Array, Array]:
+        """The factors of a Kaplan-Meier curve of `leaving`, one row at a time.
+
+        The factors of tied rows telescope, so ties need no treatment.
+
+        Returns:
+            The factors' logarithms, and the rows that take the curve to zero. Those get a
+            logarithm of 0, which keeps what follows them finite.
+        """
+        remaining = self.remaining(weights)
+        some = remaining > 0
+        steps = -jnp.log1p(jnp.where(leaving & some, weights, 0) / jnp.where(some, remaining, 1))
+        return steps, leaving & ~some & (weights > 0)
+
+    def log_censoring(self, weights: Array) -> Array:
+        """The steps of log G."""
+        return self.log_steps(weights, ~self.event)[0]
+
+    def hazard_sums(
+        self, log_hazard: Array, weights: Array, ties: Runs
+    ) -> tuple[Array, Array, Array]:
+        """Sums of weight * exp(log_hazard) over the risk set at each row's time.
+
+        Returns:
+            The risk set's highest log-hazard, and relative to that the sums with and without the
+            rows tied with this one.
+        """
+        own = Scaled.of(log_hazard, weights).only(weights > 0)
+        after = self.remaining_scaled(own)
+        ahead = after.plus(own)
+        top, row = take(ahead.top, ties.start), indices(len(weights))
+        ends = jnp.stack(
+            [
+                jnp.where(row == ties.start, ahead.factor, 0),
+                jnp.where(
+                    row == ties.end, after.factor * jnp.exp(jnp.minimum(after.top - top, 0)), 0
+                ),
+            ],
+            1,
+        )
+        # The derivative of a gather would add up a large tie one row at a time, and drift.
+        spread = segment_total(ends, ties.start)
+        return top, spread[:, 0], spread[:, 1]
+
+    def hazard_steps(self, log_hazard: Array, weights: Array, leaving: Array) -> Scaled:
+        """The steps of Breslow's baseline cumulative hazard of `leaving`."""
+        top, at_risk, _ = self.hazard_sums(log_hazard, weights, self.ties())
+        counted = leaving & (weights > 0)
+        return Scaled(-top, weights / jnp.where(counted, at_risk, 1)).only(counted)

@@ -1,0 +1,1 @@
+"""Sorting, scans and sums over pairs. Nothing in here knows about survival."""

@@ -1,0 +1,85 @@
+"""Sums over the pairs inside a block of rows. A minibatch is one block; the tree has many."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxsurv._engine.dense import lane_sums
+from jaxsurv._engine.kernels import Kernel
+
+
+class Sums(NamedTuple):
+    """Per-row pieces of S = sum of a_i b_j credit(i, j) over pairs. Those not wanted are None.
+
+    Attributes:
+        leading: The derivative of S in `a`.
+        trailing: Its derivative in `b`.
+        slope: Its derivative in the scaled score.
+    """
+
+    leading: Array
+    trailing: Any = None
+    slope: Any = None
+
+
+def add(*parts: Any) -> Any:
+    return jax.tree.map(lambda first, *rest: sum(rest, first), *parts)
+
+
+class Block(NamedTuple):
+    """Rows along the last axis. Row i leads row j if j has the greater key in the same group.
+
+    Attributes:
+        key: Without keys, any row leads any other, and itself.
+        bucket: Rows that share a bucket are left out here, to be paired elsewhere.
+    """
+
+    key: Any
+    score: Any
+    a: Array
+    b: Array
+    group: Any = None
+    bucket: Any = None
+
+    def leads(self, other: "Block") -> Array:
+        paired = jnp.asarray(True) if self.key is None else other.key > self.key
+        if self.group is not None:
+            paired &= other.group == self.group
+        return paired if self.bucket is None else paired & (other.bucket != self.bucket)
+
+
+def credit_sums(block: Block, credit: Callable[[Array, Array], Array], both: bool) -> Sums:
+    """Sums of `credit(leader's score, other's score)`, which may be boolean."""
+
+    def led(lead: Block, other: Block, weight: Array) -> Array:
+        earned = credit(lead.score, other.score)
+        if earned.dtype == bool:
+            return jnp.where(lead.leads(other) & earned, weight, 0)
+        return jnp.where(lead.leads(other), weight, 0) * earned
+
+    leading = lane_sums(lambda row, other: led(row, other, other.b), block)
+    if not both:
+        return Sums(leading)
+    return Sums(leading, lane_sums(lambda row, other: led(other, row, other.a), block))
+
+
+def kernel_sums(block: Block, kernel: Kernel | None, both: bool) -> Sums:
+    """Sums of the kernel. Without one, a higher score earns 1 and an equal one 1/2."""
+    if kernel is None:
+        half = block.a.dtype.type(0.5)
+        return credit_sums(block, lambda x, y: jnp.where(x == y, half, x > y), both)
+    sums = credit_sums(block, lambda lead, other: kernel.value(lead - other), both)
+
+    def pull(row: Block, other: Block) -> Array:
+        ahead, behind = row.leads(other), other.leads(row)
+        forward = jnp.where(ahead, row.a * other.b, 0)
+        backward = jnp.where(behind, other.a * row.b, 0)
+        difference = row.score - other.score
+        if row.key is None:
+            return forward * kernel.slope(difference) - backward * kernel.slope(-difference)
+        return (forward - backward) * kernel.slope(jnp.where(ahead, difference, -difference))
+
+    return sums._replace(slope=lane_sums(pull, block)) if both else sums

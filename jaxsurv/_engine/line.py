@@ -1,0 +1,87 @@
+"""The sum of a_i b_j credit(score_i, score_j) over all i and j. With no keys, scans suffice."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxsurv._engine.blocks import Block, Sums
+from jaxsurv._engine.dense import dense_limit
+from jaxsurv._engine.derivatives import pair_sum
+from jaxsurv._engine.kernels import Kernel, Term
+from jaxsurv._engine.pairs import Runs, Scores, block_sums
+from jaxsurv._engine.scaled import Scaled, running_sum
+from jaxsurv._engine.scans import shift, sum_before
+from jaxsurv._engine.sort import take
+
+
+class Line(NamedTuple):
+    """Rows by increasing score. Few rows are not sorted, and have no `order` or `runs`."""
+
+    order: Any
+    runs: Runs | None
+    score: Array
+
+    @classmethod
+    def of(cls, scores: Scores) -> "Line":
+        (rank, order), value = scores
+        score = rank if value is None else value
+        if len(rank) <= dense_limit(smooth=value is not None):
+            return cls(None, None, score)
+        return cls(order, Runs.of(None, take(rank, order)), take(score, order))
+
+    def align(self, columns: Any) -> Any:
+        """Puts columns into the line's order."""
+        if self.order is None:
+            return columns
+        return jax.tree.map(lambda x: take(x, self.order) if x.ndim else x, columns)
+
+    def credit(self, a: Array, b: Array, kernel: Kernel | None) -> Array:
+        """The sum for aligned weights. The credit is as in `pairs.credit`."""
+        exact = kernel is None
+        sums = block_sums if self.runs is None else _exact_sums if exact else _smooth_sums
+        return pair_sum(sums, self.runs, Block(None, self.score, a, b), kernel)
+
+
+def _exact_sums(runs: Runs, rows: Block, _: None, both: bool) -> Sums:
+    def midway(weight: Array, near: Array, far: Array, reverse: bool) -> Array:
+        before = sum_before(weight, reverse=reverse)
+        return (take(before, near) + take(before + weight, far)) / 2
+
+    leading = midway(rows.b, runs.start, runs.end, False)
+    return Sums(leading, midway(rows.a, runs.end, runs.start, True) if both else None)
+
+
+def _smooth_sums(_: Runs, rows: Block, kernel: Kernel, both: bool) -> Sums:
+    def mirrored(x: Array, where: Array) -> Array:
+        return jnp.where(where, x[::-1], x)
+
+    def from_side(weight: Array, higher: Array, rate: Array) -> Array:
+        """Sums of weight * exp(-rate * distance) over the other rows on one side."""
+        score = jnp.where(higher, -rows.score[::-1], rows.score)
+        sums = running_sum(Scaled.of(score, mirrored(weight, higher), rate), rate=rate)
+        top = shift(sums.top, fill=lax.stop_gradient(score[0]))
+        return mirrored(shift(sums.factor) * jnp.exp(rate * (top - score)), higher)
+
+    def visit(totals: Array, term: Term) -> tuple[Array, None]:
+        sides = jnp.stack([term.negative, ~term.negative])[: len(weights)]
+        sums = jax.vmap(from_side, (0, 0, None))(weights, sides, term.rate * kernel.scale)
+        return totals + jnp.stack([term.value, term.slope])[:, None, None] * sums[None], None
+
+    weights = jnp.stack([rows.b, rows.a] if both else [rows.b])
+    terms = kernel.terms()
+    decaying = jax.tree.map(lambda x: x[terms.linear < 0], terms)
+    zero = jnp.zeros_like(weights * rows.score[None])
+    itself = jnp.stack([kernel.value(zero) * weights, kernel.slope(zero) * weights])
+    values, slopes = lax.scan(visit, itself, decaying)[0]
+    sums = Sums(*values, rows.a * slopes[0] - rows.b * slopes[1]) if both else Sums(values[0])
+    if not kernel.logistic:
+        return sums
+    # The part in |d|: each gap between neighbours counts for the weight on its far side.
+    gap = jnp.diff(rows.score, append=rows.score[-1:]) * kernel.scale
+    above, below = gap * sum_before(rows.b, reverse=True), gap * (sum_before(rows.a) + rows.a)
+    return sums._replace(
+        leading=sums.leading + above + sum_before(above, reverse=True),
+        trailing=sums.trailing + sum_before(below) if both else None,
+    )

@@ -1,0 +1,1 @@
+"""Standard errors and the bootstrap. They take any metric and import none."""

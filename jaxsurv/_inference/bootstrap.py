@@ -1,0 +1,235 @@
+"""Bootstrap intervals, and Harrell's correction for optimism."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.sharding import Mesh
+
+from jaxsurv._engine.ratios import defined, divide
+from jaxsurv._inference.resampling import (
+    Design,
+    Plan,
+    checked_count,
+    checked_key,
+    design,
+    over_replicates,
+)
+from jaxsurv._inference.subject import Metric, Subject, staged
+from jaxsurv._inputs.arrays import ArrayLike
+from jaxsurv._inputs.gate import Checks
+from jaxsurv._inputs.job import poisoned
+
+
+class Bootstrap(NamedTuple):
+    """A metric and its bootstrap distribution. Replicates that are not finite are left out.
+
+    Attributes:
+        value: The metric on the data as given.
+        replicates: Its value in each resample, along the first axis.
+        se: Their standard deviation.
+        low: The percentile interval's lower end.
+        high: Its upper end.
+        n_valid: How many replicates were used.
+    """
+
+    value: Array
+    replicates: Array
+    se: Array
+    low: Array
+    high: Array
+    n_valid: Array
+
+    def band(self, level: ArrayLike = 0.95) -> tuple[Array, Array]:
+        """Lower and upper limits that hold for all entries at once, such as AUC at all horizons.
+
+        They are `value` plus and minus one multiple of `se`: the `level` quantile of each
+        replicate's largest deviation from `value`, in standard errors.
+        """
+        checks = Checks()
+        return poisoned(_band(self, checks.level(level)), checks.valid)
+
+
+@jax.jit
+def _band(found: Bootstrap, level: Array) -> tuple[Array, Array]:
+    deviation = divide(jnp.abs(found.replicates - found.value[None]), found.se[None])
+    deviation = deviation.reshape(len(deviation), -1)
+    largest = jnp.nanmax(defined(deviation, jnp.isfinite(deviation)), axis=1)
+    margin = jnp.nanquantile(largest, level) * found.se
+    return found.value - margin, found.value + margin
+
+
+class Optimism(NamedTuple):
+    """Performance on the training rows, before and after correcting for having fitted to them.
+
+    Attributes:
+        apparent: The metric of the model fitted to all rows, on those rows.
+        optimism: The mean by which a model fitted to a resample does better on it than on all rows.
+        corrected: `apparent - optimism`.
+        n_valid: How many resamples gave a finite difference and were used.
+    """
+
+    apparent: Array
+    optimism: Array
+    corrected: Array
+    n_valid: Array
+
+
+def _round(
+    tasks: Sequence[Any], plan: Design, key: Array, numbers: Array, mesh: Mesh | None
+) -> Array:
+    function, weights = staged(tasks)
+
+    def replicate(number: Array) -> Array:
+        # The data as given go through as replicate -1, so that they need no compiling of their own.
+        return function(weights * jnp.where(number < 0, 1, plan.counts(key, number, len(weights))))
+
+    return over_replicates(replicate, numbers - 1, mesh)
+
+
+_compiled_round = jax.jit(_round, static_argnames="mesh")
+
+
+@functools.partial(jax.jit, static_argnums=1)
+def _summarise(rounds: list[Array], count: int, level: Array, valid: Any) -> Bootstrap:
+    values = poisoned(jnp.concatenate(rounds) * 1.0, valid)
+    value, replicates = values[0], values[1 : count + 1]
+    finite = defined(replicates, jnp.isfinite(replicates))
+    low, high = jnp.nanquantile(finite, jnp.stack([1 - level, 1 + level]) / 2, axis=0)
+    se = jnp.nanstd(finite, axis=0, ddof=1)
+    return Bootstrap(value, replicates, se, low, high, jnp.isfinite(replicates).sum(0))
+
+
+def _bootstrap(
+    subject: Subject,
+    key: Array,
+    replicates: int,
+    level: ArrayLike,
+    cluster: ArrayLike | None,
+    resample_within: ArrayLike | None,
+    batch_size: int | None,
+    progress: bool,
+    mesh: Mesh | None,
+) -> Bootstrap:
+    gate, tasks = subject.gate, [job.task for job in subject.jobs]
+    count, key, level = checked_count(replicates, gate.n), checked_key(key), gate.level(level)
+    draws = design(gate, cluster, resample_within)
+    if subject.known:
+        one_round = functools.partial(_compiled_round, tasks, draws, key, mesh=mesh)
+    else:  # JAX's cache would keep the function, and so the data, alive.
+        one_round = jax.jit(functools.partial(_round, tasks, draws, key, mesh=mesh))
+    plan = Plan.of(count + 1, gate.n, batch_size, progress, mesh)
+    return _summarise(plan.run(one_round, count, progress), count, level, gate.valid)
+
+
+def bootstrap(
+    metric: Metric,
+    risk: ArrayLike,
+    time: ArrayLike,
+    event: ArrayLike,
+    *args: Any,
+    key: Array,
+    replicates: int = 1000,
+    level: ArrayLike = 0.95,
+    cluster: ArrayLike | None = None,
+    resample_within: ArrayLike | None = None,
+    batch_size: int | None = None,
+    progress: bool = False,
+    mesh: Mesh | None = None,
+    **options: Any,
+) -> Bootstrap:
+    """A metric with a percentile interval, from resamples of the rows.
+
+    A replicate is the metric with `weights` multiplied by the resample's counts, which equals the
+    metric on the resampled rows with any censoring curve refitted. Arguments not listed here are
+    those of `estimate`, except that the metric need not be differentiable.
+
+    Args:
+        key: A JAX random key.
+        replicates: The number of resamples.
+        cluster: (n,) labels. Whole clusters are drawn, not rows.
+        resample_within: (n,) labels. Each group keeps its number of rows, or of clusters.
+        batch_size: The most replicates that a device holds at once. The default suits the device.
+        progress: Whether to show a progress bar on standard error. There is none under `jit`.
+        mesh: Devices to spread the replicates over. The resamples stay the same.
+
+    Example:
+        >>> import jax
+        >>> from jaxsurv import harrell_c
+        >>> time, event = [1, 2, 3, 4, 5, 6], [1, 1, 1, 0, 1, 1]
+        >>> found = bootstrap(harrell_c, [6, 4, 5, 1, 3, 2], time, event, key=jax.random.key(0))
+        >>> found.replicates.shape, bool(found.low <= found.value <= found.high)
+        ((1000,), True)
+    """
+    subject = Subject(metric, [risk], (time, event, *args), options)
+    return _bootstrap(
+        subject, key, replicates, level, cluster, resample_within, batch_size, progress, mesh
+    )
+
+
+def bootstrap_compare(
+    metric: Metric,
+    risk_a: ArrayLike,
+    risk_b: ArrayLike,
+    time: ArrayLike,
+    event: ArrayLike,
+    *args: Any,
+    key: Array,
+    replicates: int = 1000,
+    level: ArrayLike = 0.95,
+    cluster: ArrayLike | None = None,
+    resample_within: ArrayLike | None = None,
+    batch_size: int | None = None,
+    progress: bool = False,
+    mesh: Mesh | None = None,
+    **options: Any,
+) -> Bootstrap:
+    """The paired `bootstrap`: the metric of b minus that of a, both on the same resamples."""
+    subject = Subject(metric, [risk_a, risk_b], (time, event, *args), options)
+    return _bootstrap(
+        subject, key, replicates, level, cluster, resample_within, batch_size, progress, mesh
+    )
+
+
+def optimism(
+    fit: Callable[[Array], Array],
+    metric: Metric,
+    time: ArrayLike,
+    event: ArrayLike,
+    *args: Any,
+    key: Array,
+    replicates: int = 200,
+    cluster: ArrayLike | None = None,
+    resample_within: ArrayLike | None = None,
+    batch_size: int | None = None,
+    progress: bool = False,
+    mesh: Mesh | None = None,
+    **options: Any,
+) -> Optimism:
+    """Harrell's bootstrap correction of a metric measured on the rows that a model was fitted to.
+
+    Arguments not listed here are those of `bootstrap`.
+
+    Args:
+        fit: A JAX function from (n,) case weights to the fitted model's predictions for every
+            row. It is vmapped over resamples, and must repeat every choice made from the data.
+    """
+
+    def on_both(_: None, *rest: Any, weights: Array, **keywords: Any) -> Array:
+        risk = fit(weights)
+        own = subject.jobs[0].task.weights.astype(weights.dtype)
+        return jax.vmap(lambda w: metric(risk, *rest, weights=w, **keywords))(
+            jnp.stack([weights, own])
+        )
+
+    subject = Subject(on_both, [None], (time, event, *args), options)
+    found = _bootstrap(
+        subject, key, replicates, 0.95, cluster, resample_within, batch_size, progress, mesh
+    )
+    gaps = found.replicates[:, 0] - found.replicates[:, 1]
+    finite = jnp.isfinite(gaps)
+    mean = jnp.nanmean(defined(gaps, finite), axis=0)
+    return Optimism(found.value[0], mean, found.value[0] - mean, finite.sum(0))

@@ -1,0 +1,162 @@
+"""Standard errors as derivatives in the case weights: the infinitesimal jackknife."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.scipy.special import ndtr, ndtri
+
+from jaxsurv._engine.ratios import defined, divide
+from jaxsurv._inference.subject import Metric, Subject, staged
+from jaxsurv._inputs.arrays import ArrayLike
+from jaxsurv._inputs.job import padded, poisoned, trimmed
+
+
+class Estimate(NamedTuple):
+    """A metric with its standard error and Wald interval, each in the metric's shape."""
+
+    value: Array
+    se: Array
+    low: Array
+    high: Array
+
+
+class Comparison(NamedTuple):
+    """A paired difference with its standard error, Wald interval and two-sided p-value."""
+
+    value: Array
+    se: Array
+    low: Array
+    high: Array
+    p_value: Array
+
+
+def _influence(tasks: Sequence[Any], cluster: Array | None) -> tuple[Array, Array, Array]:
+    """The value; the centred influence of each unit, along the last axis; the number of units."""
+    function, weights = staged(tasks)
+    slopes, value = jax.jacrev(lambda w: (function(w),) * 2, has_aux=True)(weights)
+    counted = weights > 0
+    terms = jnp.where(counted[None], weights[None] * slopes.reshape(-1, len(weights)), 0)
+    if cluster is not None:
+        terms = jnp.zeros_like(terms).at[:, cluster].add(terms)
+        counted = jnp.zeros_like(counted).at[cluster].max(counted)
+    units = counted.sum(dtype=weights.dtype)
+    terms = jnp.where(counted[None], terms - divide(terms.sum(1, keepdims=True), units), 0)
+    return value, defined(terms.reshape(slopes.shape), jnp.isfinite(value)[..., None]), units
+
+
+def _by_row(tasks: Sequence[Any], valid: Any) -> Array:
+    return poisoned(jnp.moveaxis(_influence(tasks, None)[1], -1, 0), valid)
+
+
+def _wald(tasks: Sequence[Any], cluster: Array | None, level: Array, valid: Any) -> Comparison:
+    value, terms, units = _influence(tasks, cluster)
+    se = defined(jnp.sqrt((terms**2).sum(-1)), units > 1)
+    margin = -ndtri((1 - level) / 2) * se
+    z = jnp.abs(value) / jnp.where((value == 0) & (se == 0), 1, se)
+    return poisoned(Comparison(value, se, value - margin, value + margin, 2 * ndtr(-z)), valid)
+
+
+_compiled = functools.cache(jax.jit)
+
+
+def _tasks(subject: Subject) -> list[Any]:
+    if not subject.known:
+        return [job.task for job in subject.jobs]
+    tasks = [job.padded() for job in subject.jobs]
+    same = len(tasks[0].weights) == len(tasks[-1].weights)
+    return tasks if same else [job.task for job in subject.jobs]
+
+
+def _test(subject: Subject, level: ArrayLike, cluster: ArrayLike | None) -> Comparison:
+    gate, tasks = subject.gate, _tasks(subject)
+    codes = padded(gate.labels("cluster", cluster), len(tasks[0].weights))
+    return (_compiled(_wald) if subject.known else _wald)(
+        tasks, codes, gate.level(level), gate.valid
+    )
+
+
+def influence(
+    metric: Metric, risk: ArrayLike, time: ArrayLike, event: ArrayLike, *args: Any, **options: Any
+) -> Array:
+    """How much each row moves a metric: U_i = w_i d metric / d w_i, centred over the rows.
+
+    The sum of squares is the variance that `estimate` reports, and it takes the same arguments.
+
+    Returns:
+        An array of shape (n, ...), with the metric's own shape after the rows. Rows that play no
+        part have 0.
+
+    Example:
+        >>> from jaxsurv import harrell_c
+        >>> print(influence(harrell_c, [3, 1, 2], time=[1, 2, 3], event=[1, 1, 0]).round(2))
+        [ 0.22 -0.11 -0.11]
+    """
+    subject = Subject(metric, [risk], (time, event, *args), options)
+    run = _compiled(_by_row) if subject.known else _by_row
+    return trimmed(run(_tasks(subject), subject.gate.valid), slice(subject.gate.n))
+
+
+def estimate(
+    metric: Metric,
+    risk: ArrayLike,
+    time: ArrayLike,
+    event: ArrayLike,
+    *args: Any,
+    level: ArrayLike = 0.95,
+    cluster: ArrayLike | None = None,
+    **options: Any,
+) -> Estimate:
+    """A metric with its standard error and interval, for a model that was fitted elsewhere.
+
+    A censoring curve that the metric fits is accounted for; fixed `ipcw` is treated as known.
+    `weights` are read as sampling weights, so scaling them all changes nothing.
+
+    Args:
+        metric: Any array-valued function of `(risk, time, event, ...)` that is differentiable in
+            its `weights` keyword, your own included.
+        risk: The metric's first argument.
+        time: (n,) time of the event or of censoring.
+        event: (n,) true where the event was seen.
+        *args: The metric's further arguments, such as horizons.
+        level: The interval's coverage.
+        cluster: (n,) labels for rows that are not independent, such as one patient's.
+        **options: The metric's keywords, `weights` and `where` included.
+
+    Example:
+        >>> from jaxsurv import harrell_c
+        >>> found = estimate(harrell_c, [4, 2, 3, 1], time=[1, 2, 3, 4], event=[1, 1, 1, 0])
+        >>> print(f"{found.value:.3f} {found.se:.3f}")
+        0.833 0.167
+    """
+    return Estimate(
+        *_test(Subject(metric, [risk], (time, event, *args), options), level, cluster)[:4]
+    )
+
+
+def compare(
+    metric: Metric,
+    risk_a: ArrayLike,
+    risk_b: ArrayLike,
+    time: ArrayLike,
+    event: ArrayLike,
+    *args: Any,
+    level: ArrayLike = 0.95,
+    cluster: ArrayLike | None = None,
+    **options: Any,
+) -> Comparison:
+    """The paired test of two models on the same rows: the metric of b minus that of a.
+
+    The arguments are those of `estimate`. The test does not hold for nested models on the rows
+    that they were fitted to.
+
+    Example:
+        >>> from jaxsurv import harrell_c
+        >>> found = compare(harrell_c, [4, 2, 3, 1], [4, 3, 2, 1], [1, 2, 3, 4], [1, 1, 1, 0])
+        >>> print(f"{found.value:.3f} {found.p_value:.2f}")
+        0.167 0.32
+    """
+    return _test(Subject(metric, [risk_a, risk_b], (time, event, *args), options), level, cluster)

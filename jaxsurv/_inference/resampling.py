@@ -1,0 +1,199 @@
+"""Bootstrap resamples as counts, and running a function over many of them."""
+
+import functools
+import math
+import sys
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from jaxsurv._engine.scans import changes, run_end, run_start
+from jaxsurv._engine.sort import argsort, grouped, indices, place, take
+from jaxsurv._inputs.arrays import ArrayLike, fetch, float_type, replicated
+from jaxsurv._inputs.gate import Gate, positive_integer
+from jaxsurv._inputs.job import poisoned
+
+MAX_REPLICATES = 10_000_000
+MAX_DRAWS = 10**12
+MAX_STORED = 2**31
+
+
+class Design(NamedTuple):
+    """What is drawn. A unit is a cluster, or else a row; units are numbered group by group.
+
+    Attributes:
+        unit: Each row's unit, or None if that is the row's own number.
+        first: For each draw, the first unit that it can pick.
+        choices: For each draw, how many it can pick from; 0 for a draw that is not made.
+    """
+
+    unit: Any
+    first: Array
+    choices: Array
+
+    def counts(self, key: Array, replicate: Array, n: int) -> Array:
+        """How often each row is in one resample."""
+        bits = jax.random.bits(jax.random.fold_in(key, replicate), (n,), jnp.uint32)
+        picks = self.first + _high_word(bits, self.choices.astype(jnp.uint32)).astype(jnp.int32)
+        made = jnp.broadcast_to(self.choices > 0, (n,)).astype(float_type())
+        counts = (
+            jnp.zeros_like(made)
+            .at[picks]
+            .add(made, mode="promise_in_bounds", wrap_negative_indices=False)
+        )
+        return counts if self.unit is None else take(counts, self.unit)
+
+
+def _high_word(x: Array, y: Array) -> Array:
+    """x * y // 2**32, which spreads random words over every integer below y."""
+    (x1, x0), (y1, y0) = (x >> 16, x & 0xFFFF), (y >> 16, y & 0xFFFF)
+    middle = x1 * y0 + (x0 * y0 >> 16)
+    return x1 * y1 + (middle >> 16) + ((middle & 0xFFFF) + x0 * y1 >> 16)
+
+
+@jax.jit
+def _design(live: Array, cluster: Any, group: Any) -> Design:
+    # Rows that play no part come last, so they change nothing about the other rows' draws.
+    n = len(live)
+    group = jnp.where(live, 0 if group is None else group, n).astype(jnp.int32)
+    cluster = indices(n) if cluster is None else cluster
+    order = grouped(argsort(cluster), group)
+    group = take(group, order)
+    unit = jnp.cumsum(changes(group, take(cluster, order)), dtype=jnp.int32) - 1
+    of_unit = jnp.full(n, n, jnp.int32).at[unit].min(group)
+    starts = changes(of_unit)
+    first = run_start(starts)
+    return Design(place(unit, order), first, jnp.where(of_unit < n, run_end(starts) + 1 - first, 0))
+
+
+def design(gate: Gate, cluster: ArrayLike | None, resample_within: ArrayLike | None) -> Design:
+    if gate.n == 0:
+        raise ValueError("There are no rows to resample.")
+    clusters, groups = (
+        gate.labels("cluster", cluster),
+        gate.labels("resample_within", resample_within),
+    )
+    if all(x is None for x in (clusters, groups, gate.active, gate.weights)):
+        return Design(None, np.int32(0), np.int32(gate.n))  # type: ignore[arg-type]
+    if clusters is not None and groups is not None:
+        highest = jnp.zeros(gate.n, jnp.int32).at[clusters].max(jnp.where(gate.live, groups, 0))
+        message = "Each `cluster` must lie within one group of `resample_within`."
+        gate.forbid_rows(gate.live & (fetch(highest[clusters]) != groups), message)
+    return _design(gate.live, clusters, groups)
+
+
+def checked_count(replicates: int, n: int, most: int = MAX_DRAWS) -> int:
+    replicates = positive_integer("replicates", replicates)
+    if replicates > MAX_REPLICATES or replicates * n > most:
+        raise ValueError(
+            f"`replicates` is {replicates:,} for {n:,} rows; the limit is {MAX_REPLICATES:,} "
+            f"replicates, and {most:,} for replicates x rows."
+        )
+    return replicates
+
+
+def checked_key(key: Array) -> Array:
+    typed = isinstance(key, jax.Array) and jnp.issubdtype(key.dtype, jax.dtypes.prng_key)
+    if not (key.shape == () if typed else np.shape(key) == (2,)):
+        raise ValueError("`key` must be one JAX random key, such as `jax.random.key(0)`.")
+    return key
+
+
+class Plan(NamedTuple):
+    """How replicates are cut up: into rounds, each of `batches` batches of `batch_size`."""
+
+    rounds: int
+    batches: int
+    batch_size: int
+    mesh: Mesh | None
+
+    @classmethod
+    def of(
+        cls, replicates: int, n: int, batch_size: int | None, progress: bool, mesh: Mesh | None
+    ) -> "Plan":
+        if batch_size is None:
+            batch_size = max(1, (1 << 18 if jax.default_backend() == "cpu" else 1 << 25) // n)
+        devices = 1 if mesh is None else mesh.size
+        batches = math.ceil(replicates / devices / positive_integer("batch_size", batch_size))
+        rounds = min(batches, 25) if progress else 1
+        batches = math.ceil(batches / rounds)
+        size = math.ceil(replicates / (devices * rounds * batches))
+        return cls(
+            math.ceil(replicates / (devices * batches * size)), devices * batches, size, mesh
+        )
+
+    def run(self, one_round: Callable[[Array], Any], replicates: int, progress: bool) -> Any:
+        """Calls `one_round` on the numbers of each round's replicates, and joins the results."""
+        numbers = np.arange(self.rounds * self.batches * self.batch_size, dtype=np.int32)
+        results = []
+        for done, batch in enumerate(numbers.reshape(self.rounds, self.batches, -1), 1):
+            results.append(one_round(batch))
+            if progress and not isinstance(jax.tree.leaves(results[-1])[0], jax.core.Tracer):
+                jax.block_until_ready(results[-1])
+                bar = "#" * (25 * done // self.rounds)
+                count = min(done * batch.size, replicates)
+                end = "\n" * (done == self.rounds)
+                print(
+                    f"\rbootstrap [{bar:25}] {count}/{replicates}",
+                    end=end,
+                    file=sys.stderr,
+                    flush=True,
+                )
+        return results
+
+
+def over_replicates(function: Callable[[Array], Array], numbers: Array, mesh: Mesh | None) -> Array:
+    """`function` of each number, one batch (a row of `numbers`) in memory at a time."""
+    run = functools.partial(lax.map, jax.vmap(function))
+    if mesh is not None:
+        spec = PartitionSpec(mesh.axis_names)
+        numbers = jax.device_put(numbers, NamedSharding(mesh, spec))
+        run = jax.shard_map(run, mesh=mesh, in_specs=spec, out_specs=spec, check_vma=False)
+    values = replicated(run(numbers))
+    return values.reshape(-1, *values.shape[2:])
+
+
+@functools.partial(jax.jit, static_argnums=(2, 3))
+def _all_counts(plan: Design, key: Array, n: int, replicates: int) -> Array:
+    return jax.vmap(lambda number: plan.counts(key, number, n))(indices(replicates))
+
+
+def bootstrap_weights(
+    key: Array,
+    n: int,
+    replicates: int,
+    *,
+    cluster: ArrayLike | None = None,
+    resample_within: ArrayLike | None = None,
+    where: ArrayLike | None = None,
+) -> Array:
+    """How often each row appears in each bootstrap resample, to `vmap` over as `weights`.
+
+    These are the resamples that `bootstrap` uses for the same key.
+
+    Args:
+        key: A JAX random key.
+        n: The number of rows.
+        replicates: The number of resamples.
+        cluster: (n,) labels. Whole clusters are drawn, not rows.
+        resample_within: (n,) labels. Each group keeps its number of rows, or of clusters.
+        where: (n,) false for rows that are never drawn.
+
+    Returns:
+        (replicates, n) counts, as floats.
+
+    Example:
+        >>> import jax
+        >>> print(bootstrap_weights(jax.random.key(0), n=5, replicates=3).sum(1))
+        [5. 5. 5.]
+    """
+    n = positive_integer("n", n)
+    gate = Gate("n", np.broadcast_to(False, n), None, where)
+    replicates = checked_count(replicates, n, MAX_STORED)
+    plan = design(gate, cluster, resample_within)
+    return poisoned(_all_counts(plan, checked_key(key), n, replicates), gate.valid)

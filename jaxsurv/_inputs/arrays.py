@@ -1,0 +1,117 @@
+"""From any usual container to a NumPy array at full precision, or else a traced array."""
+
+import datetime
+from typing import Any, TypeAlias
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpy.typing as npt
+from jax.sharding import NamedSharding, PartitionSpec
+
+ArrayLike: TypeAlias = jax.Array | npt.ArrayLike
+Column: TypeAlias = Any  # A NumPy array, or a JAX array whose values are not at hand.
+
+
+def on_host(*arrays: Any) -> bool:
+    return not any(isinstance(x, jax.Array) for x in arrays)
+
+
+def namespace(*arrays: Any) -> Any:
+    """NumPy if it can work on all the arrays, else `jax.numpy`."""
+    return np if on_host(*arrays) else jnp
+
+
+def float_type() -> np.dtype:
+    return jax.dtypes.canonicalize_dtype(float)
+
+
+def is_float(x: Column) -> bool:
+    return bool(x.dtype.kind == "f" or jnp.issubdtype(x.dtype, jnp.floating))
+
+
+def widened(x: Column) -> Column:
+    """Floats of under 32 bits as float32."""
+    return x.astype(np.float32) if x.dtype.itemsize < 4 and is_float(x) else x
+
+
+def to_float(x: Column) -> Column:
+    with np.errstate(over="ignore"):
+        return x.astype(float_type(), copy=False)
+
+
+def replicated(x: jax.Array) -> jax.Array:
+    """Pairs span shards, so every device needs every row."""
+    sharding = jax.typeof(x).sharding
+    if any(sharding.spec):
+        return jax.reshard(x, NamedSharding(sharding.mesh, PartitionSpec()))
+    return x
+
+
+def fetch(x: Any) -> Column:
+    """A JAX array's values on the host, if they can be had."""
+    if not isinstance(x, jax.Array):
+        return x
+    if isinstance(x, jax.core.Tracer) or not (x.is_fully_addressable or x.is_fully_replicated):
+        return replicated(x)
+    return np.asarray(x)
+
+
+def _is_missing(item: Any) -> bool:
+    itself = item == item  # NaN and NaT differ from themselves; pandas' NA gives no answer.
+    return item is None or not (isinstance(itself, bool | np.bool_) and itself)
+
+
+def _scalar(item: Any) -> Any:
+    if isinstance(item, datetime.timedelta):
+        return item.to_numpy() if hasattr(item, "to_numpy") else np.timedelta64(item)
+    if isinstance(item, datetime.date):
+        return item.to_numpy() if hasattr(item, "to_numpy") else np.datetime64(item)
+    return float(item) if hasattr(item, "as_tuple") else item  # A Decimal.
+
+
+def _from_objects(objects: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    missing = np.array([_is_missing(item) for item in objects.flat], bool).reshape(objects.shape)
+    present = np.array([_scalar(item) for item in objects[~missing]])
+    values = np.zeros(objects.shape, present.dtype)
+    values[~missing] = present
+    return values, missing
+
+
+def _convert(name: str, given: Any) -> Column:
+    try:
+        return np.asarray(given)
+    except jax.errors.TracerArrayConversionError:  # A list of traced scalars.
+        return jnp.asarray(given)
+    except (TypeError, ValueError, RuntimeError) as error:
+        if isinstance(error, TypeError) and hasattr(given, "__dlpack__"):  # NumPy lacks bfloat16.
+            return np.asarray(jnp.from_dlpack(given.clone() if hasattr(given, "clone") else given))
+        raise ValueError(f"`{name}` cannot be read as an array: {error}") from error
+
+
+def read(name: str, given: Any) -> tuple[Column, Column | None]:
+    """Returns the values, and which of them the container marks as null or masked."""
+    if type(given) is np.ndarray and given.dtype != object:
+        return given, None
+    if isinstance(given, jax.Array):
+        fetched = fetch(given)
+        return (np.zeros(given.shape, given.dtype) if given.size == 0 else fetched), None
+    values, missing = _convert(name, given), None
+    if values.dtype.kind in "US" and isinstance(given, list | tuple):
+        values = np.asarray(given, object)  # Or a NaN among strings would become "nan".
+    if values.dtype == object:
+        values, missing = _from_objects(values)
+    if isinstance(given, np.ma.MaskedArray):
+        missing = np.ma.getmaskarray(given) | (False if missing is None else missing)
+    return values, missing
+
+
+def read_all(name: str, given: Any) -> tuple[Column, Column | None]:
+    """`read`, with NaN and NaT missing too. None stands for nothing missing."""
+    values, missing = read(name, given)
+    if is_float(values) or values.dtype.kind in "mM":
+        undefined = values != values
+        missing = undefined if missing is None else missing | undefined
+    if missing is not None and on_host(missing) and not missing.any():
+        missing = None
+    return values, missing

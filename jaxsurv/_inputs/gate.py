@@ -1,0 +1,243 @@
+"""Checks on rows and options. A bad value raises on the host, and is NaN where it is traced."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+from jax.experimental import checkify
+
+from jaxsurv._inputs.arrays import (
+    ArrayLike,
+    Column,
+    fetch,
+    is_float,
+    namespace,
+    on_host,
+    read_all,
+    to_float,
+    widened,
+)
+from jaxsurv._inputs.order import ranking
+
+MAX_ROWS = 100_000_000
+_KINDS = {"number": "biuf", "time": "iufmM", "label": "biufmMUST"}
+SWAPPED = "Are `time` and `event` swapped?"
+
+
+def _check_kind(name: str, values: Column, kind: str) -> None:
+    if values.dtype.kind not in _KINDS[kind] and not is_float(values):
+        wanted = "numbers or durations" if kind == "time" else f"{kind}s"
+        swapped = (
+            name == "event" and values.dtype.kind in "mM" or name == "time" and values.dtype == bool
+        )
+        raise ValueError(
+            f"`{name}` must hold {wanted}, but its dtype is {values.dtype}. {SWAPPED * swapped}".strip()
+        )
+
+
+def positive_integer(name: str, value: Any, least: int = 1) -> int:
+    """Checks an option that sets a shape, and so cannot be traced."""
+    value = fetch(value)
+    if (
+        not on_host(value)
+        or np.ndim(value)
+        or np.asarray(value).dtype.kind not in "iu"
+        or value < least
+    ):
+        raise ValueError(f"`{name}` must be a concrete integer of at least {least}, not {value!r}.")
+    return int(value)
+
+
+def one_of(name: str, value: Any, *choices: str) -> None:
+    if value not in choices:
+        raise ValueError(f"`{name}` must be one of {choices}, not {value!r}.")
+
+
+class Checks:
+    """Collects what traced input must satisfy.
+
+    Attributes:
+        valid: A traced boolean, or None while everything could be checked on the host.
+    """
+
+    def __init__(self) -> None:
+        self.valid: Column = None
+
+    def forbid(self, bad: Column, message: str, detail: Callable[[], str] = str) -> None:
+        bad = fetch(bad)
+        if on_host(bad):
+            if np.any(bad):
+                raise ValueError(f"{message} {detail()}".strip())
+            return
+        good = ~bad.any()
+        checkify.debug_check(good, message)
+        self.valid = good if self.valid is None else self.valid & good
+
+    def option(
+        self, name: str, given: ArrayLike, kind: str = "number", ndim: int | None = 0
+    ) -> Column:
+        """An argument that is not per row, with at most `ndim` axes."""
+        values, missing = read_all(name, given)
+        if missing is not None:
+            self.forbid(missing, f"`{name}` must not be NaN or missing.")
+        _check_kind(name, values, kind)
+        if ndim is not None and values.ndim > ndim:
+            wanted = "a scalar or one-dimensional" if ndim else "a scalar"
+            raise ValueError(f"`{name}` must be {wanted}, but has shape {values.shape}.")
+        return values
+
+    def level(self, given: ArrayLike) -> Column:
+        level = to_float(self.option("level", given))
+        self.forbid((level <= 0) | (level >= 1), "`level` must be between 0 and 1, such as 0.95.")
+        return level
+
+
+class Gate(Checks):
+    """Reads the columns of one call. The first, `given`, sets the number of rows.
+
+    Attributes:
+        active: (n,) booleans from `where`, or None for all rows.
+        weights: (n,) case weights, or None for all ones.
+    """
+
+    def __init__(
+        self, name: str, given: ArrayLike, weights: ArrayLike | None, where: ArrayLike | None
+    ) -> None:
+        super().__init__()
+        shape = getattr(given, "shape", None)
+        shape = read_all(name, given)[0].shape if shape is None else shape
+        if not shape:
+            raise ValueError(f"`{name}` must have one entry per row, but is a scalar.")
+        self.n, self._name = shape[0], name
+        if self.n > MAX_ROWS:
+            raise ValueError(f"`{name}` has {self.n:,} rows; the limit is {MAX_ROWS:,}.")
+        self._index: tuple[str, Any] | None = None
+        self.active: Column = None
+        self.weights: Column = None
+        if where is not None:
+            self.active = self.flag("where", where, "`where` must be boolean.")
+        if weights is not None:
+            self.weights = self._weights(weights)
+
+    @property
+    def live(self) -> Column:
+        """The rows that count: active, with a positive weight."""
+        if self.weights is not None:
+            return self.weights > 0
+        return np.ones(self.n, bool) if self.active is None else self.active
+
+    def among_active(self, flags: Column) -> Column:
+        if self.active is None:
+            return flags
+        return flags & self.active.reshape(self.n, *(1,) * (flags.ndim - 1))
+
+    def forbid_rows(self, bad: Column, message: str, advice: str = "") -> None:
+        bad = self.among_active(bad)
+
+        def detail() -> str:
+            rows = np.flatnonzero(np.reshape(bad, (self.n, -1)).any(1))
+            return f"Found in {len(rows):,} of {self.n:,} rows, first in row {rows[0]}. {advice}"
+
+        self.forbid(bad, message, detail)
+
+    def check_index(self, name: str, given: Any) -> None:
+        index = getattr(given, "index", None)
+        if not hasattr(index, "equals"):
+            return
+        self._index = self._index or (name, index)
+        if not self._index[1].equals(index):
+            raise ValueError(
+                f"`{name}` and `{self._index[0]}` have different indexes, so their rows may not "
+                "match. Align them, or pass arrays."
+            )
+
+    def unchecked(
+        self, name: str, given: ArrayLike, *, wide: bool = False
+    ) -> tuple[Column, Column]:
+        """Values and missing entries, of shape (n,), or also (n, H) if `wide`."""
+        shape = getattr(given, "shape", None)
+        if shape is not None:
+            self._check_shape(name, tuple(shape), wide)
+        self.check_index(name, given)
+        values, missing = read_all(name, given)
+        if shape is None:
+            self._check_shape(name, values.shape, wide)
+        if values.ndim == 2 and not wide:
+            return values[:, 0], None if missing is None else missing[:, 0]
+        return values, missing
+
+    def _check_shape(self, name: str, shape: tuple[int, ...], wide: bool) -> None:
+        if not shape or shape[0] != self.n:
+            turned = " It looks transposed: rows go first." * (shape[1:] == (self.n,))
+            raise ValueError(
+                f"`{name}` has shape {shape}, but `{self._name}` has length {self.n}.{turned}"
+            )
+        if len(shape) > 2 or not (wide or shape[1:] in ((), (1,))):
+            wanted = "(n,) or (n, H)" if wide else "(n,)"
+            raise ValueError(
+                f"`{name}` must have shape {wanted}, not {shape}. Batch with `jax.vmap`."
+            )
+
+    def column(
+        self,
+        name: str,
+        given: ArrayLike,
+        kind: str = "number",
+        *,
+        wide: bool = False,
+        least: bool = False,
+    ) -> Column:
+        """A checked column. Rows that play no part hold zero, or with `least` the least value."""
+        values, missing = self.unchecked(name, given, wide=wide)
+        if missing is not None:
+            advice = "Drop those rows, or leave them out with `where=`." * (name != "where")
+            self.forbid_rows(missing, f"`{name}` has NaN or missing values.", advice)
+        _check_kind(name, values, kind)
+        if on_host(values) and not on_host(self.active):
+            keep = None if missing is None else ~missing  # Masking would narrow the values.
+        else:
+            keep = self.active
+        if keep is None:
+            return values
+        keep = keep.reshape(keep.shape + (1,) * (values.ndim - keep.ndim))
+        if not on_host(values):
+            fill = _least(values, keep) if least else values.dtype.type(0)
+            return jax.numpy.where(keep, values, fill)
+        kept = values[np.broadcast_to(keep, values.shape)] if least else values[:0]
+        return np.where(keep, values, kept.min() if kept.size else np.zeros((), values.dtype))
+
+    def flag(self, name: str, given: ArrayLike, message: str, advice: str = "") -> Column:
+        values = self.column(name, given)
+        if values.dtype == bool:
+            return values
+        raised = values == 1
+        self.forbid_rows(~raised & (values != 0), message, advice)
+        return raised
+
+    def labels(self, name: str, given: ArrayLike | None) -> Column:
+        """Codes below n that are equal where the labels are."""
+        if given is None:
+            return None
+        values = self.column(name, given, "label")
+        if values.dtype.kind in "UST":
+            values = np.unique(values, return_inverse=True)[1]
+        return ranking(values).rank
+
+    def _weights(self, given: ArrayLike) -> Column:
+        values = widened(self.column("weights", given))
+        if values.dtype != bool:
+            self.forbid_rows(values < 0, "`weights` must not be negative.")
+        weights = to_float(values)
+        if self.active is not None:
+            weights = namespace(weights, self.active).where(self.active, weights, 0)
+        too_wide = f"`weights` must be finite, and within the range of {weights.dtype}."
+        self.forbid_rows(weights == np.inf, too_wide)
+        if on_host(weights) and values.any():
+            self.forbid(weights.max() < np.finfo(weights.dtype).tiny * 2**24, too_wide)
+        return weights
+
+
+def _least(values: jax.Array, keep: Column) -> jax.Array:
+    highest = jax.lax.stop_gradient(jax.numpy.where(keep, values, 0)).max()
+    return jax.lax.stop_gradient(jax.numpy.where(keep, values, highest)).min().astype(values.dtype)

@@ -1,0 +1,135 @@
+"""A checked call, ready to run once or under many sets of case weights."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Any, Generic, ParamSpec, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxsurv._inputs.arrays import Column, fetch, float_type, is_float, on_host
+from jaxsurv._inputs.gate import Gate
+
+P = ParamSpec("P")
+T = TypeVar("T")
+Weighted = Callable[[Array], T]
+
+
+def poisoned(result: T, valid: Column) -> T:
+    """NaN unless `valid`. It multiplies, as a selection would leave a plausible zero gradient."""
+    if valid is None:
+        return result
+    return jax.tree.map(lambda x: x * jnp.where(valid, 1, jnp.nan) if is_float(x) else x, result)
+
+
+@functools.partial(
+    jax.tree_util.register_dataclass,
+    data_fields=["rows", "options", "weights", "valid"],
+    meta_fields=["stage"],
+)
+@dataclasses.dataclass(frozen=True)
+class Task(Generic[T]):
+    """What goes to the device.
+
+    Attributes:
+        stage: Given `*rows` and `**options`, does the work that needs no weights, such as sorting,
+            and returns the function of the case weights that does the rest.
+        rows: Pytrees of arrays with one entry per row.
+        weights: The call's own case weights, zero or false for rows that play no part.
+    """
+
+    stage: Callable[..., Weighted[T]]
+    rows: tuple[Any, ...]
+    options: dict[str, Any]
+    weights: Column
+    valid: Column
+
+    def staged(self) -> tuple[Weighted[T], Array]:
+        """The result as a function of the case weights, and the call's own."""
+        rows, weights = self.rows, self.weights
+        if len(weights) > 4096:  # Or XLA would work through closed-over arrays while compiling.
+            rows, weights = jax.tree.map(lax.optimization_barrier, (rows, weights))
+        function = self.stage(*rows, **self.options)
+        return lambda w: poisoned(function(w), self.valid), jnp.asarray(weights, float_type())
+
+
+@jax.jit
+def _run(task: Task[T]) -> T:
+    function, weights = task.staged()
+    return function(weights)
+
+
+def _padded_size(n: int) -> int:
+    """One of few sizes, so that a new number of rows seldom needs compiling."""
+    if n <= 1280:
+        return next(size for size in (64, 256, 1024, 1280) if n <= size)
+    if n <= 20_480:
+        return 1280 << (-(-n // 1280) - 1).bit_length()
+    step = 1 << n.bit_length() - 4
+    return -(-n // step) * step
+
+
+def padded(rows: Any, size: int) -> Any:
+    """Adds rows that rank last, each in its own group, with every float and flag zero."""
+
+    def pad(x: Column) -> Column:
+        if len(x) == size:
+            return x
+        extra = np.zeros((size - len(x), *x.shape[1:]), x.dtype)
+        if x.dtype.kind == "i":
+            extra.T[...] = np.arange(len(x), size)
+        return (np if on_host(x) else jnp).concatenate([x, extra])
+
+    return jax.tree.map(pad, rows)
+
+
+def trimmed(result: Array, rows: slice) -> Array:
+    """`result[rows]`, on the host where possible: slicing on the device compiles for each size."""
+    if len(range(len(result))[rows]) == len(result):
+        return result
+    return jax.device_put(fetch(result)[rows])
+
+
+class Job(Generic[T]):
+    """A `Task`, with the gate that checked it."""
+
+    def __init__(self, gate: Gate, stage: Callable[..., Weighted[T]], *rows: Any, **options: Any):
+        weights = gate.live if gate.weights is None else gate.weights
+        self.gate, self.task = gate, Task(stage, rows, options, weights, gate.valid)
+
+    def padded(self) -> Task[T]:
+        """The task, at a shared size unless the caller's own trace compiles it anyway."""
+        task = self.task
+        if self.gate.n and not on_host(*jax.tree.leaves((task.rows, task.weights))):
+            return task
+        rows, weights = padded((task.rows, task.weights), _padded_size(self.gate.n))
+        return Task(task.stage, rows, task.options, weights, task.valid)
+
+    def run(self) -> T:
+        return _run(self.padded())
+
+
+_PREPARERS: dict[int, Callable[..., Job[Any]]] = {}
+
+
+def metric(prepare: Callable[P, Job[T]]) -> Callable[P, T]:
+    """Makes a public function of one that returns a `Job`, and lets inference find the job."""
+
+    @functools.wraps(prepare)
+    def public(*args: P.args, **options: P.kwargs) -> T:
+        return prepare(*args, **options).run()
+
+    public.__annotations__ = {**prepare.__annotations__, "return": Array}
+    _PREPARERS[id(public)] = prepare
+    return public
+
+
+def preparer(function: Callable[..., Any]) -> Callable[..., Job[Any]] | None:
+    """What makes the job for one of the library's metrics; None for any other function."""
+    if type(function) is not functools.partial:
+        return _PREPARERS.get(id(function))
+    inner = preparer(function.func)
+    return inner and functools.partial(inner, *function.args, **function.keywords)

@@ -1,0 +1,137 @@
+"""Ranks and comparisons in the input's own precision, so that narrowing merges no values."""
+
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxsurv._engine import sort
+from jaxsurv._engine.sort import Ranking
+from jaxsurv._inputs.arrays import Column, is_float, namespace, on_host, to_float, widened
+
+
+def _sortable(values: np.ndarray) -> np.ndarray:
+    """New 64-bit integers that never order two values the wrong way, and keep ties tied."""
+    if is_float(values):
+        bits = np.add(values, 0.0, dtype=np.float64).view(np.int64)  # Adding 0 turns -0.0 to 0.0.
+        bits ^= (bits >> 63) & np.int64(2**63 - 1)
+        return bits
+    if values.dtype == np.uint64:
+        return (values >> np.uint64(1)).astype(np.int64)
+    whole = values.astype(np.int64)
+    return whole << 63 - max(int(whole.max()), ~int(whole.min())).bit_length()
+
+
+def _host_ranking(values: np.ndarray, last: Any, start: Any) -> Ranking:
+    # Sorting numbers is much faster than sorting indices, so the index takes the lowest bits.
+    n = len(values)
+    if n == 0:
+        return Ranking(*np.zeros((2, 0), np.int32))
+    row, bits = np.arange(n, dtype=np.int32), n.bit_length()
+    values = widened(values if start is None else values.take(start))
+    packed = _sortable(values)
+    packed &= -2 << bits
+    packed |= row if last is None else row | last.astype(np.int32) << bits
+    packed.sort()
+    order = packed & (1 << bits) - 1
+    ascending = values.take(order)
+    if (ascending[1:] < ascending[:-1]).any():
+        # The bits given up told some values apart. A merge sort is linear on what is nearly sorted.
+        mend = np.argsort(ascending, kind="stable")
+        order, ascending = order.take(mend), ascending.take(mend)
+    first = ascending[1:] != ascending[:-1]
+    if not first.all():
+        if last is not None:
+            flags = last.take(order)
+            first |= flags[1:] != flags[:-1]
+        row[1:] *= first
+        row = np.maximum.accumulate(row)
+    order = order if start is None else start.take(order)
+    rank = np.empty(n, np.int32)
+    rank[order] = row
+    return Ranking(rank, order.astype(np.int32, copy=False))  # type: ignore[arg-type]
+
+
+def ranking(values: Column, *, last: Column = None, start: Column = None) -> Ranking:
+    """`sort.ranking` wherever the values are; for (n, H) values, of each column."""
+    if values.ndim == 2:
+        if not on_host(values):
+            return jax.vmap(functools.partial(ranking, start=start), 1, 1)(values)
+        columns = [ranking(column, start=start) for column in values.T]
+        return Ranking(*(namespace(start).stack(x).T for x in zip(*columns, strict=True)))
+    if on_host(values, last, start):
+        return _host_ranking(values, last, start)
+    if on_host(values):
+        values = _host_ranking(values, None, None).rank
+    return sort.ranking(values, last=last, start=start)
+
+
+def _whole(x: Column, dtype: np.dtype, *, up: bool) -> Column:
+    """Numbers rounded to the integer `dtype`, saturating."""
+    xp, info = namespace(x), np.iinfo(dtype)
+    if not is_float(x):
+        own = np.iinfo(x.dtype)
+        return xp.clip(x, max(info.min, own.min), min(info.max, own.max)).astype(dtype)
+    x = widened(x)
+    x, edge = xp.ceil(x) if up else xp.floor(x), float(info.max + 1)
+    inside = xp.where(x >= edge, 0, xp.maximum(x, float(info.min))).astype(dtype)
+    return xp.where(x >= edge, dtype.type(info.max), inside)
+
+
+def _comparable(name: str, time: Column, limit: Column, inclusive: bool) -> tuple[Column, Column]:
+    """Both in one dtype, with `time <= limit` (or `<`) unchanged as far as both can tell."""
+    kinds = time.dtype.kind, limit.dtype.kind
+    if kinds[0] in "mM" or kinds[1] in "mM":
+        if kinds[0] != kinds[1]:
+            raise ValueError(
+                f"`{name}` is {limit.dtype} but the times are {time.dtype}: give both as numbers "
+                "in one unit, or both as durations."
+            )
+        common = np.result_type(time, limit)
+        return time.astype(common), limit.astype(common)
+    whole = np.dtype(np.int64) if on_host(time, limit) else jax.dtypes.canonicalize_dtype(int)
+    if not is_float(time):
+        whole = time.dtype if time.dtype.itemsize == whole.itemsize else whole
+        if not on_host(time) or on_host(limit) or (time.astype(whole) == time).all():
+            return time.astype(whole, copy=False), _whole(limit, whole, up=not inclusive)
+        if is_float(limit):
+            return to_float(time), limit
+    if time.dtype.itemsize == 8 and not (is_float(limit) or on_host(limit)):
+        return _whole(time, whole, up=inclusive), limit.astype(whole)
+    # A limit of 0.1 means the time 0.1, so floats meet in the narrower type.
+    narrower = is_float(limit) and widened(limit).dtype.itemsize < time.dtype.itemsize
+    common = widened(limit).dtype if narrower else time.dtype
+    with np.errstate(over="ignore"):
+        return widened(time.astype(common, copy=False)), widened(limit.astype(common))
+
+
+def count_up_to(name: str, ascending: Column, limit: Column, *, inclusive: bool) -> Column:
+    """How many of the sorted times are below each limit, or with `inclusive` at most it."""
+    ascending, limit = _comparable(name, ascending, limit, inclusive)
+    found = namespace(ascending, limit).searchsorted(
+        ascending, limit, "right" if inclusive else "left"
+    )
+    return namespace(found).asarray(found, np.int32)
+
+
+def count_unsorted(
+    name: str, time: Column, order: Column, limit: Column, inclusive: bool
+) -> Column:
+    """`count_up_to` for times that `order` sorts. A few limits do not need it to be computed."""
+    if limit.size == 1 or limit.size * len(time) <= 1 << 18:
+        time, limit = _comparable(name, time, limit, inclusive)
+        time = time.reshape(*(1,) * limit.ndim, -1)
+        below = time <= limit[..., None] if inclusive else time < limit[..., None]
+        return namespace(below).asarray(below.sum(-1, dtype=np.int32))
+    return count_up_to(name, in_order(time, order), limit, inclusive=inclusive)
+
+
+def in_order(values: Column, order: Column) -> Column:
+    """`values[order]` for an order that sorts them; values on the host stay there."""
+    if on_host(values):
+        return (
+            values.take(order) if on_host(order) else np.sort(widened(values)).astype(values.dtype)
+        )
+    return jnp.take(values, order, mode="clip")

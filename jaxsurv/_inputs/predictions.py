@@ -1,0 +1,127 @@
+"""Scores and probabilities."""
+
+from typing import Any
+
+import numpy as np
+
+from jaxsurv._engine.kernels import Kernel
+from jaxsurv._engine.pairs import Scores
+from jaxsurv._inputs.arrays import (
+    ArrayLike,
+    Column,
+    float_type,
+    is_float,
+    namespace,
+    on_host,
+    to_float,
+    widened,
+)
+from jaxsurv._inputs.gate import Gate
+from jaxsurv._inputs.order import ranking
+
+_SATURATED = 50  # sigmoid(50) is 1 to within float64's rounding.
+_ROUNDING = 1e-5  # What float32 sums of probabilities may be out by.
+
+
+def per_horizon(name: str, values: Column, count: int, *, shared: bool) -> Column:
+    """Checks for `count` columns. If `shared`, one column for all will do, and comes back (n,)."""
+    columns = 1 if values.ndim == 1 else values.shape[1]
+    if shared and columns == 1:
+        return values.reshape(-1)
+    if columns != count:
+        raise ValueError(
+            f"`{name}` needs one column per time point, shape {(len(values), count)}, "
+            f"but has shape {values.shape}."
+        )
+    return values.reshape(len(values), count)
+
+
+def origin(values: Column) -> Column:
+    """The point of the values' range nearest zero. Subtracting it can only gain precision."""
+    xp = namespace(values)
+    zero = values.dtype.type(0)
+    if values.size == 0 or (is_float(values) and not on_host(values)):
+        return zero
+    nearest = xp.clip(zero, values.min(), values.max())
+    return xp.where(xp.isfinite(nearest), nearest, zero)
+
+
+def centred(gate: Gate, name: str, values: Column, centre: Column = None) -> Column:
+    """Working floats with the values' differences, which are all that matters of a score."""
+    values = widened(values) * 1
+    values = values - (origin(values) if centre is None else centre)
+    floats = to_float(values)
+    if on_host(values) and values.dtype.itemsize > floats.dtype.itemsize:
+        message = (
+            f"`{name}` spans more than float32 can hold. Rescale it, or turn on `jax_enable_x64`."
+        )
+        gate.forbid_rows(np.isinf(floats) & np.isfinite(values), message)
+    return floats
+
+
+def _saturate(values: np.ndarray, temperature: np.ndarray) -> np.ndarray:
+    """Scores in units of temperature, with every gap that the sigmoid cannot see closed up."""
+    if values.ndim == 2:
+        return np.stack([_saturate(column, temperature) for column in values.T], 1)
+    with np.errstate(over="ignore"):
+        scaled = (values - origin(values)) / temperature
+        if np.abs(scaled).max(initial=0) < 1e4:
+            return scaled
+        distinct, row = np.unique(values, return_inverse=True)
+        gaps = np.diff(distinct)
+        gaps = np.minimum(
+            (gaps if is_float(gaps) else gaps.view(np.uint64)) / temperature, _SATURATED
+        )
+    scaled = np.append(0, gaps.cumsum())[row]
+    return scaled - np.median(scaled)
+
+
+def scores(
+    gate: Gate,
+    values: Column,
+    temperature: ArrayLike | None,
+    *,
+    logistic: bool = False,
+    start: Column = None,
+) -> tuple[Scores, Kernel | None]:
+    """Ranks a checked column, and with a temperature also prepares it for smoothing.
+
+    Equal scores keep the order `start`.
+    """
+    ranked = ranking(values, start=start)
+    if temperature is None:
+        return Scores(ranked), None
+    heat: Any = widened(gate.option("temperature", temperature))
+    gate.forbid((heat <= 0) | (heat == np.inf), "`temperature` must be finite and positive.")
+    if on_host(values, heat) and values.dtype.itemsize == 8:
+        with np.errstate(over="ignore"):
+            values = (values - origin(values)) / heat if logistic else _saturate(values, heat)
+        heat = np.ones(())
+    with np.errstate(over="ignore"):
+        scale = to_float(namespace(heat).asarray(1 / heat))
+    gate.forbid(scale == np.inf, f"`temperature` is too small for {float_type()}.")
+    return Scores(ranked, centred(gate, "risk", values)), Kernel(scale, logistic)
+
+
+def probabilities(gate: Gate, given: ArrayLike, horizons: Column) -> Column:
+    """(n, H) probabilities of the event by each horizon."""
+    values = gate.column("probability", given, wide=True)
+    values = to_float(per_horizon("probability", values, horizons.size, shared=False))
+    xp = namespace(values, horizons)
+    if not on_host(values) or values.min(initial=0) < 0 or values.max(initial=0) > 1:
+        outside = (values < -_ROUNDING) | (values > 1 + _ROUNDING)
+        gate.forbid_rows(
+            outside, "`probability` must be between 0 and 1.", "For scores, see `breslow`."
+        )
+        if on_host(values):  # Rows under a traced `where` are still there.
+            values = np.clip(values, 0, 1)
+    if horizons.size > 1:
+        order = ranking(horizons).order
+        in_order = on_host(order) and (np.diff(order) > 0).all()
+        rising = values if in_order else xp.take(values, order, axis=1)
+        gate.forbid_rows(
+            rising[:, 1:] + _ROUNDING < rising[:, :-1],
+            "`probability` falls as the horizon grows.",
+            "It is the probability of the event: for survival, pass `1 - survival`.",
+        )
+    return values

@@ -1,0 +1,1 @@
+"""Concordance, AUC, Brier score and calibration."""

@@ -1,0 +1,149 @@
+"""Counts of concordant, discordant and tied pairs."""
+
+import dataclasses
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxsurv._engine import pairs, tree
+from jaxsurv._engine.pairs import Scores
+from jaxsurv._engine.scans import segment_sum_before
+from jaxsurv._engine.sort import ranking, take
+from jaxsurv._inputs import predictions
+from jaxsurv._inputs.arrays import ArrayLike, fetch, float_type, namespace, on_host
+from jaxsurv._inputs.job import Job, Weighted
+from jaxsurv._inputs.outcomes import Cohort, Outcomes
+from jaxsurv._metrics.comparable import doubled, leaders, orders
+
+
+@functools.partial(jax.tree_util.register_dataclass, data_fields=["_parts"], meta_fields=["_whole"])
+@dataclasses.dataclass(frozen=True, repr=False)
+class PairCounts:
+    """Numbers of pairs.
+
+    Read outside `jit`, unweighted counts are exact 64-bit integers, whatever JAX's precision.
+    Weighted counts, and counts read under a trace, are floats.
+    """
+
+    _parts: Array  # (4, 3) floats; each row adds up to one count.
+    _whole: bool
+
+    def _count(self, which: int) -> Any:
+        parts = fetch(self._parts)[..., which, :]
+        if not on_host(parts):
+            return parts.sum(-1)
+        exact = self._whole and np.isfinite(parts).all()
+        return parts.astype(np.int64 if exact else np.float64).sum(-1)
+
+    @property
+    def concordant(self) -> Any:
+        """Comparable pairs in which the earlier event has the higher risk."""
+        return self._count(0)
+
+    @property
+    def discordant(self) -> Any:
+        """Comparable pairs in which it has the lower risk."""
+        return self._count(1)
+
+    @property
+    def tied_risk(self) -> Any:
+        """Comparable pairs with equal risks."""
+        return self._count(2)
+
+    @property
+    def tied_time(self) -> Any:
+        """Pairs of events at one time, each counted once. They are not comparable."""
+        return self._count(3)
+
+    @property
+    def somers_d(self) -> Any:
+        """2 C - 1, or NaN if no pair is comparable."""
+        total = self.concordant + self.discordant + self.tied_risk
+        return (self.concordant - self.discordant) / namespace(total).where(
+            total > 0, total, np.nan
+        )
+
+    def __repr__(self) -> str:
+        names = "concordant", "discordant", "tied_risk", "tied_time"
+        return f"PairCounts({', '.join(f'{name}={getattr(self, name)}' for name in names)})"
+
+
+def _total(values: Array) -> Array:
+    """Three floats that add up to the sum; exactly so for non-negative int32 values."""
+    if values.dtype != jnp.int32:
+        return jnp.pad(values.sum()[None], (0, 2))
+
+    def add(x: tuple[Array, Array], y: tuple[Array, Array]) -> tuple[Array, Array]:
+        low = x[0] + y[0]
+        return low, x[1] + y[1] + (low < x[0]).astype(jnp.uint32)
+
+    low, zero = values.astype(jnp.uint32), jnp.uint32(0)
+    low, high = lax.reduce((low, jnp.zeros_like(low)), (zero, zero), add, (0,))
+    parts = jnp.stack([low & 0xFFFF, low >> 16, high]).astype(float_type())
+    return parts * np.array([1, 2**16, 2**32], float_type())
+
+
+def _weighted(cohort: Cohort, scores: Scores, *, tau: Any) -> Weighted[Array]:
+    key, score, group = orders(cohort, scores.ranking)
+    rising = pairs.sort_rows(key, score, group, smooth=False)
+
+    def count(weights: Array) -> Array:
+        lead = jnp.where(leaders(cohort, tau), weights, 0)
+        a, b = (lead, weights) if cohort.entry is None else doubled(lead, weights)
+
+        def beaten(layout: pairs.Sorted) -> Array:
+            lead, partner = take(a, layout.by_score), take(b, layout.by_score)
+            return _total(lead * tree.count_sums(layout.tree, lead, partner, False).leading)
+
+        runs = rising.key_runs
+        ordered = take(a, rising.by_key)
+        return jnp.stack(
+            [
+                beaten(rising),
+                beaten(falling),
+                _total(
+                    take(a, rising.by_score) * rising.score_runs.later(take(b, rising.by_score))
+                ),
+                _total(ordered * segment_sum_before(ordered, runs.start)),
+            ]
+        )
+
+    falling = pairs.sort_rows(key, ranking(-score.rank, start=key.order), group, smooth=False)
+    return count
+
+
+def _whole(*rows: Any, **options: Any) -> Weighted[Array]:
+    count = _weighted(*rows, **options)
+    return lambda weights: count(weights.astype(jnp.int32))
+
+
+def pair_counts(
+    risk: ArrayLike,
+    time: ArrayLike,
+    event: ArrayLike,
+    *,
+    tau: ArrayLike | None = None,
+    strata: ArrayLike | None = None,
+    entry: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
+    where: ArrayLike | None = None,
+) -> PairCounts:
+    """The counts behind `harrell_c`, which takes the same arguments.
+
+    With `weights`, a pair of rows counts as the product of their weights.
+
+    Example:
+        >>> pair_counts([2, 2, 1], time=[1, 2, 3], event=[1, 1, 0])
+        PairCounts(concordant=2, discordant=0, tied_risk=1, tied_time=0)
+    """
+    gate = Outcomes(time, event, weights, where, strata=strata, entry=entry)
+    scores, _ = predictions.scores(
+        gate, gate.column("risk", risk), None, start=gate.cohort.time.order
+    )
+    stage = _whole if weights is None else _weighted
+    cut = gate.tau(tau)
+    return PairCounts(Job(gate, stage, gate.cohort, scores, tau=cut).run(), weights is None)
