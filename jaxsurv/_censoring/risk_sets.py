@@ -6,9 +6,9 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxsurv._engine.pairs import Runs
-from jaxsurv._engine.scaled import Scaled, covering_sum, running_sum_before
+from jaxsurv._engine.scaled import Scaled, covering_sum, sum_after
 from jaxsurv._engine.scans import segment_sum_before, segment_total
-from jaxsurv._engine.sort import argsort, grouped, indices, place, take
+from jaxsurv._engine.sort import grouped, indices, place, take
 from jaxsurv._inputs.outcomes import Cohort
 
 
@@ -37,8 +37,9 @@ class Timeline(NamedTuple):
         merged = None
         if cohort.entry is not None:
             keys = take(with_entries(cohort), jnp.concatenate([order, order + len(order)]))
-            merged = grouped(argsort(keys), None if stratum is None else jnp.tile(stratum, 2))
-        return cls(order, take(cohort.time.rank, order), take(cohort.event, order), stratum, merged)
+            merged = grouped(grouped(None, keys), None if stratum is None else jnp.tile(stratum, 2))
+        rank = cohort.time.start if stratum is None else take(cohort.time.rank, order)
+        return cls(order, rank, take(cohort.event, order), stratum, merged)
 
     def sort(self, values: Array) -> Array:
         return take(values, self.order)
@@ -57,7 +58,7 @@ class Timeline(NamedTuple):
     def remaining_scaled(self, terms: Scaled) -> Scaled:
         """Sums over the rows at risk once each row has left."""
         if self.merged is None:
-            return running_sum_before(terms, self.stratum, reverse=True)
+            return sum_after(terms, self.stratum)
         n = len(self.order)
         position = place(indices(2 * n), self.merged)
         partner = take(jnp.roll(position, n), self.merged)

@@ -158,7 +158,7 @@ def horizon_ipcw(
         return trimmed(
             Job(gate, _horizon_ipcw, gate.cohort, active, score, cuts=cuts).run(), slice(gate.n)
         )
-    within = gate.cohort.time.rank[:, None] < cuts[None]
+    within = gate.rank[:, None] < cuts[None]
     events = _inverse(curve, "time", gate.time, False, active & gate.cohort.event)
     beyond = _inverse(curve, "horizons", points, True, active[:, None] & ~within)
     result = namespace(within, events, beyond).where(within, events[:, None], beyond)

@@ -1,6 +1,7 @@
 """Sums over the pairs inside a block of rows. A minibatch is one block; the tree has many."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -39,8 +40,8 @@ class Block(NamedTuple):
 
     key: Any
     score: Any
-    a: Array
-    b: Array
+    a: Any
+    b: Any
     group: Any = None
     bucket: Any = None
 
@@ -52,7 +53,18 @@ class Block(NamedTuple):
 
 
 def credit_sums(block: Block, credit: Callable[[Array, Array], Array], both: bool) -> Sums:
-    """Sums of `credit(leader's score, other's score)`, which may be boolean."""
+    """Sums of `credit(leader's score, other's score)`, which may be boolean.
+
+    Weights may have a trailing axis of replicates, unless `both`.
+    """
+
+    if block.b.ndim > jax.tree.leaves(block)[0].ndim:
+        labels = block._replace(a=None, b=None)
+        lead, other = (jax.tree.map(partial(jnp.expand_dims, axis=k), labels) for k in (-1, -2))
+        matrix = jnp.where(lead.leads(other), credit(lead.score, other.score), 0).astype(
+            block.b.dtype
+        )
+        return Sums(jnp.matmul(matrix, block.b, precision="highest"))
 
     def led(lead: Block, other: Block, weight: Array) -> Array:
         earned = credit(lead.score, other.score)

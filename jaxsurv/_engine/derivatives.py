@@ -15,6 +15,7 @@ from jax.custom_derivatives import SymbolicZero
 
 from jaxsurv._engine.blocks import Block, Sums
 from jaxsurv._engine.kernels import Kernel
+from jaxsurv._engine.sort import take
 
 RowSums = Callable[[Any, Block, Any, bool], Sums]
 
@@ -25,15 +26,47 @@ def _moves(tangent: Any) -> bool:
     )
 
 
+def _in_order(rows: Any, order: Array | None) -> Any:
+    return rows if order is None else jax.tree.map(lambda x: take(x, order), rows)
+
+
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
-def pair_sum(sums: RowSums, layout: Any, rows: Block, kernel: Kernel | None) -> Array:
-    """The sum of a_i b_j credit(i, j) whose pieces are `sums(layout, rows, kernel, both)`."""
-    return (rows.a * sums(layout, rows, kernel, False).leading).sum()
+def pair_sum(sums: RowSums, layout: Any, order: Any, rows: Block, kernel: Kernel | None) -> Array:
+    """The sum of a_i b_j credit(i, j), from `sums(layout, rows in order, kernel, both)`.
+
+    Without a kernel, `sums` must accept weights with a trailing axis of replicates.
+    """
+
+    def value(fixed: Any, a: Array, b: Array) -> Array:
+        layout, order, rows, kernel = fixed
+        rows = _in_order(rows._replace(a=a, b=b), order)
+        return (rows.a * sums(layout, rows, kernel, False).leading).sum(0)
+
+    function = value if kernel is not None else _replicates_last(value)
+    return function((layout, order, rows._replace(a=None, b=None), kernel), rows.a, rows.b)
+
+
+def _replicates_last(value: Callable[[Any, Array, Array], Array]) -> Callable[..., Array]:
+    """Under a `vmap` over weights alone, moves whole rows of replicates and multiplies matrices."""
+    function = jax.custom_batching.custom_vmap(value)
+
+    @function.def_vmap
+    def rule(size: int, batched: Any, fixed: Any, a: Array, b: Array) -> tuple[Array, bool]:
+        worthwhile = size >= 16 and size * a.shape[-1] <= 1 << 27
+        if worthwhile and batched[1] and batched[2] and not any(jax.tree.leaves(batched[0])):
+            return value(fixed, a.T, b.T), True
+        leaves, structure = jax.tree.flatten((fixed, a, b))
+        axes = [0 if flag else None for flag in jax.tree.leaves(batched)]
+        return jax.vmap(lambda *x: value(*structure.unflatten(x)), axes)(*leaves), True
+
+    return function
 
 
 @functools.partial(pair_sum.defjvp, symbolic_zeros=True)
 def _pair_sum_jvp(sums: RowSums, primals: Any, tangents: Any) -> tuple[Array, Array]:
-    (layout, rows, kernel), (_, d_rows, d_kernel) = primals, tangents
+    (layout, order, rows, kernel), (_, _, d_rows, d_kernel) = primals, tangents
+    rows = _in_order(rows, order)
+    d_rows = _in_order(jax.tree.map(lambda dx: dx if _moves(dx) else None, d_rows), order)
     found = sums(layout, rows, kernel, True)
     value = (rows.a * found.leading).sum()
     pieces = [(found.leading, d_rows.a), (found.trailing, d_rows.b)]

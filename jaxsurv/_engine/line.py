@@ -21,15 +21,15 @@ class Line(NamedTuple):
 
     order: Any
     runs: Runs | None
-    score: Array
+    score: Any
 
     @classmethod
     def of(cls, scores: Scores) -> "Line":
-        (rank, order), value = scores
-        score = rank if value is None else value
-        if len(rank) <= dense_limit(smooth=value is not None):
-            return cls(None, None, score)
-        return cls(order, Runs.of(None, take(rank, order)), take(score, order))
+        ranking, value = scores
+        if len(ranking.order) <= dense_limit(smooth=value is not None):
+            return cls(None, None, ranking.rank if value is None else value)
+        score = None if value is None else take(value, ranking.order)
+        return cls(ranking.order, Runs.of(None, ranking.start), score)
 
     def align(self, columns: Any) -> Any:
         """Puts columns into the line's order."""
@@ -41,7 +41,7 @@ class Line(NamedTuple):
         """The sum for aligned weights. The credit is as in `pairs.credit`."""
         exact = kernel is None
         sums = block_sums if self.runs is None else _exact_sums if exact else _smooth_sums
-        return pair_sum(sums, self.runs, Block(None, self.score, a, b), kernel)
+        return pair_sum(sums, self.runs, None, Block(None, self.score, a, b), kernel)
 
 
 def _exact_sums(runs: Runs, rows: Block, _: None, both: bool) -> Sums:

@@ -26,15 +26,24 @@ class Scores(NamedTuple):
 
 
 class Runs(NamedTuple):
-    """Sorted rows, cut into segments and each segment into runs of equal keys."""
+    """Sorted rows, cut into segments and each segment into runs of equal keys.
 
-    segment: Array | None
+    Attributes:
+        segment: The first row of each row's segment, or None if there is one segment.
+        start: The first row of its run.
+        end: The last row of its run.
+    """
+
+    segment: Any
     start: Array
     end: Array
 
     @classmethod
     def of(cls, segment: Array | None, key: Array) -> "Runs":
-        first = changes(key) if segment is None else changes(segment, key)
+        """Without segments, `key` must be a `Ranking.start`."""
+        if segment is None:
+            return cls(None, key, run_end(changes(key)))
+        first = changes(segment, key)
         return cls(segment, run_start(first), run_end(first))
 
     def later(self, values: Array) -> Array:
@@ -58,29 +67,36 @@ class Sorted(NamedTuple):
 class Pairs(NamedTuple):
     """Rows ready to be summed over. Few rows are not sorted: every pair is visited."""
 
-    key: Array
-    score: Array
+    key: Any
+    score: Any
     group: Array | None
     sorted: Sorted | None
 
+    @property
+    def size(self) -> int:
+        return len(self.key if self.sorted is None else self.sorted.by_key)
+
 
 def sort_rows(key: Ranking, score: Ranking, group: Array | None, *, smooth: bool) -> Sorted:
+    """Groups are labelled by their rank."""
     by_key, by_score = grouped(key.order, group), grouped(score.order, group)
-    key_runs = Runs.of(None if group is None else take(group, by_key), take(key.rank, by_key))
-    keys = take(key.rank if group is None else place(key_runs.start, by_key), by_score)
-    equals = [take(x, by_score) for x in (score.rank, group) if x is not None]
-    ties = equals[0] if group is None else run_start(changes(*equals))
-    numbers = take(place(indices(len(keys)), by_score), by_key)
+    if group is None:
+        key_runs, ties = Runs.of(None, key.start), score.start
+    else:
+        segment = take(group, by_key)
+        key_runs = Runs.of(segment, take(key.rank, by_key))
+        ties = run_start(changes(segment, take(score.rank, by_score)))
+    numbers = take(place(indices(len(ties)), by_score), by_key)
+    keys = place(key_runs.start, numbers)
     layout = tree.build(numbers, keys, smooth=smooth)
     return Sorted(by_key, key_runs, by_score, Runs.of(ties, keys), layout)
 
 
 def arrange(key: Ranking, score: Ranking, group: Array | None, *, smooth: bool) -> Pairs:
     """Pairs form within a group. Rows with equal scores must be in the order of their keys."""
-    few = len(key.rank) <= dense_limit(smooth=smooth)
-    return Pairs(
-        key.rank, score.rank, group, None if few else sort_rows(key, score, group, smooth=smooth)
-    )
+    if len(key.order) <= dense_limit(smooth=smooth):
+        return Pairs(key.rank, score.rank, group, None)
+    return Pairs(None, None, group, sort_rows(key, score, group, smooth=smooth))
 
 
 def _run_sums(runs: Runs, rows: Block, _: None, both: bool) -> Sums:
@@ -102,10 +118,6 @@ def _exact_sums(layout: Sorted, rows: Block, _: None, both: bool) -> Sums:
     return jax.tree.map(lambda lower, tied: lower + tied / 2, lower, tied)
 
 
-def in_order(rows: Block, order: Array) -> Block:
-    return jax.tree.map(lambda x: take(x, order), rows)
-
-
 def partners(pairs: Pairs, b: Array) -> Array:
     """For each row, the sum of `b` over the rows that it leads."""
     if pairs.sorted is None:
@@ -117,17 +129,20 @@ def partners(pairs: Pairs, b: Array) -> Array:
 def total(pairs: Pairs, a: Array, b: Array) -> Array:
     """The sum with a credit of 1 for every pair."""
     if pairs.sorted is None:
-        return pair_sum(_block_total, None, Block(pairs.key, None, a, b, pairs.group), None)
-    rows = in_order(Block(None, None, a, b), pairs.sorted.by_key)
-    return pair_sum(_run_sums, pairs.sorted.key_runs, rows, None)
+        return pair_sum(_block_total, None, None, Block(pairs.key, None, a, b, pairs.group), None)
+    return pair_sum(
+        _run_sums, pairs.sorted.key_runs, pairs.sorted.by_key, Block(None, None, a, b), None
+    )
 
 
 def credit(pairs: Pairs, a: Array, b: Array, value: Array | None, kernel: Kernel | None) -> Array:
     """The sum of the kernel of `value`; without one, of 1 for a higher score and 1/2 for a tie."""
     if pairs.sorted is None:
         score = pairs.score if kernel is None else value
-        return pair_sum(block_sums, None, Block(pairs.key, score, a, b, pairs.group), kernel)
-    rows = in_order(Block(None, value, a, b, pairs.group), pairs.sorted.by_score)
+        return pair_sum(block_sums, None, None, Block(pairs.key, score, a, b, pairs.group), kernel)
     if kernel is None:
-        return pair_sum(_exact_sums, pairs.sorted, rows, None)
-    return pair_sum(tree.smooth_sums, pairs.sorted.tree, rows, kernel)
+        return pair_sum(
+            _exact_sums, pairs.sorted, pairs.sorted.by_score, Block(None, None, a, b), None
+        )
+    rows = Block(None, value, a, b, pairs.group)
+    return pair_sum(tree.smooth_sums, pairs.sorted.tree, pairs.sorted.by_score, rows, kernel)

@@ -6,8 +6,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxsurv._engine.scans import pad_to, shift
+from jaxsurv._engine.scans import doubling, moved, pad_to, run_end, shift
 from jaxsurv._engine.sort import indices
+
+_LANES = 16
 
 
 def _lowest(like: Array) -> Any:
@@ -34,24 +36,47 @@ class Scaled(NamedTuple):
         return Scaled(top, parts[0] + parts[1])
 
 
-def running_sum(
-    terms: Scaled, segment: Array | None = None, *, reverse: bool = False, rate: Array | float = 1
-) -> Scaled:
-    """Sums up to and including each row, within runs of the sorted labels `segment`."""
+def _by_doubling(terms: Scaled, depth: Array, rate: Array | float) -> Scaled:
+    def step(sums: Scaled, gap: Array) -> Scaled:
+        behind = Scaled(*(moved(x, gap, reverse=False) for x in sums))
+        return sums.plus(behind.only(depth >= gap), rate)
 
-    def join(before: tuple[Scaled, Any], after: tuple[Scaled, Any]) -> tuple[Scaled, Any]:
-        carried = before[0] if segment is None else before[0].only(before[1] == after[1])
-        return carried.plus(after[0], rate), after[1]
-
-    return lax.associative_scan(join, (terms, segment), reverse=reverse)[0]
+    return doubling(step, terms, len(depth))
 
 
-def running_sum_before(terms: Scaled, segment: Array | None, *, reverse: bool = False) -> Scaled:
-    """`running_sum` without each row's own term."""
-    sums = running_sum(terms, segment, reverse=reverse)
-    moved = Scaled(*(shift(x, reverse=reverse) for x in sums))
-    labels = jnp.zeros(len(sums.top), jnp.int32) if segment is None else segment
-    return moved.only(shift(labels, reverse=reverse, fill=-1) == labels)
+def _in_lanes(terms: Scaled, depth: Array, rate: Array | float) -> Scaled:
+    """Walks all blocks of rows side by side, then adds what comes from earlier blocks."""
+    n = len(depth)
+    if n <= _LANES**3:
+        return _by_doubling(terms, depth, rate)
+    blocks = -(-n // _LANES)
+    terms, depth = jax.tree.map(
+        lambda x: pad_to(x, blocks * _LANES).reshape(blocks, _LANES).T, (terms, depth)
+    )
+
+    def step(sums: Scaled, lane: tuple[Scaled, Array]) -> tuple[Scaled, Scaled]:
+        sums = lane[0].plus(sums.only(lane[1] > 0), rate)
+        return sums, sums
+
+    nothing = Scaled(terms.top[0], terms.factor[0]).only(jnp.asarray(False))
+    totals, within = lax.scan(step, nothing, (terms, depth))
+    behind = Scaled(*(shift(x)[None] for x in _by_doubling(totals, depth[-1] // _LANES, rate)))
+    sums = within.plus(behind.only(depth > indices(_LANES)[:, None]), rate)
+    return Scaled(*(x.T.reshape(-1)[:n] for x in sums))
+
+
+def running_sum(terms: Scaled, start: Array | None = None, *, rate: Array | float = 1) -> Scaled:
+    """Sums up to and including each row, within segments. `start` is the first row of each row's."""
+    row = indices(len(terms.top))
+    return _in_lanes(terms, row if start is None else row - start, rate)
+
+
+def sum_after(terms: Scaled, start: Array | None) -> Scaled:
+    """Sums over the later rows of each row's segment."""
+    row = indices(len(terms.top))
+    depth = row if start is None else (run_end(row == start) - row)[::-1]
+    sums = _in_lanes(Scaled(*(x[::-1] for x in terms)), depth, 1)
+    return Scaled(*(x[::-1] for x in Scaled(*map(shift, sums)).only(depth > 0)))
 
 
 def covering_sum(terms: Scaled, partner: Array) -> Scaled:

@@ -6,11 +6,14 @@ grow with log n, an empty sum is exactly zero, and the same holds for their deri
 
 import functools
 import operator
+from collections.abc import Callable
+from typing import TypeVar
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+T = TypeVar("T")
 _BLOCK = 32
 
 
@@ -52,8 +55,19 @@ def changes(*keys: Array) -> Array:
     return jnp.concatenate([jnp.ones(1, bool), differs])
 
 
+def running_max(values: Array) -> Array:
+    """`lax.cummax` of non-negative values, in a form that compiles faster while they are few."""
+    if len(values) > 1 << 15:
+        return lax.cummax(values)
+    return doubling(
+        lambda x, gap: jnp.maximum(x, moved(x, gap, reverse=False)), values, len(values)
+    )
+
+
 def run_start(first: Array) -> Array:
     """For each row, the first row of its run."""
+    if len(first) <= 1 << 15:
+        return running_max(jnp.where(first, jnp.arange(len(first), dtype=jnp.int32), 0))
     # Packing the flags into words leaves the slow running maximum one value in 32.
     lane = jnp.arange(32, dtype=jnp.uint32)
     flags = pad_to(first, -(-len(first) // 32) * 32).reshape(-1, 32)
@@ -63,7 +77,7 @@ def run_start(first: Array) -> Array:
     def latest(bits: Array, otherwise: Array | int) -> Array:
         return jnp.where(bits > 0, ends - lax.clz(bits).astype(jnp.int32), otherwise)
 
-    carried = shift(lax.cummax(latest(words, 0)))
+    carried = shift(running_max(latest(words, 0)))
     return latest(words & ((2 << lane[None]) - 1), carried).reshape(-1)[: len(first)]
 
 
@@ -72,31 +86,47 @@ def run_end(first: Array) -> Array:
     return len(first) - 1 - run_start(shift(first, reverse=True, fill=True)[::-1])[::-1]
 
 
-def segment_sum_before(values: Array, segment: Array | None, *, reverse: bool = False) -> Array:
-    """`sum_before` along the rows, starting anew in each run of the sorted labels `segment`."""
-    if segment is None:
+def widen(x: Array, like: Array) -> Array:
+    """`x` with trailing axes added, to broadcast along those of `like`."""
+    return x.reshape(x.shape + (1,) * (like.ndim - x.ndim))
+
+
+def moved(values: Array, gap: Array, *, reverse: bool, fill: Array | float = 0) -> Array:
+    """`shift` by a traced number of rows, at most n."""
+    n = len(values)
+    widths = [(0, n, 0) if reverse else (n, 0, 0)] + [(0, 0, 0)] * (values.ndim - 1)
+    padded = lax.pad(values, jnp.asarray(fill, values.dtype), widths)
+    return lax.dynamic_slice_in_dim(
+        padded, gap if reverse else n - gap, n, allow_negative_indices=False
+    )
+
+
+def doubling(step: Callable[[T, Array], T], state: T, n: int) -> T:
+    """Applies `step(state, gap)` for the gaps 1, 2, 4, ... below n."""
+    return lax.fori_loop(
+        0, (n - 1).bit_length(), lambda k, x: step(x, jnp.int32(1) << k.astype(jnp.int32)), state
+    )
+
+
+def segment_sum_before(values: Array, start: Array | None, *, reverse: bool = False) -> Array:
+    """`sum_before` along the rows, within segments. `start` is the first row of each row's."""
+    if start is None:
         return sum_before(values, reverse=reverse)
     n = len(values)
-    row = jnp.arange(n, dtype=jnp.int32)
+    depth = jnp.arange(n, dtype=jnp.int32) - start
 
-    def linked(gap: Array) -> Array:
-        inside = row + gap < n if reverse else row >= gap
-        same = inside & (jnp.roll(segment, -gap if reverse else gap) == segment)
-        return same.reshape(n, *(1,) * (values.ndim - 1))
+    def reached(sums: Array, gap: Array) -> Array:
+        linked = (moved(depth, gap, reverse=True) if reverse else depth) >= gap
+        return jnp.where(widen(linked, sums), moved(sums, gap, reverse=reverse), 0)
 
-    def add(sums: Array, gap: Array) -> tuple[Array, Array]:
-        reached = jnp.where(linked(gap), jnp.roll(sums, -gap if reverse else gap, 0), 0)
-        return sums + reached, linked(2 * gap).any()
+    def step(sums: Array, gap: Array) -> Array:
+        return lax.cond(gap < deepest, lambda x: x + reached(x, gap), lambda x: x, sums)
 
-    def double(state: tuple[Array, Array], gap: Array) -> tuple[tuple[Array, Array], None]:
-        return lax.cond(state[1], add, lambda *_: state, state[0], gap), None
-
-    adjacent = linked(jnp.int32(1))
-    state = jnp.where(adjacent, shift(values, reverse=reverse), 0), adjacent.any()
-    return lax.scan(double, state, 1 << np.arange((n - 1).bit_length(), dtype=np.int32))[0][0]
+    deepest = depth.max()
+    return doubling(step, reached(values, jnp.int32(1)), n)
 
 
-def segment_total(values: Array, segment: Array) -> Array:
-    """For each row, the sum over its whole run of the sorted labels `segment`."""
-    before = segment_sum_before(values, segment)
-    return before + values + segment_sum_before(values, segment, reverse=True)
+def segment_total(values: Array, start: Array) -> Array:
+    """For each row, the sum over its whole segment."""
+    before = segment_sum_before(values, start)
+    return before + values + segment_sum_before(values, start, reverse=True)

@@ -1,6 +1,6 @@
 """Stable sorting, ranks and permutations on the device."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -14,12 +14,19 @@ class Ranking(NamedTuple):
     """The order of some values, with the values themselves left behind.
 
     Attributes:
-        rank: For each row, the number of rows that are strictly smaller.
         order: The rows, from the smallest to the largest.
+        start: For each place in that order, the first place with an equal value.
+        counted: `rank`, if it was found without sorting.
     """
 
-    rank: Array
     order: Array
+    start: Array
+    counted: Any = None
+
+    @property
+    def rank(self) -> Array:
+        """For each row, the number of rows that are strictly smaller."""
+        return place(self.start, self.order) if self.counted is None else self.counted
 
 
 def take(values: Array, index: Array) -> Array:
@@ -52,43 +59,41 @@ def integer_key(values: Array) -> Array:
     return values.astype(signed.dtype)
 
 
-def _sort_packed(key: Array, payload: Array) -> Array:
+_FLAG = 30  # The bit above any row's number.
+
+
+def _sort_packed(key: Array, last: Any) -> tuple[Array, Array]:
     # XLA's CPU sort is several times faster on one operand than on two.
+    row = indices(len(key)) if last is None else indices(len(key)) | last.astype(jnp.int32) << _FLAG
     with jax.enable_x64(True):
-        halves = lax.bitcast_convert_type(jnp.stack([payload, key], -1), jnp.uint32)
-        packed = lax.bitcast_convert_type(halves, jnp.int64)
-        return lax.bitcast_convert_type(lax.sort(packed), jnp.int32)[:, 0]
+        packed = lax.sort(key.astype(jnp.int64) << 32 | row.astype(jnp.int64))
+        key, row = (packed >> 32).astype(jnp.int32), packed.astype(jnp.int32)
+    return row & (1 << _FLAG) - 1, changes(key, row >> _FLAG)
 
 
-def _sort_pairs(key: Array, payload: Array) -> Array:
-    return lax.sort((key, payload), num_keys=1, is_stable=True)[1]
+def _sort_pairs(key: Array, last: Any) -> tuple[Array, Array]:
+    row = indices(len(key))
+    if last is not None:
+        raised = jnp.cumsum(last, dtype=jnp.int32)
+        row = place(row, jnp.where(last, len(key) - raised[-1] + raised - 1, row - raised))
+    key, order = lax.sort((take(key, row), row), num_keys=1, is_stable=True)
+    return order, changes(key) if last is None else changes(key, take(last, order))
 
 
-def argsort(key: Array, start: Array | None = None) -> Array:
-    """Rows by increasing integer `key`. Ties keep the order `start`, or else the row order."""
+def _sort(key: Array, last: Any, start: Any) -> tuple[Array, Array]:
+    """The stable order by integer `key` and then `last`, and where in it either changes."""
     if key.dtype.itemsize == 8:
-        low = integer_key(key.astype(jnp.uint32))
-        return argsort((key >> 32).astype(jnp.int32), argsort(low, start))
+        low = _sort(integer_key(key.astype(jnp.uint32)), last, start)[0]
+        order = _sort((key >> 32).astype(jnp.int32), None, low)[0]
+        return order, changes(*(take(x, order) for x in (key, last) if x is not None))
     moved = key if start is None else take(key, start)
-    order = lax.platform_dependent(moved, indices(len(key)), cpu=_sort_packed, default=_sort_pairs)
-    return order if start is None else take(start, order)
+    order, first = lax.platform_dependent(moved, last, cpu=_sort_packed, default=_sort_pairs)
+    return order if start is None else take(start, order), first
 
 
-def grouped(order: Array, group: Array | None) -> Array:
-    """`order`, rearranged so that each group's rows stand together."""
-    return order if group is None else argsort(group, order)
-
-
-def _false_first(flag: Array) -> Array:
-    """`argsort` of booleans, by counting."""
-    row = indices(len(flag))
-    raised = jnp.cumsum(flag, dtype=jnp.int32)
-    return place(row, jnp.where(flag, len(flag) - raised[-1] + raised - 1, row - raised))
-
-
-def ranks(order: Array, *keys: Array) -> Array:
-    """Ranks of the rows, given an order that sorts them by `keys`."""
-    return place(run_start(changes(*(take(key, order) for key in keys))), order)
+def grouped(order: Any, group: Array | None) -> Array:
+    """`order` (None for the rows' own), stably sorted by integer `group`."""
+    return order if group is None else _sort(group, None, order)[0]
 
 
 @jax.jit
@@ -101,10 +106,9 @@ def ranking(values: Array, *, last: Array | None = None, start: Array | None = N
         start: The order that tied rows keep, when there is no `last`.
     """
     key = integer_key(values)
-    keys = (key,) if last is None else (key, last)
-    order = argsort(key, start if last is None else _false_first(last))
+    order, first = _sort(key, last, start)
     if len(key) > dense_limit(smooth=False):
-        return Ranking(ranks(order, *keys), order)
+        return Ranking(order, run_start(first))
 
     # Counting leaves the sort unused, so a minibatch loss compiles without one.
     def smaller(row: tuple[Array, ...], other: tuple[Array, ...]) -> Array:
@@ -113,4 +117,5 @@ def ranking(values: Array, *, last: Array | None = None, start: Array | None = N
             below |= (other[0] == row[0]) & row[1] & ~other[1]
         return below.astype(jnp.int32)
 
-    return Ranking(lane_sums(smaller, keys), order)
+    rank = lane_sums(smaller, (key, last))
+    return Ranking(order, take(rank, order), rank)

@@ -69,18 +69,24 @@ class _Level(NamedTuple):
         return (band * self.buckets + self.bucket) * slots + within
 
     def tabulate(self, values: Array, cell: Array, slots: int) -> Array:
-        table = jnp.zeros(len(self.rows) * self.buckets * slots, values.dtype).at[cell]
-        table = table.add(values, mode="promise_in_bounds", wrap_negative_indices=False)
-        return table.reshape(-1, self.buckets, slots)
+        replicates = values.shape[3:]
+        table = jnp.zeros((len(self.rows) * self.buckets * slots, *replicates), values.dtype)
+        table = table.at[cell].add(values, mode="promise_in_bounds", wrap_negative_indices=False)
+        return table.reshape(-1, self.buckets, slots, *replicates)
 
     def accumulate(self, table: Array, *, reverse: bool) -> Array:
         """Sums of a table over the node's earlier slots, or its later ones; flattened."""
         sums = sum_before(table, 2, reverse=reverse)
         if len(table) > 1:
             edge = 0 if reverse else -1
-            totals = sums[..., edge] + table[..., edge]
-            sums += segment_sum_before(totals, self.node, reverse=reverse)[..., None]
-        return sums.reshape(-1)
+            totals = sums[:, :, edge] + table[:, :, edge]
+            start = self.node << self.bits - _bits(self.rows.shape[2])
+            sums += segment_sum_before(totals, start, reverse=reverse)[:, :, None]
+        return _flat(sums)
+
+
+def _flat(x: Array) -> Array:
+    return x.reshape(-1, *x.shape[3:])
 
 
 def _bits(count: int) -> int:
@@ -110,6 +116,9 @@ def _split(level: _Level) -> Array:
 def build(by_key: Array, key: Array, *, smooth: bool) -> Tree:
     """Lays out rows that are numbered by score, given their ranks `key` and their order by it."""
     n, (chunk_bits, most_bits) = len(key), _SMOOTH_BITS if smooth else _EXACT_BITS
+    if n <= 1 << 2 * chunk_bits:
+        chunk_bits = (_bits(n) + 1) // 2 + smooth
+        most_bits = chunk_bits
     chunks = -(-n >> chunk_bits)
     levels = max(1, math.ceil(_bits(chunks) / most_bits))
     buckets = chunks if levels == 1 else 1 << math.ceil(_bits(chunks) / levels)
@@ -164,7 +173,7 @@ def _over_levels(
     tree: Tree, leaves: Block, near: Callable[[Block], Sums], far: Callable[[_Level, Block], Sums]
 ) -> Sums:
     """Adds up `near` within the chunks of every level, and `far` between them."""
-    n, chunk = len(leaves.a), tree.rows.shape[-1]
+    n, shape = len(leaves.a), tree.rows.shape[1:]
     size = len(tree.keys)
     score, group = jax.tree.map(lambda x: pad_to(x, size, x[-1]), (leaves.score, leaves.group))
     leaves = Block(tree.keys, score, pad_to(leaves.a, size), pad_to(leaves.b, size), group)
@@ -174,10 +183,12 @@ def _over_levels(
         block = block._replace(bucket=level.rows >> level.bits)
         order = level.rows.reshape(-1)
         found = add(near(block), far(level, block))
-        return add(totals, jax.tree.map(lambda x: place(x.reshape(-1), order), found)), None
+        return add(totals, jax.tree.map(lambda x: place(_flat(x), order), found)), None
 
-    last = jax.tree.map(lambda x: x.reshape(-1, chunk), leaves._replace(bucket=indices(size)))
-    totals = jax.tree.map(jnp.ravel, near(last))
+    last = jax.tree.map(
+        lambda x: x.reshape(*shape, *x.shape[1:]), leaves._replace(bucket=indices(size))
+    )
+    totals = jax.tree.map(_flat, near(last))
     totals = lax.scan(visit, totals, _Level(tree.rows, _bucket_bits(tree.rows.shape)))[0]
     return jax.tree.map(lambda x: x[:n], totals)
 

@@ -13,7 +13,7 @@ from jax import Array, lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxsurv._engine.scans import changes, run_end, run_start
-from jaxsurv._engine.sort import argsort, grouped, indices, place, take
+from jaxsurv._engine.sort import grouped, indices, place, take
 from jaxsurv._inputs.arrays import ArrayLike, fetch, float_type, replicated
 from jaxsurv._inputs.gate import Gate, positive_integer
 from jaxsurv._inputs.job import poisoned
@@ -62,7 +62,7 @@ def _design(live: Array, cluster: Any, group: Any) -> Design:
     n = len(live)
     group = jnp.where(live, 0 if group is None else group, n).astype(jnp.int32)
     cluster = indices(n) if cluster is None else cluster
-    order = grouped(argsort(cluster), group)
+    order = grouped(grouped(None, cluster), group)
     group = take(group, order)
     unit = jnp.cumsum(changes(group, take(cluster, order)), dtype=jnp.int32) - 1
     of_unit = jnp.full(n, n, jnp.int32).at[unit].min(group)
@@ -117,7 +117,9 @@ class Plan(NamedTuple):
         cls, replicates: int, n: int, batch_size: int | None, progress: bool, mesh: Mesh | None
     ) -> "Plan":
         if batch_size is None:
-            batch_size = max(1, (1 << 18 if jax.default_backend() == "cpu" else 1 << 25) // n)
+            batch_size = max(1, (1 << 25) // n)
+            if jax.default_backend() == "cpu":  # Few enough to stay in cache, enough to share work.
+                batch_size = min(batch_size // 8 + 1, max(64, (1 << 18) // n))
         devices = 1 if mesh is None else mesh.size
         batches = math.ceil(replicates / devices / positive_integer("batch_size", batch_size))
         rounds = min(batches, 25) if progress else 1

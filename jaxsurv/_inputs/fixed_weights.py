@@ -43,7 +43,7 @@ def per_row(gate: Outcomes, given: ArrayLike, tau: Column) -> Column:
             "by horizon or by covariates cannot weigh a pair."
         )
     if unusable is not None:
-        cohort, live, rank = gate.cohort, gate.live, gate.cohort.time.rank
+        cohort, live, rank = gate.cohort, gate.live, gate.rank
         leads = live & cohort.scored & (True if tau is None else rank < tau)
         needed = leads & (rank < _highest(gate, rank, live))
         if cohort.case is not None:
@@ -83,7 +83,7 @@ def by_horizon(
     values = values.reshape(-1) if vector else per_horizon("ipcw", values, cuts.size, shared=False)
     if unusable is None and paired:
         return values, None
-    live, by = gate.live[:, None], cohort.time.rank[:, None] < cuts.reshape(1, -1)
+    live, by = gate.live[:, None], gate.rank[:, None] < cuts.reshape(1, -1)
     events, beyond = live & by & cohort.event[:, None], live & ~by
     needed = events if vector else events | beyond
     if paired:

@@ -18,7 +18,7 @@ from jaxsurv._inputs.arrays import (
     to_float,
     widened,
 )
-from jaxsurv._inputs.order import ranking
+from jaxsurv._inputs.order import rank_of, ranking
 
 MAX_ROWS = 100_000_000
 _KINDS = {"number": "biuf", "time": "iufmM", "label": "biufmMUST"}
@@ -222,7 +222,7 @@ class Gate(Checks):
         values = self.column(name, given, "label")
         if values.dtype.kind in "UST":
             values = np.unique(values, return_inverse=True)[1]
-        return ranking(values).rank
+        return rank_of(ranking(values))
 
     def _weights(self, given: ArrayLike) -> Column:
         values = widened(self.column("weights", given))

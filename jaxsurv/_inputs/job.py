@@ -10,11 +10,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxsurv._engine.pairs import Scores
 from jaxsurv._inputs.arrays import Column, fetch, float_type, is_float, on_host
 from jaxsurv._inputs.gate import Gate
 
 P = ParamSpec("P")
 T = TypeVar("T")
+_SKEW = 16  # Stacked arrays whose length is a multiple of a page compete for one cache line.
 Weighted = Callable[[Array], T]
 
 
@@ -64,26 +66,31 @@ def _run(task: Task[T]) -> T:
 
 def _padded_size(n: int) -> int:
     """One of few sizes, so that a new number of rows seldom needs compiling."""
-    if n <= 1280:
-        return next(size for size in (64, 256, 1024, 1280) if n <= size)
+    if n <= 1024:
+        return next(size for size in (64, 256, 1024) if n <= size)
+    n += _SKEW
     if n <= 20_480:
-        return 1280 << (-(-n // 1280) - 1).bit_length()
+        return (1280 << (-(-n // 1280) - 1).bit_length()) - _SKEW
     step = 1 << n.bit_length() - 4
-    return -(-n // step) * step
+    return -(-n // step) * step - _SKEW
 
 
 def padded(rows: Any, size: int) -> Any:
-    """Adds rows that rank last, each in its own group, with every float and flag zero."""
+    """Adds rows that rank last, each in its own group, with other floats and flags zero."""
 
-    def pad(x: Column) -> Column:
+    def pad(x: Column, fill: Column = 0) -> Column:
+        if isinstance(x, Scores) and x.value is not None:  # Values must agree with their ranking.
+            return Scores(padded(x.ranking, size), pad(x.value, x.value.max(initial=0)))
+        if isinstance(x, Scores):
+            return Scores(padded(x.ranking, size))
         if len(x) == size:
             return x
-        extra = np.zeros((size - len(x), *x.shape[1:]), x.dtype)
+        extra = np.full((size - len(x), *x.shape[1:]), fill, x.dtype)
         if x.dtype.kind == "i":
             extra.T[...] = np.arange(len(x), size)
         return (np if on_host(x) else jnp).concatenate([x, extra])
 
-    return jax.tree.map(pad, rows)
+    return jax.tree.map(pad, rows, is_leaf=lambda x: isinstance(x, Scores))
 
 
 def trimmed(result: Array, rows: slice) -> Array:

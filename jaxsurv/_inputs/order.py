@@ -1,6 +1,7 @@
 """Ranks and comparisons in the input's own precision, so that narrowing merges no values."""
 
 import functools
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
@@ -21,37 +22,54 @@ def _sortable(values: np.ndarray) -> np.ndarray:
     if values.dtype == np.uint64:
         return (values >> np.uint64(1)).astype(np.int64)
     whole = values.astype(np.int64)
-    return whole << 63 - max(int(whole.max()), ~int(whole.min())).bit_length()
+    return whole << 63 - max(int(whole.max(initial=0)), ~int(whole.min(initial=0))).bit_length()
+
+
+def _sort(packed: np.ndarray) -> None:
+    """Sorts in place. NumPy's sort uses one core, so a long array's halves go to two."""
+    if len(packed) < 1 << 15:
+        return packed.sort()
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(np.ndarray.sort, np.array_split(packed, 2)))
+    return packed.sort(kind="stable")  # A merge sort, linear on what is nearly sorted.
 
 
 def _host_ranking(values: np.ndarray, last: Any, start: Any) -> Ranking:
     # Sorting numbers is much faster than sorting indices, so the index takes the lowest bits.
     n = len(values)
-    if n == 0:
-        return Ranking(*np.zeros((2, 0), np.int32))
     row, bits = np.arange(n, dtype=np.int32), n.bit_length()
     values = widened(values if start is None else values.take(start))
     packed = _sortable(values)
     packed &= -2 << bits
     packed |= row if last is None else row | last.astype(np.int32) << bits
-    packed.sort()
-    order = packed & (1 << bits) - 1
-    ascending = values.take(order)
-    if (ascending[1:] < ascending[:-1]).any():
-        # The bits given up told some values apart. A merge sort is linear on what is nearly sorted.
-        mend = np.argsort(ascending, kind="stable")
-        order, ascending = order.take(mend), ascending.take(mend)
-    first = ascending[1:] != ascending[:-1]
-    if not first.all():
+    _sort(packed)
+    order = packed.astype(np.int32)
+    order &= (1 << bits) - 1
+    packed >>= bits + 1
+    alike = packed[1:] == packed[:-1]
+    if alike.any():
+        # These are tied, or differ only in the bits that were given up.
+        places = np.flatnonzero(np.append(alike, False) | np.append(False, alike))
+        rows = order.take(places)
+        ascending = values.take(rows)
+        if (ascending[1:] < ascending[:-1]).any():
+            mend = np.argsort(ascending, kind="stable")
+            rows, ascending = rows.take(mend), ascending.take(mend)
+            order[places] = rows
+        first = np.append(True, ascending[1:] != ascending[:-1])
         if last is not None:
-            flags = last.take(order)
-            first |= flags[1:] != flags[:-1]
-        row[1:] *= first
-        row = np.maximum.accumulate(row)
-    order = order if start is None else start.take(order)
-    rank = np.empty(n, np.int32)
-    rank[order] = row
-    return Ranking(rank, order.astype(np.int32, copy=False))  # type: ignore[arg-type]
+            first[1:] |= np.diff(last.take(rows))
+        row[places] = np.maximum.accumulate(places * first)
+    return Ranking(order if start is None else start.take(order), row)  # type: ignore[arg-type]
+
+
+def rank_of(ranked: Ranking) -> Column:
+    """`ranked.rank`, on the host if the ranking is."""
+    if not on_host(*ranked):
+        return ranked.rank
+    rank = np.empty_like(ranked.start)
+    rank[ranked.order] = ranked.start
+    return rank
 
 
 def ranking(values: Column, *, last: Column = None, start: Column = None) -> Ranking:
@@ -60,11 +78,11 @@ def ranking(values: Column, *, last: Column = None, start: Column = None) -> Ran
         if not on_host(values):
             return jax.vmap(functools.partial(ranking, start=start), 1, 1)(values)
         columns = [ranking(column, start=start) for column in values.T]
-        return Ranking(*(namespace(start).stack(x).T for x in zip(*columns, strict=True)))
+        return jax.tree.map(lambda *x: namespace(*x).stack(x).T, *columns)
     if on_host(values, last, start):
         return _host_ranking(values, last, start)
     if on_host(values):
-        values = _host_ranking(values, None, None).rank
+        values = rank_of(_host_ranking(values, None, None))
     return sort.ranking(values, last=last, start=start)
 
 

@@ -1,5 +1,6 @@
 """Times and events, reduced to ranks. Past this point no time is compared with anything."""
 
+import functools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ from jax import Array
 from jaxsurv._engine.sort import Ranking
 from jaxsurv._inputs.arrays import ArrayLike, Column, namespace, widened
 from jaxsurv._inputs.gate import SWAPPED, Gate
-from jaxsurv._inputs.order import count_unsorted, ranking
+from jaxsurv._inputs.order import count_unsorted, rank_of, ranking
 
 
 class Cohort(NamedTuple):
@@ -55,10 +56,14 @@ class Outcomes(Gate):
         self.cohort = Cohort(order, happened, case, self.labels("strata", strata))
         if entry is not None:
             entered = self.cut("entry", self.column("entry", entry, "time"), inclusive=True)
-            self.forbid_rows(entered > order.rank, "`entry` must be before `time`.")
+            self.forbid_rows(entered > self.rank, "`entry` must be before `time`.")
             self.cohort = self.cohort._replace(
-                entry=namespace(entered, order.rank).minimum(entered, order.rank)
+                entry=namespace(entered, self.rank).minimum(entered, self.rank)
             )
+
+    @functools.cached_property
+    def rank(self) -> Column:
+        return rank_of(self.cohort.time)
 
     def _event(self, given: ArrayLike) -> Column:
         advice = (

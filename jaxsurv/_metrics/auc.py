@@ -40,7 +40,7 @@ def mean_credits(
     if kernel is not None:
         scores = scores._replace(value=bounded(scores.value, summed=kernel.logistic))
     line, lines = None, None
-    if scores.ranking.rank.ndim == 1:
+    if scores.ranking.order.ndim == 1:
         line = Line.of(scores)
     else:
         lines = lax.map(Line.of, jax.tree.map(jnp.transpose, scores))

@@ -25,7 +25,7 @@ def orders(cohort: Cohort, score: Ranking) -> tuple[Ranking, Ranking, Any]:
     """The engine's keys, scores and groups. With delayed entry each row stands twice."""
     if cohort.entry is None:
         return cohort.time, score, cohort.stratum
-    stratum = None if cohort.stratum is None else jnp.tile(cohort.stratum, 2)
+    stratum = None if cohort.stratum is None else 2 * jnp.tile(cohort.stratum, 2)
     return *_reranked(with_entries(cohort), jnp.tile(score.rank, 2)), stratum
 
 
@@ -51,7 +51,7 @@ class Comparable(NamedTuple):
 
     def sums(self, lead: Array, partner: Array) -> tuple[Array, Array]:
         """The credit earned, and the credit at stake, when a pair weighs lead_i * partner_j."""
-        if len(self.layout.key) > len(lead):
+        if self.layout.size > len(lead):
             # Weights that cancel can leave a rounding error where there is no pair. Counts cannot.
             present = doubled(lead, (partner > 0).astype(jnp.int32))[1]
             lead, partner = doubled(lead, partner)

@@ -10,7 +10,7 @@ from jaxsurv._engine import pairs
 from jaxsurv._engine.kernels import Kernel
 from jaxsurv._engine.pairs import Scores
 from jaxsurv._engine.ratios import bounded, rescaled, share
-from jaxsurv._engine.sort import Ranking, indices, place
+from jaxsurv._engine.sort import Ranking, indices
 from jaxsurv._inputs import fixed_weights, predictions
 from jaxsurv._inputs.arrays import ArrayLike
 from jaxsurv._inputs.gate import Gate
@@ -239,7 +239,7 @@ def incident_dynamic_auc(
 def _gonen_heller(scores: Scores, *, kernel: Kernel) -> Weighted[Array]:
     # Keys that fall as the score rises make the higher row of each pair its leader.
     order = scores.ranking.order[::-1]
-    key = Ranking(place(indices(len(order)), order), order)
+    key = Ranking(order, indices(len(order)))
     layout = pairs.arrange(key, scores.ranking, None, smooth=True)
     value = bounded(scores.value, summed=False)
 

@@ -7,7 +7,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxsurv._engine.pairs import Runs
 from jaxsurv._engine.ratios import corrected, share
 from jaxsurv._engine.scans import sum_before
 from jaxsurv._engine.sort import Ranking, take
@@ -37,14 +36,13 @@ class Roc(NamedTuple):
 def _rates(
     cohort: Cohort, score: Ranking, ipcw: Any, *, cut: Array, known: Any
 ) -> Weighted[list[Array]]:
-    order = score.order[::-1]
-    ties = Runs.of(None, take(score.rank, order))
+    order, passed = score.order[::-1], len(score.order) - score.start[::-1]
     weighed = weigh(cohort, ipcw, cut)
 
     def rate(mass: Array) -> Array:
         called = sum_before(jnp.append(take(mass, order), 0))
         called = corrected(called, lax.cummax(lax.stop_gradient(called)))
-        return share(take(called, jnp.pad(ties.end + 1, (1, 0))), called[-1])
+        return share(take(called, jnp.pad(passed, (1, 0))), called[-1])
 
     def at(weights: Array) -> list[Array]:
         subjects, horizons = weighed(weights)
