@@ -1,5 +1,7 @@
 """Exact and smooth survival metrics for JAX."""
 
+from jaxsurv import plot
+from jaxsurv._accumulator import Accumulator
 from jaxsurv._censoring.curves import Baseline, Curve, breslow, censoring_curve, kaplan_meier
 from jaxsurv._censoring.diagnostics import WeightDiagnostics, weight_diagnostics
 from jaxsurv._censoring.weights import horizon_ipcw, ipcw
@@ -9,7 +11,7 @@ from jaxsurv._inference.resampling import bootstrap_weights
 from jaxsurv._losses import auc_loss, concordance_loss, cox_loss
 from jaxsurv._metrics.auc import cumulative_dynamic_auc, mean_auc
 from jaxsurv._metrics.brier import brier_score, integrated_brier_score
-from jaxsurv._metrics.calibration import Calibration, calibration_curve, calibration_slope
+from jaxsurv._metrics.calibration import Calibration, calibration_curve, calibration_ratio
 from jaxsurv._metrics.concordance import (
     antolini_c,
     gonen_heller_c,
@@ -19,8 +21,13 @@ from jaxsurv._metrics.concordance import (
 )
 from jaxsurv._metrics.counts import PairCounts, pair_counts
 from jaxsurv._metrics.roc import Roc, roc_curve
+from jaxsurv._metrics.saturation import saturation
+from jaxsurv._metrics.slope import calibration_slope
+from jaxsurv._report.evaluate import evaluate
+from jaxsurv._report.result import Report
 
 __all__ = [
+    "Accumulator",
     "Baseline",
     "Bootstrap",
     "Calibration",
@@ -29,6 +36,7 @@ __all__ = [
     "Estimate",
     "Optimism",
     "PairCounts",
+    "Report",
     "Roc",
     "WeightDiagnostics",
     "antolini_c",
@@ -39,6 +47,7 @@ __all__ = [
     "breslow",
     "brier_score",
     "calibration_curve",
+    "calibration_ratio",
     "calibration_slope",
     "censoring_curve",
     "compare",
@@ -46,6 +55,7 @@ __all__ = [
     "cox_loss",
     "cumulative_dynamic_auc",
     "estimate",
+    "evaluate",
     "gonen_heller_c",
     "harrell_c",
     "horizon_ipcw",
@@ -57,7 +67,9 @@ __all__ = [
     "mean_auc",
     "optimism",
     "pair_counts",
+    "plot",
     "roc_curve",
+    "saturation",
     "uno_c",
     "weight_diagnostics",
 ]

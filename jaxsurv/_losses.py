@@ -12,8 +12,9 @@ from jaxsurv._engine.ratios import bounded, divide
 from jaxsurv._inputs import predictions
 from jaxsurv._inputs.arrays import ArrayLike
 from jaxsurv._inputs.gate import one_of
-from jaxsurv._inputs.job import Job, Weighted, metric, poisoned
+from jaxsurv._inputs.job import Job, Weighted, metric
 from jaxsurv._inputs.outcomes import Cohort, Outcomes
+from jaxsurv._inputs.traced import poisoned
 from jaxsurv._metrics.auc import auc_job, mean_credits
 from jaxsurv._metrics.comparable import concordance_sums
 from jaxsurv._metrics.concordance import concordance_job

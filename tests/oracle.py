@@ -36,7 +36,9 @@ def curve(time, event, at, weights=None, *, censoring=False, before=False, entry
     for s in np.unique(time[(event != censoring) & (w > 0)]):
         events = w[(time == s) & event].sum()
         at_risk = w[(time >= s) & (True if entry is None else entry < s)].sum()
-        hazard = w[(time == s) & ~event].sum() / (at_risk - events) if censoring else events / at_risk
+        hazard = (
+            w[(time == s) & ~event].sum() / (at_risk - events) if censoring else events / at_risk
+        )
         value = value * np.where(s < at if before else s <= at, 1 - hazard, 1)
     return value
 
@@ -60,7 +62,9 @@ def horizon_ipcw(time, event, horizons, weights=None):
     return np.where(time[:, None] > horizons, beyond, ipcw(time, event, weights)[:, None])
 
 
-def pair_weights(time, event, *, weights=None, tau=None, strata=None, entry=None, ipcw=None, cause=None):
+def pair_weights(
+    time, event, *, weights=None, tau=None, strata=None, entry=None, ipcw=None, cause=None
+):
     """The (n, n) weight of the pair that row i leads against row j."""
     w, g = _ones(time, weights), _ones(time, ipcw)
     leads = (event > 0 if cause is None else event == cause) & (True if tau is None else time < tau)
@@ -103,7 +107,9 @@ def pair_counts(risk, time, event, **options):
 def antolini_c(risk, time, event, grid, *, temperature=None, **options):
     pairs = pair_weights(time, event, **options)
     column = np.array([max(np.sum(grid <= t) - 1, 0) for t in time], int)
-    credits = [credit(risk[:, k], temperature)[0] * (column == k)[:, None] for k in range(len(grid))]
+    credits = [
+        credit(risk[:, k], temperature)[0] * (column == k)[:, None] for k in range(len(grid))
+    ]
     return _ratio((pairs * sum(credits)).sum(), pairs.sum())
 
 
@@ -130,7 +136,9 @@ def cases_and_controls(time, event, horizons, *, weights=None, ipcw=None, cause=
     return mass * case, mass * (~within | (event > 0)[:, None]) * ~case
 
 
-def auc_and_gradient(risk, time, event, horizons, *, temperature=None, surrogate="sigmoid", **options):
+def auc_and_gradient(
+    risk, time, event, horizons, *, temperature=None, surrogate="sigmoid", **options
+):
     cases, controls = cases_and_controls(time, event, horizons, **options)
     columns = np.broadcast_to(risk.reshape(len(risk), -1), cases.shape)
     found = [

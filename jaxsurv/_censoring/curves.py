@@ -15,7 +15,7 @@ from jaxsurv._engine.scans import sum_before
 from jaxsurv._engine.sort import indices
 from jaxsurv._inputs.arrays import ArrayLike, Column, fetch, namespace, on_host
 from jaxsurv._inputs.gate import Checks, Gate
-from jaxsurv._inputs.job import Job, Weighted, poisoned, trimmed
+from jaxsurv._inputs.job import Job, Weighted, trimmed
 from jaxsurv._inputs.order import count_up_to, in_order
 from jaxsurv._inputs.outcomes import Cohort, Outcomes
 from jaxsurv._inputs.predictions import centred, origin
@@ -59,7 +59,7 @@ class Curve:
     def _checked(self, time: ArrayLike, inclusive: bool) -> Array:
         checks = Checks()
         query = checks.option("time", time, "time", ndim=None)
-        return poisoned(jax.device_put(read_curve(self, "time", query, inclusive)), checks.valid)
+        return checks.finish(jax.device_put(read_curve(self, "time", query, inclusive)))
 
 
 def read_curve(curve: Curve, name: str, query: Column, inclusive: bool) -> Column:

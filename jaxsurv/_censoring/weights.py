@@ -15,7 +15,7 @@ from jaxsurv._engine.scaled import running_sum
 from jaxsurv._engine.scans import segment_total
 from jaxsurv._engine.sort import take
 from jaxsurv._inputs.arrays import ArrayLike, Column, namespace
-from jaxsurv._inputs.job import Job, Weighted, poisoned, trimmed
+from jaxsurv._inputs.job import Job, Weighted, trimmed
 from jaxsurv._inputs.outcomes import Cohort, Outcomes
 from jaxsurv._inputs.predictions import centred
 
@@ -64,8 +64,8 @@ def _horizon_ipcw(
             hazard = -at_horizon(timeline.before(steps) + steps)
         else:
             score = timeline.sort(bounded(log_hazard, summed=True))
-            steps = timeline.hazard_steps(score, weights, ~timeline.event)
-            baseline = jax.tree.map(at_horizon, running_sum(steps, timeline.stratum))
+            jumps = timeline.hazard_steps(score, weights, ~timeline.event)
+            baseline = jax.tree.map(at_horizon, running_sum(jumps, timeline.stratum))
             hazard = hazard_of(baseline, score[:, None])
         return timeline.unsort(jnp.where(wanted, jnp.exp(jnp.where(wanted, hazard, 0)), 0))
 
@@ -117,7 +117,7 @@ def ipcw(
     if curve is None:
         return trimmed(Job(gate, _ipcw, gate.cohort).run(), slice(gate.n))
     events = gate.among_active(gate.cohort.event)
-    return poisoned(jax.device_put(_inverse(curve, "time", gate.time, False, events)), gate.valid)
+    return gate.finish(jax.device_put(_inverse(curve, "time", gate.time, False, events)))
 
 
 def horizon_ipcw(
@@ -162,7 +162,7 @@ def horizon_ipcw(
     events = _inverse(curve, "time", gate.time, False, active & gate.cohort.event)
     beyond = _inverse(curve, "horizons", points, True, active[:, None] & ~within)
     result = namespace(within, events, beyond).where(within, events[:, None], beyond)
-    return poisoned(jax.device_put(result), gate.valid)
+    return gate.finish(jax.device_put(result))
 
 
 def _gate(

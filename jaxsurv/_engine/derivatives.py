@@ -57,9 +57,23 @@ def _replicates_last(value: Callable[[Any, Array, Array], Array]) -> Callable[..
             return value(fixed, a.T, b.T), True
         leaves, structure = jax.tree.flatten((fixed, a, b))
         axes = [0 if flag else None for flag in jax.tree.leaves(batched)]
-        return jax.vmap(lambda *x: value(*structure.unflatten(x)), axes)(*leaves), True
+        return jax.vmap(lambda *x: value(*jax.tree.unflatten(structure, x)), axes)(*leaves), True
 
     return function
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _both_ways(sums: RowSums, layout: Any, rows: Block, kernel: Kernel | None) -> Sums:
+    """A rule of its own keeps JAX from splitting the loops in `sums`, which is slow to compile."""
+    return sums(layout, rows, kernel, True)
+
+
+@_both_ways.defjvp
+def _both_ways_jvp(sums: RowSums, primals: Any, tangents: Any) -> tuple[Sums, Sums]:
+    def of(rows: Block, kernel: Kernel | None) -> Sums:
+        return sums(primals[0], rows, kernel, True)
+
+    return jax.jvp(of, primals[1:], tangents[1:])
 
 
 @functools.partial(pair_sum.defjvp, symbolic_zeros=True)
@@ -67,7 +81,7 @@ def _pair_sum_jvp(sums: RowSums, primals: Any, tangents: Any) -> tuple[Array, Ar
     (layout, order, rows, kernel), (_, _, d_rows, d_kernel) = primals, tangents
     rows = _in_order(rows, order)
     d_rows = _in_order(jax.tree.map(lambda dx: dx if _moves(dx) else None, d_rows), order)
-    found = sums(layout, rows, kernel, True)
+    found = _both_ways(sums, layout, rows, kernel)
     value = (rows.a * found.leading).sum()
     pieces = [(found.leading, d_rows.a), (found.trailing, d_rows.b)]
     if kernel is not None:
@@ -112,7 +126,8 @@ def _map_scalars_jvp(function: Any, primals: Any, tangents: Any) -> tuple[Array,
         leaves, structure = jax.tree.flatten((shared, item))
 
         def of(chosen: dict[int, Array]) -> Array:
-            return function(*structure.unflatten([chosen.get(k, x) for k, x in enumerate(leaves)]))
+            moved = [chosen.get(k, x) for k, x in enumerate(leaves)]
+            return function(*jax.tree.unflatten(structure, moved))
 
         return jax.value_and_grad(of)({k: leaves[k] for k in moving})
 

@@ -75,7 +75,9 @@ def _smooth_sums(_: Runs, rows: Block, kernel: Kernel, both: bool) -> Sums:
     zero = jnp.zeros_like(weights * rows.score[None])
     itself = jnp.stack([kernel.value(zero) * weights, kernel.slope(zero) * weights])
     values, slopes = lax.scan(visit, itself, decaying)[0]
-    sums = Sums(*values, rows.a * slopes[0] - rows.b * slopes[1]) if both else Sums(values[0])
+    sums = Sums(values[0])
+    if both:
+        sums = Sums(values[0], values[1], rows.a * slopes[0] - rows.b * slopes[1])
     if not kernel.logistic:
         return sums
     # The part in |d|: each gap between neighbours counts for the weight on its far side.

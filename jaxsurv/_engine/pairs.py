@@ -54,49 +54,59 @@ class Runs(NamedTuple):
         return take(segment_sum_before(values, self.segment), self.start)
 
 
-class Sorted(NamedTuple):
-    """The rows' orders, which are by group first, and what follows from them."""
+class ByKey(NamedTuple):
+    """The rows by group and key."""
 
-    by_key: Array
-    key_runs: Runs
-    by_score: Array
-    score_runs: Runs
+    order: Array
+    runs: Runs
+
+    @classmethod
+    def of(cls, key: Ranking, group: Array | None) -> "ByKey":
+        """Groups are labelled by their rank."""
+        if group is None:
+            return cls(key.order, Runs.of(None, key.start))
+        order = grouped(key.order, group)
+        return cls(order, Runs.of(take(group, order), take(key.rank, order)))
+
+
+class ByScore(NamedTuple):
+    """The rows by group, score and key. Each run of equal scores is a segment of `ties`."""
+
+    order: Array
+    ties: Runs
     tree: tree.Tree
+
+    @classmethod
+    def of(cls, by_key: ByKey, score: Ranking, group: Array | None, *, smooth: bool) -> "ByScore":
+        order, ties = grouped(score.order, group), score.start
+        if group is not None:
+            ties = run_start(changes(by_key.runs.segment, take(score.rank, order)))
+        numbers = take(place(indices(len(order)), order), by_key.order)
+        keys = place(by_key.runs.start, numbers)
+        return cls(order, Runs.of(ties, keys), tree.build(numbers, keys, smooth=smooth))
 
 
 class Pairs(NamedTuple):
-    """Rows ready to be summed over. Few rows are not sorted: every pair is visited."""
+    """Rows ready to be summed over. While they are few, an order is None: all pairs are visited."""
 
     key: Any
     score: Any
     group: Array | None
-    sorted: Sorted | None
+    by_key: ByKey | None
+    by_score: ByScore | None
 
     @property
     def size(self) -> int:
-        return len(self.key if self.sorted is None else self.sorted.by_key)
-
-
-def sort_rows(key: Ranking, score: Ranking, group: Array | None, *, smooth: bool) -> Sorted:
-    """Groups are labelled by their rank."""
-    by_key, by_score = grouped(key.order, group), grouped(score.order, group)
-    if group is None:
-        key_runs, ties = Runs.of(None, key.start), score.start
-    else:
-        segment = take(group, by_key)
-        key_runs = Runs.of(segment, take(key.rank, by_key))
-        ties = run_start(changes(segment, take(score.rank, by_score)))
-    numbers = take(place(indices(len(ties)), by_score), by_key)
-    keys = place(key_runs.start, numbers)
-    layout = tree.build(numbers, keys, smooth=smooth)
-    return Sorted(by_key, key_runs, by_score, Runs.of(ties, keys), layout)
+        return len(self.key if self.by_key is None else self.by_key.order)
 
 
 def arrange(key: Ranking, score: Ranking, group: Array | None, *, smooth: bool) -> Pairs:
     """Pairs form within a group. Rows with equal scores must be in the order of their keys."""
-    if len(key.order) <= dense_limit(smooth=smooth):
-        return Pairs(key.rank, score.rank, group, None)
-    return Pairs(None, None, group, sort_rows(key, score, group, smooth=smooth))
+    n = len(key.order)
+    by_key = None if n <= dense_limit(smooth=False) else ByKey.of(key, group)
+    if by_key is None or n <= dense_limit(smooth=smooth):
+        return Pairs(key.rank, score.rank, group, by_key, None)
+    return Pairs(None, None, group, by_key, ByScore.of(by_key, score, group, smooth=smooth))
 
 
 def _run_sums(runs: Runs, rows: Block, _: None, both: bool) -> Sums:
@@ -111,38 +121,36 @@ def block_sums(_: None, rows: Block, kernel: Kernel | None, both: bool) -> Sums:
     return kernel_sums(rows, kernel, both)
 
 
-def _exact_sums(layout: Sorted, rows: Block, _: None, both: bool) -> Sums:
+def _exact_sums(layout: ByScore, rows: Block, _: None, both: bool) -> Sums:
     # Among equal scores the greater key has the higher number, so the tree gives them nothing.
     lower = tree.count_sums(layout.tree, rows.a, rows.b, both)
-    tied = _run_sums(layout.score_runs, rows, None, both)
+    tied = _run_sums(layout.ties, rows, None, both)
     return jax.tree.map(lambda lower, tied: lower + tied / 2, lower, tied)
 
 
 def partners(pairs: Pairs, b: Array) -> Array:
     """For each row, the sum of `b` over the rows that it leads."""
-    if pairs.sorted is None:
+    if pairs.by_key is None:
         return _block_total(None, Block(pairs.key, None, b, b, pairs.group), None, False).leading
-    order = pairs.sorted.by_key
-    return place(pairs.sorted.key_runs.later(take(b, order)), order)
+    order, runs = pairs.by_key
+    return place(runs.later(take(b, order)), order)
 
 
 def total(pairs: Pairs, a: Array, b: Array) -> Array:
     """The sum with a credit of 1 for every pair."""
-    if pairs.sorted is None:
+    if pairs.by_key is None:
         return pair_sum(_block_total, None, None, Block(pairs.key, None, a, b, pairs.group), None)
-    return pair_sum(
-        _run_sums, pairs.sorted.key_runs, pairs.sorted.by_key, Block(None, None, a, b), None
-    )
+    return pair_sum(_run_sums, pairs.by_key.runs, pairs.by_key.order, Block(None, None, a, b), None)
 
 
 def credit(pairs: Pairs, a: Array, b: Array, value: Array | None, kernel: Kernel | None) -> Array:
     """The sum of the kernel of `value`; without one, of 1 for a higher score and 1/2 for a tie."""
-    if pairs.sorted is None:
+    if pairs.by_score is None:
         score = pairs.score if kernel is None else value
         return pair_sum(block_sums, None, None, Block(pairs.key, score, a, b, pairs.group), kernel)
     if kernel is None:
         return pair_sum(
-            _exact_sums, pairs.sorted, pairs.sorted.by_score, Block(None, None, a, b), None
+            _exact_sums, pairs.by_score, pairs.by_score.order, Block(None, None, a, b), None
         )
     rows = Block(None, value, a, b, pairs.group)
-    return pair_sum(tree.smooth_sums, pairs.sorted.tree, pairs.sorted.by_score, rows, kernel)
+    return pair_sum(tree.smooth_sums, pairs.by_score.tree, pairs.by_score.order, rows, kernel)

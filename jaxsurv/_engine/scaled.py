@@ -66,7 +66,7 @@ def _in_lanes(terms: Scaled, depth: Array, rate: Array | float) -> Scaled:
 
 
 def running_sum(terms: Scaled, start: Array | None = None, *, rate: Array | float = 1) -> Scaled:
-    """Sums up to and including each row, within segments. `start` is the first row of each row's."""
+    """Sums up to and including each row, within the segment that begins at its `start`."""
     row = indices(len(terms.top))
     return _in_lanes(terms, row if start is None else row - start, rate)
 

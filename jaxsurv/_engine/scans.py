@@ -5,6 +5,7 @@ grow with log n, an empty sum is exactly zero, and the same holds for their deri
 """
 
 import functools
+import math
 import operator
 from collections.abc import Callable
 from typing import TypeVar
@@ -36,10 +37,13 @@ def sum_before(values: Array, axis: int = 0, *, reverse: bool = False) -> Array:
     n, outer, inner = values.shape[axis], values.shape[:axis], values.shape[axis + 1 :]
     if n <= 2 * _BLOCK:
         earlier = np.tri(n, k=-1, dtype=values.dtype)
-        lanes = values.reshape(-1, n, int(np.prod(inner)))
-        sums = jnp.einsum(
-            "ij,ajb->aib", earlier.T if reverse else earlier, lanes, precision="highest"
-        )
+        matrix, width = earlier.T if reverse else earlier, math.prod(inner)
+        if width < 8:
+            lanes = values.reshape(-1, n, width)
+            sums = jnp.einsum("ij,ajb->aib", matrix, lanes, precision="highest")
+        else:  # One product per block saves transposing there and back.
+            matrices = jnp.broadcast_to(matrix, (math.prod(outer), n, n))
+            sums = jnp.matmul(matrices, values.reshape(-1, n, width), precision="highest")
         return sums.reshape(values.shape)
     count = -(-n // _BLOCK)
     blocks = pad_to(values, count * _BLOCK, axis=axis).reshape(*outer, count, _BLOCK, *inner)
@@ -69,7 +73,7 @@ def run_start(first: Array) -> Array:
     if len(first) <= 1 << 15:
         return running_max(jnp.where(first, jnp.arange(len(first), dtype=jnp.int32), 0))
     # Packing the flags into words leaves the slow running maximum one value in 32.
-    lane = jnp.arange(32, dtype=jnp.uint32)
+    lane = jnp.arange(32, dtype=jnp.uint32)[None]
     flags = pad_to(first, -(-len(first) // 32) * 32).reshape(-1, 32)
     words = (flags.astype(jnp.uint32) << lane).sum(1, dtype=jnp.uint32, keepdims=True)
     ends = 32 * jnp.arange(len(words), dtype=jnp.int32)[:, None] + 31
@@ -78,7 +82,7 @@ def run_start(first: Array) -> Array:
         return jnp.where(bits > 0, ends - lax.clz(bits).astype(jnp.int32), otherwise)
 
     carried = shift(running_max(latest(words, 0)))
-    return latest(words & ((2 << lane[None]) - 1), carried).reshape(-1)[: len(first)]
+    return latest(words & ((2 << lane) - 1), carried).reshape(-1)[: len(first)]
 
 
 def run_end(first: Array) -> Array:

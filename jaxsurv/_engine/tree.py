@@ -117,7 +117,7 @@ def build(by_key: Array, key: Array, *, smooth: bool) -> Tree:
     """Lays out rows that are numbered by score, given their ranks `key` and their order by it."""
     n, (chunk_bits, most_bits) = len(key), _SMOOTH_BITS if smooth else _EXACT_BITS
     if n <= 1 << 2 * chunk_bits:
-        chunk_bits = (_bits(n) + 1) // 2 + smooth
+        chunk_bits = max(3, (_bits(n) + 1) // 2 + smooth)
         most_bits = chunk_bits
     chunks = -(-n >> chunk_bits)
     levels = max(1, math.ceil(_bits(chunks) / most_bits))

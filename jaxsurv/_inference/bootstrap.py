@@ -21,7 +21,7 @@ from jaxsurv._inference.resampling import (
 from jaxsurv._inference.subject import Metric, Subject, staged
 from jaxsurv._inputs.arrays import ArrayLike
 from jaxsurv._inputs.gate import Checks
-from jaxsurv._inputs.job import poisoned
+from jaxsurv._inputs.traced import poisoned
 
 
 class Bootstrap(NamedTuple):
@@ -50,7 +50,7 @@ class Bootstrap(NamedTuple):
         replicate's largest deviation from `value`, in standard errors.
         """
         checks = Checks()
-        return poisoned(_band(self, checks.level(level)), checks.valid)
+        return checks.finish(_band(self, checks.level(level)))
 
 
 @jax.jit
@@ -83,11 +83,11 @@ def _round(
 ) -> Array:
     function, weights = staged(tasks)
 
-    def replicate(number: Array) -> Array:
-        # The data as given go through as replicate -1, so that they need no compiling of their own.
-        return function(weights * jnp.where(number < 0, 1, plan.counts(key, number, len(weights))))
+    def batch(numbers: Array) -> Array:
+        return jax.vmap(function)(weights[None] * plan.counts(key, numbers, len(weights)))
 
-    return over_replicates(replicate, numbers - 1, mesh)
+    # The data as given go through as a replicate, so that they need no compiling of their own.
+    return over_replicates(batch, numbers - 1, mesh)
 
 
 _compiled_round = jax.jit(_round, static_argnames="mesh")
@@ -117,12 +117,14 @@ def _bootstrap(
     gate, tasks = subject.gate, [job.task for job in subject.jobs]
     count, key, level = checked_count(replicates, gate.n), checked_key(key), gate.level(level)
     draws = design(gate, cluster, resample_within)
+    one_round: Callable[[Array], Array]
     if subject.known:
         one_round = functools.partial(_compiled_round, tasks, draws, key, mesh=mesh)
     else:  # JAX's cache would keep the function, and so the data, alive.
         one_round = jax.jit(functools.partial(_round, tasks, draws, key, mesh=mesh))
     plan = Plan.of(count + 1, gate.n, batch_size, progress, mesh)
-    return _summarise(plan.run(one_round, count, progress), count, level, gate.valid)
+    found = _summarise(plan.run(one_round, count, progress), count, level, gate.valid)
+    return subject.finish(found)
 
 
 def bootstrap(

@@ -1,7 +1,5 @@
 """Standard errors as derivatives in the case weights: the infinitesimal jackknife."""
 
-import functools
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -9,10 +7,11 @@ import jax.numpy as jnp
 from jax import Array
 from jax.scipy.special import ndtr, ndtri
 
+from jaxsurv._engine.derivatives import map_in_batches
 from jaxsurv._engine.ratios import defined, divide
-from jaxsurv._inference.subject import Metric, Subject, staged
-from jaxsurv._inputs.arrays import ArrayLike
-from jaxsurv._inputs.job import padded, poisoned, trimmed
+from jaxsurv._inference.subject import Metric, Subject
+from jaxsurv._inputs.arrays import ArrayLike, fetch, namespace
+from jaxsurv._inputs.job import Task, padded
 
 
 class Estimate(NamedTuple):
@@ -34,49 +33,65 @@ class Comparison(NamedTuple):
     p_value: Array
 
 
-def _influence(tasks: Sequence[Any], cluster: Array | None) -> tuple[Array, Array, Array]:
-    """The value; the centred influence of each unit, along the last axis; the number of units."""
-    function, weights = staged(tasks)
-    slopes, value = jax.jacrev(lambda w: (function(w),) * 2, has_aux=True)(weights)
+class Linear(NamedTuple):
+    """A metric to first order in the case weights.
+
+    Attributes:
+        terms: The centred influence of each unit (a row or a cluster), along the last axis.
+        units: The number of units that count.
+    """
+
+    value: Array
+    terms: Array
+    units: Array
+
+
+def _linear(task: Task[Array], cluster: Array | None) -> Linear:
+    function, weights = task.staged()
+    value, pull = jax.vjp(function, weights)
     counted = weights > 0
-    terms = jnp.where(counted[None], weights[None] * slopes.reshape(-1, len(weights)), 0)
+
+    def of_entry(basis: Array) -> Array:
+        return jnp.where(counted, weights * pull(basis.reshape(value.shape))[0], 0)
+
+    terms = map_in_batches(of_entry, jnp.eye(value.size, dtype=value.dtype), len(weights))
     if cluster is not None:
         terms = jnp.zeros_like(terms).at[:, cluster].add(terms)
         counted = jnp.zeros_like(counted).at[cluster].max(counted)
     units = counted.sum(dtype=weights.dtype)
     terms = jnp.where(counted[None], terms - divide(terms.sum(1, keepdims=True), units), 0)
-    return value, defined(terms.reshape(slopes.shape), jnp.isfinite(value)[..., None]), units
+    terms = defined(terms.reshape(*value.shape, -1), jnp.isfinite(value)[..., None])
+    return Linear(value, terms, units)
 
 
-def _by_row(tasks: Sequence[Any], valid: Any) -> Array:
-    return poisoned(jnp.moveaxis(_influence(tasks, None)[1], -1, 0), valid)
+_compiled_linear = jax.jit(_linear)
 
 
-def _wald(tasks: Sequence[Any], cluster: Array | None, level: Array, valid: Any) -> Comparison:
-    value, terms, units = _influence(tasks, cluster)
+def linearise(subject: Subject, cluster: ArrayLike | None) -> list[Linear]:
+    """The subject's metric on each of its scores."""
+    tasks = [job.padded() if subject.known else job.task for job in subject.jobs]
+    if len(tasks[0].weights) != len(tasks[-1].weights):
+        tasks = [job.task for job in subject.jobs]
+    codes = padded(subject.gate.labels("cluster", cluster), len(tasks[0].weights))
+    return [(_compiled_linear if subject.known else _linear)(task, codes) for task in tasks]
+
+
+@jax.jit
+def wald(part: Linear, base: Linear | None, level: Array) -> Comparison:
+    """The interval and test for a metric, or for its difference from `base`."""
+    value, terms, units = part
+    if base is not None:
+        value, terms = value - base.value, terms - base.terms
     se = defined(jnp.sqrt((terms**2).sum(-1)), units > 1)
     margin = -ndtri((1 - level) / 2) * se
     z = jnp.abs(value) / jnp.where((value == 0) & (se == 0), 1, se)
-    return poisoned(Comparison(value, se, value - margin, value + margin, 2 * ndtr(-z)), valid)
-
-
-_compiled = functools.cache(jax.jit)
-
-
-def _tasks(subject: Subject) -> list[Any]:
-    if not subject.known:
-        return [job.task for job in subject.jobs]
-    tasks = [job.padded() for job in subject.jobs]
-    same = len(tasks[0].weights) == len(tasks[-1].weights)
-    return tasks if same else [job.task for job in subject.jobs]
+    return Comparison(value, se, value - margin, value + margin, 2 * ndtr(-z))
 
 
 def _test(subject: Subject, level: ArrayLike, cluster: ArrayLike | None) -> Comparison:
-    gate, tasks = subject.gate, _tasks(subject)
-    codes = padded(gate.labels("cluster", cluster), len(tasks[0].weights))
-    return (_compiled(_wald) if subject.known else _wald)(
-        tasks, codes, gate.level(level), gate.valid
-    )
+    level = subject.gate.level(level)
+    *base, part = linearise(subject, cluster)
+    return subject.finish(wald(part, base[0] if base else None, level))
 
 
 def influence(
@@ -96,8 +111,8 @@ def influence(
         [ 0.22 -0.11 -0.11]
     """
     subject = Subject(metric, [risk], (time, event, *args), options)
-    run = _compiled(_by_row) if subject.known else _by_row
-    return trimmed(run(_tasks(subject), subject.gate.valid), slice(subject.gate.n))
+    terms = fetch(linearise(subject, None)[0].terms)[..., : subject.gate.n]
+    return subject.finish(jax.device_put(namespace(terms).moveaxis(terms, -1, 0)))
 
 
 def estimate(

@@ -16,11 +16,10 @@ from jaxsurv._engine.scans import changes, run_end, run_start
 from jaxsurv._engine.sort import grouped, indices, place, take
 from jaxsurv._inputs.arrays import ArrayLike, fetch, float_type, replicated
 from jaxsurv._inputs.gate import Gate, positive_integer
-from jaxsurv._inputs.job import poisoned
 
 MAX_REPLICATES = 10_000_000
 MAX_DRAWS = 10**12
-MAX_STORED = 2**31
+MAX_STORED = 2_000_000_000
 
 
 class Design(NamedTuple):
@@ -36,17 +35,21 @@ class Design(NamedTuple):
     first: Array
     choices: Array
 
-    def counts(self, key: Array, replicate: Array, n: int) -> Array:
-        """How often each row is in one resample."""
-        bits = jax.random.bits(jax.random.fold_in(key, replicate), (n,), jnp.uint32)
-        picks = self.first + _high_word(bits, self.choices.astype(jnp.uint32)).astype(jnp.int32)
-        made = jnp.broadcast_to(self.choices > 0, (n,)).astype(float_type())
-        counts = (
-            jnp.zeros_like(made)
-            .at[picks]
-            .add(made, mode="promise_in_bounds", wrap_negative_indices=False)
+    def counts(self, key: Array, numbers: Array, n: int) -> Array:
+        """How often each row is in each numbered resample. Number -1 is the data as given."""
+
+        def picks(number: Array) -> Array:
+            bits = jax.random.bits(jax.random.fold_in(key, number), (n,), jnp.uint32)
+            drawn = self.first + _high_word(bits, self.choices.astype(jnp.uint32)).astype(jnp.int32)
+            return jnp.where(number < 0, indices(n), drawn)
+
+        cells = jax.vmap(picks)(numbers) + n * indices(len(numbers))[:, None]
+        made = jnp.broadcast_to(self.choices > 0, cells.shape).astype(float_type())
+        slots = jnp.zeros(cells.size, made.dtype).at[cells]
+        counts = slots.add(made, mode="promise_in_bounds", wrap_negative_indices=False).reshape(
+            cells.shape
         )
-        return counts if self.unit is None else take(counts, self.unit)
+        return counts if self.unit is None else take(counts.T, self.unit).T
 
 
 def _high_word(x: Array, y: Array) -> Array:
@@ -120,8 +123,9 @@ class Plan(NamedTuple):
             batch_size = max(1, (1 << 25) // n)
             if jax.default_backend() == "cpu":  # Few enough to stay in cache, enough to share work.
                 batch_size = min(batch_size // 8 + 1, max(64, (1 << 18) // n))
+        batch_size = min(positive_integer("batch_size", batch_size), MAX_STORED // n)
         devices = 1 if mesh is None else mesh.size
-        batches = math.ceil(replicates / devices / positive_integer("batch_size", batch_size))
+        batches = math.ceil(replicates / devices / batch_size)
         rounds = min(batches, 25) if progress else 1
         batches = math.ceil(batches / rounds)
         size = math.ceil(replicates / (devices * rounds * batches))
@@ -129,7 +133,7 @@ class Plan(NamedTuple):
             math.ceil(replicates / (devices * batches * size)), devices * batches, size, mesh
         )
 
-    def run(self, one_round: Callable[[Array], Any], replicates: int, progress: bool) -> Any:
+    def run(self, one_round: Callable[[Any], Any], replicates: int, progress: bool) -> Any:
         """Calls `one_round` on the numbers of each round's replicates, and joins the results."""
         numbers = np.arange(self.rounds * self.batches * self.batch_size, dtype=np.int32)
         results = []
@@ -150,8 +154,8 @@ class Plan(NamedTuple):
 
 
 def over_replicates(function: Callable[[Array], Array], numbers: Array, mesh: Mesh | None) -> Array:
-    """`function` of each number, one batch (a row of `numbers`) in memory at a time."""
-    run = functools.partial(lax.map, jax.vmap(function))
+    """`function` of each batch (a row of `numbers`), with one in memory at a time."""
+    run = functools.partial(lax.map, function)
     if mesh is not None:
         spec = PartitionSpec(mesh.axis_names)
         numbers = jax.device_put(numbers, NamedSharding(mesh, spec))
@@ -162,7 +166,7 @@ def over_replicates(function: Callable[[Array], Array], numbers: Array, mesh: Me
 
 @functools.partial(jax.jit, static_argnums=(2, 3))
 def _all_counts(plan: Design, key: Array, n: int, replicates: int) -> Array:
-    return jax.vmap(lambda number: plan.counts(key, number, n))(indices(replicates))
+    return plan.counts(key, indices(replicates), n)
 
 
 def bootstrap_weights(
@@ -198,4 +202,4 @@ def bootstrap_weights(
     gate = Gate("n", np.broadcast_to(False, n), None, where)
     replicates = checked_count(replicates, n, MAX_STORED)
     plan = design(gate, cluster, resample_within)
-    return poisoned(_all_counts(plan, checked_key(key), n, replicates), gate.valid)
+    return gate.finish(_all_counts(plan, checked_key(key), n, replicates))

@@ -8,6 +8,7 @@ from jax import Array
 
 from jaxsurv._inputs.gate import Gate
 from jaxsurv._inputs.job import Job, Weighted, preparer
+from jaxsurv._inputs.traced import T
 
 Metric = Callable[..., Array]
 
@@ -31,6 +32,12 @@ class Subject:
         self.gate = self.jobs[0].gate
         for name, risk in zip(("risk_a", "risk_b"), risks if len(risks) > 1 else (), strict=False):
             self.gate.check_index(name, risk)
+
+    def finish(self, result: T) -> T:
+        """NaN unless every traced check has passed."""
+        for job in self.jobs:
+            result = job.gate.finish(result)
+        return result
 
 
 def _call(metric: Metric, args: Sequence[Any], options: dict[str, Any]) -> Job[Array]:

@@ -73,7 +73,7 @@ def by_horizon(
     values, unusable = _read(gate, given)
     cohort, vector = (
         gate.cohort,
-        values.ndim == 1 or values.shape[1] < cuts.size and values.shape[1] == 1,
+        values.ndim == 1 or (values.shape[1] < cuts.size and values.shape[1] == 1),
     )
     if vector and not (paired and cohort.case is None):
         raise ValueError(

@@ -5,7 +5,6 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax.experimental import checkify
 
 from jaxsurv._inputs.arrays import (
     ArrayLike,
@@ -19,6 +18,7 @@ from jaxsurv._inputs.arrays import (
     widened,
 )
 from jaxsurv._inputs.order import rank_of, ranking
+from jaxsurv._inputs.traced import T, announced, poisoned
 
 MAX_ROWS = 100_000_000
 _KINDS = {"number": "biuf", "time": "iufmM", "label": "biufmMUST"}
@@ -28,12 +28,9 @@ SWAPPED = "Are `time` and `event` swapped?"
 def _check_kind(name: str, values: Column, kind: str) -> None:
     if values.dtype.kind not in _KINDS[kind] and not is_float(values):
         wanted = "numbers or durations" if kind == "time" else f"{kind}s"
-        swapped = (
-            name == "event" and values.dtype.kind in "mM" or name == "time" and values.dtype == bool
-        )
-        raise ValueError(
-            f"`{name}` must hold {wanted}, but its dtype is {values.dtype}. {SWAPPED * swapped}".strip()
-        )
+        swapped = (name, values.dtype.kind) in (("event", "m"), ("event", "M"), ("time", "b"))
+        message = f"`{name}` must hold {wanted}, but its dtype is {values.dtype}."
+        raise ValueError(f"{message} {SWAPPED}" if swapped else message)
 
 
 def positive_integer(name: str, value: Any, least: int = 1) -> int:
@@ -63,6 +60,7 @@ class Checks:
 
     def __init__(self) -> None:
         self.valid: Column = None
+        self._passed: list[tuple[str, Column]] = []
 
     def forbid(self, bad: Column, message: str, detail: Callable[[], str] = str) -> None:
         bad = fetch(bad)
@@ -71,8 +69,18 @@ class Checks:
                 raise ValueError(f"{message} {detail()}".strip())
             return
         good = ~bad.any()
-        checkify.debug_check(good, message)
+        self._passed.append((message, good))
         self.valid = good if self.valid is None else self.valid & good
+
+    def announce(self, result: T) -> T:
+        """Hands the traced checks to `checkify`, for a result that is already NaN if they fail."""
+        if not self._passed:
+            return result
+        messages, passed = zip(*self._passed, strict=True)
+        return announced(messages, list(passed), result)
+
+    def finish(self, result: T) -> T:
+        return self.announce(poisoned(result, self.valid))
 
     def option(
         self, name: str, given: ArrayLike, kind: str = "number", ndim: int | None = 0

@@ -11,20 +11,14 @@ import numpy as np
 from jax import Array, lax
 
 from jaxsurv._engine.pairs import Scores
-from jaxsurv._inputs.arrays import Column, fetch, float_type, is_float, on_host
+from jaxsurv._inputs.arrays import Column, fetch, float_type, on_host
 from jaxsurv._inputs.gate import Gate
+from jaxsurv._inputs.traced import poisoned
 
 P = ParamSpec("P")
 T = TypeVar("T")
 _SKEW = 16  # Stacked arrays whose length is a multiple of a page compete for one cache line.
 Weighted = Callable[[Array], T]
-
-
-def poisoned(result: T, valid: Column) -> T:
-    """NaN unless `valid`. It multiplies, as a selection would leave a plausible zero gradient."""
-    if valid is None:
-        return result
-    return jax.tree.map(lambda x: x * jnp.where(valid, 1, jnp.nan) if is_float(x) else x, result)
 
 
 @functools.partial(
@@ -116,7 +110,7 @@ class Job(Generic[T]):
         return Task(task.stage, rows, task.options, weights, task.valid)
 
     def run(self) -> T:
-        return _run(self.padded())
+        return self.gate.announce(_run(self.padded()))
 
 
 _PREPARERS: dict[int, Callable[..., Job[Any]]] = {}

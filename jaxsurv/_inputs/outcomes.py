@@ -67,8 +67,8 @@ class Outcomes(Gate):
 
     def _event(self, given: ArrayLike) -> Column:
         advice = (
-            "Recode 1/2 as `event == 2` and -1/1 as `event == 1`. For competing risks, metrics take "
-            f"`cause=` and censoring functions take `event > 0`. {SWAPPED}"
+            "Recode 1/2 as `event == 2` and -1/1 as `event == 1`. For competing risks, metrics "
+            f"take `cause=` and censoring functions take `event > 0`. {SWAPPED}"
         )
         return self.flag("event", given, "`event` must be 0 (censored) or 1.", advice)
 

@@ -13,9 +13,10 @@ from jaxsurv._engine.pairs import Scores
 from jaxsurv._engine.ratios import bounded, defined, divide, share
 from jaxsurv._inputs import fixed_weights, predictions
 from jaxsurv._inputs.arrays import ArrayLike
-from jaxsurv._inputs.job import Job, Weighted, metric, poisoned
+from jaxsurv._inputs.job import Job, Weighted, metric
 from jaxsurv._inputs.order import ranking
 from jaxsurv._inputs.outcomes import Cohort, Outcomes
+from jaxsurv._inputs.traced import poisoned
 from jaxsurv._metrics.horizons import Horizon, Subjects, weigh, where_known
 
 

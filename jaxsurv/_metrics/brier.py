@@ -9,9 +9,10 @@ from jaxsurv._engine.derivatives import map_scalars
 from jaxsurv._engine.ratios import defined, divide
 from jaxsurv._inputs import fixed_weights, predictions
 from jaxsurv._inputs.arrays import ArrayLike, Column, namespace, to_float, widened
-from jaxsurv._inputs.job import Job, Weighted, metric, poisoned
+from jaxsurv._inputs.job import Job, Weighted, metric
 from jaxsurv._inputs.order import ranking
 from jaxsurv._inputs.outcomes import Cohort, Outcomes
+from jaxsurv._inputs.traced import poisoned
 from jaxsurv._metrics.horizons import Horizon, Subjects, weigh, where_known
 
 
@@ -43,7 +44,7 @@ def _brier(
     return at
 
 
-def _brier_job(
+def probability_job(
     stage: Any,
     gate: Outcomes,
     probability: Any,
@@ -86,7 +87,7 @@ def brier_score(
         0.10
     """
     gate = Outcomes(time, event, weights, where, cause=cause)
-    return _brier_job(_brier, gate, probability, *gate.horizons(horizons), ipcw)
+    return probability_job(_brier, gate, probability, *gate.horizons(horizons), ipcw)
 
 
 def _trapezoid(gate: Outcomes, points: Column) -> Column:
@@ -131,6 +132,6 @@ def integrated_brier_score(
     """
     gate = Outcomes(time, event, weights, where, cause=cause)
     points, cuts = gate.horizons(horizons, least=2)
-    return _brier_job(
+    return probability_job(
         _integrated, gate, probability, points, cuts, ipcw, shares=_trapezoid(gate, points)
     )

@@ -89,30 +89,25 @@ def _total(values: Array) -> Array:
 
 def _weighted(cohort: Cohort, scores: Scores, *, tau: Any) -> Weighted[Array]:
     key, score, group = orders(cohort, scores.ranking)
-    rising = pairs.sort_rows(key, score, group, smooth=False)
+    by_key = pairs.ByKey.of(key, group)
+    rising, falling = (
+        pairs.ByScore.of(by_key, x, group, smooth=False)
+        for x in (score, ranking(-score.rank, start=key.order))
+    )
 
     def count(weights: Array) -> Array:
         lead = jnp.where(leaders(cohort, tau), weights, 0)
         a, b = (lead, weights) if cohort.entry is None else doubled(lead, weights)
 
-        def beaten(layout: pairs.Sorted) -> Array:
-            lead, partner = take(a, layout.by_score), take(b, layout.by_score)
-            return _total(lead * tree.count_sums(layout.tree, lead, partner, False).leading)
+        def beaten(layout: pairs.ByScore) -> Array:
+            lead, partner = take(a, layout.order), take(b, layout.order)
+            return lead * tree.count_sums(layout.tree, lead, partner, False).leading
 
-        runs = rising.key_runs
-        ordered = take(a, rising.by_key)
-        return jnp.stack(
-            [
-                beaten(rising),
-                beaten(falling),
-                _total(
-                    take(a, rising.by_score) * rising.score_runs.later(take(b, rising.by_score))
-                ),
-                _total(ordered * segment_sum_before(ordered, runs.start)),
-            ]
-        )
+        tied_risk = take(a, rising.order) * rising.ties.later(take(b, rising.order))
+        events = take(a, by_key.order)
+        tied_time = events * segment_sum_before(events, by_key.runs.start)
+        return jax.vmap(_total)(jnp.stack([beaten(rising), beaten(falling), tied_risk, tied_time]))
 
-    falling = pairs.sort_rows(key, ranking(-score.rank, start=key.order), group, smooth=False)
     return count
 
 

@@ -8,8 +8,8 @@ from jax import Array
 
 from jaxsurv._censoring.weights import fit_inverse
 from jaxsurv._engine.ratios import defined, rescaled
-from jaxsurv._inputs.job import poisoned
 from jaxsurv._inputs.outcomes import Cohort
+from jaxsurv._inputs.traced import poisoned
 
 
 class Subjects(NamedTuple):
@@ -44,28 +44,27 @@ class Horizon(NamedTuple):
         controls = jnp.where(within, 0, self.inverse)
         if subjects.competing is not None:
             controls = jnp.where(within & subjects.competing, early, controls)
-        return subjects.weights * jnp.where(
-            within & subjects.case, early, 0
-        ), subjects.weights * controls
+        cases = jnp.where(within & subjects.case, early, 0)
+        return subjects.weights * cases, subjects.weights * controls
 
 
 def weigh(cohort: Cohort, ipcw: Any, cuts: Array) -> Callable[[Array], tuple[Subjects, Horizon]]:
-    """From case weights to subjects and stacked horizons. `ipcw` is (n,), (n, H), or None to fit."""
+    """From case weights to subjects and stacked horizons. `ipcw` is (n,), (n, H) or None (fit)."""
     cuts = cuts.reshape(-1)
     fit = fit_inverse(cohort, cuts)
     competing = None if cohort.case is None else cohort.event & ~cohort.case
 
     def at(weights: Array) -> tuple[Subjects, Horizon]:
         weights = rescaled(weights)
+        early: Array | None
         if ipcw is None:
             early, late = fit(weights)
         else:
             early, late = (
                 (ipcw, jnp.ones(len(cuts), ipcw.dtype)) if ipcw.ndim == 1 else (None, ipcw.T)
             )
-        return Subjects(cohort.time.rank, cohort.scored, competing, weights, early), Horizon(
-            cuts, late
-        )
+        subjects = Subjects(cohort.time.rank, cohort.scored, competing, weights, early)
+        return subjects, Horizon(cuts, late)
 
     return at
 

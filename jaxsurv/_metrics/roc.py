@@ -12,9 +12,10 @@ from jaxsurv._engine.scans import sum_before
 from jaxsurv._engine.sort import Ranking, take
 from jaxsurv._inputs import fixed_weights
 from jaxsurv._inputs.arrays import ArrayLike, namespace, on_host, to_float
-from jaxsurv._inputs.job import Job, Weighted, poisoned, trimmed
+from jaxsurv._inputs.job import Job, Weighted, trimmed
 from jaxsurv._inputs.order import in_order, ranking
 from jaxsurv._inputs.outcomes import Cohort, Outcomes
+from jaxsurv._inputs.traced import poisoned
 from jaxsurv._metrics.horizons import weigh
 
 

@@ -1,0 +1,124 @@
+"""Loss values and derivatives against the oracle."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from hypothesis import given
+
+import jaxsurv as js
+from tests import oracle
+from tests.data import HORIZONS, assert_close, cohort, pick, relative_error, tiny
+
+TEMPERATURES = [0.001, 0.03, 1, 10]
+SURROGATES = ["sigmoid", "logistic"]
+
+
+def as_loss(value, gradient, surrogate):
+    return (1 - value, -gradient) if surrogate == "sigmoid" else (value, gradient)
+
+
+def assert_matches(found, expected):
+    assert_close(found[0], expected[0], 1e-5)
+    assert relative_error(found[1], expected[1]) < 2e-4
+
+
+@pytest.mark.parametrize("surrogate", SURROGATES)
+@pytest.mark.parametrize(
+    ("n", "names"), [(100, ""), (1024, "weights strata"), (1025, "weights strata"), (4200, "")]
+)
+def test_concordance_loss_at_any_temperature(n, names, surrogate):
+    step = jax.jit(jax.value_and_grad(functools.partial(js.concordance_loss, surrogate=surrogate)))
+    for tied in [False, True][: 1 + (n < 2000)]:
+        d = cohort(n, tied=tied)
+        options = {**pick(d, names), "tau": 15.0, "ipcw": oracle.ipcw(d.time, d.event)}
+        pairs = oracle.pair_weights(d.time, d.event, **options)
+        for temperature in TEMPERATURES[:: 1 if n < 2000 else 3]:
+            expected = oracle.mean_and_gradient(pairs, d.risk, temperature, surrogate)
+            found = step(*d.rows, temperature=float(temperature), **options)
+            assert_matches(found, as_loss(*expected, surrogate))
+
+
+@pytest.mark.parametrize("extra", ["entry", "cause"])
+def test_concordance_loss_with(extra):
+    d = cohort(200)
+    event, options = d.event, {"entry": d.entry}
+    if extra == "cause":
+        event, options = d.causes, {"cause": 1, "ipcw": oracle.ipcw(d.time, d.event)}
+    expected = oracle.mean_and_gradient(oracle.pair_weights(d.time, event, **options), d.risk, 1)
+    found = jax.value_and_grad(js.concordance_loss)(d.risk, d.time, event, **options)
+    assert_matches(found, as_loss(*expected, "sigmoid"))
+
+
+@pytest.mark.parametrize("surrogate", SURROGATES)
+@pytest.mark.parametrize(("n", "cause"), [(100, 1), (1100, None)])
+def test_auc_loss_at_any_temperature(n, cause, surrogate):
+    step = jax.jit(jax.value_and_grad(functools.partial(js.auc_loss, surrogate=surrogate)))
+    for tied in False, True:
+        d, horizons = cohort(n, tied=tied), np.append(HORIZONS, 0)  # The last has no case.
+        rows = d.risk, d.time, d.causes if cause else d.event, horizons
+        ipcw = oracle.horizon_ipcw(d.time, d.event, horizons)
+        for temperature in TEMPERATURES:
+            options = {"ipcw": ipcw, "cause": cause, "temperature": float(temperature)}
+            values, gradients = oracle.auc_and_gradient(*rows, surrogate=surrogate, **options)
+            expected = as_loss(values[:3].mean(), gradients[:3].mean(0), surrogate)
+            assert_matches(step(*rows, **options), expected)
+
+
+@given(tiny())
+def test_cox_loss_with_heavy_ties(d):
+    for ties, names in ("efron", ""), ("efron", "weights strata entry"), ("breslow", "weights"):
+        options = {**pick(d, names), "ties": ties}
+        assert_close(js.cox_loss(*d.rows, **options), oracle.cox_loss(*d.rows, **options))
+
+
+@pytest.mark.parametrize(("n", "names"), [(100, "entry"), (4200, "weights strata")])
+def test_cox_gradient_whatever_the_range_of_scores(n, names):
+    d, step = cohort(n), jax.jit(jax.value_and_grad(js.cox_loss))
+    loss = functools.partial(oracle.cox_loss, time=d.time, event=d.event, **pick(d, names))
+    for scale in 1, 200:
+        value, gradient = step(scale * d.risk, d.time, d.event, **pick(d, names))
+        expected = loss(scale * d.risk), oracle.derivative(loss, scale * d.risk, d.other)
+        assert_close([value, np.asarray(gradient) @ d.other], expected, 1e-5)
+
+
+@pytest.mark.parametrize("n", [40, 1100])
+@pytest.mark.parametrize(
+    "loss",
+    [
+        js.concordance_loss,
+        functools.partial(js.auc_loss, horizons=9.0, surrogate="logistic"),
+        js.cox_loss,
+    ],
+    ids=["concordance", "auc", "cox"],
+)
+def test_forward_mode_and_hessian_vector_products(x64, loss, n):
+    d = cohort(n)
+    both = jax.value_and_grad(lambda risk: loss(risk, d.time, d.event))
+    along = jax.jit(lambda risk: jax.jvp(both, (risk,), (jnp.asarray(d.other),)))
+    (_, gradient), (slope, product) = along(d.risk)
+    assert_close(slope, gradient @ d.other, 1e-11)
+    assert (
+        relative_error(product, oracle.derivative(lambda x: along(x)[0][1], d.risk, d.other)) < 1e-7
+    )
+
+
+@pytest.mark.parametrize("n", [40, 1100])
+def test_gradient_in_the_temperature(n):
+    d = cohort(n)
+    found = jax.grad(lambda t: js.harrell_c(*d.rows, temperature=t))(0.5)
+    assert_close(
+        found, oracle.derivative(lambda t: oracle.harrell_c(*d.rows, temperature=t), 0.5, 1)
+    )
+
+
+@pytest.mark.parametrize("n", [40, 1100])
+def test_infinite_scores_are_very_large_ones(n):
+    d, step = cohort(n), jax.jit(jax.value_and_grad(js.concordance_loss))
+    ends = np.sign(d.risk) * (np.abs(d.risk) > 1.5)
+    value, gradient = step(np.where(ends, np.copysign(np.inf, ends), d.risk), d.time, d.event)
+    pairs = oracle.pair_weights(d.time, d.event)
+    expected = oracle.mean_and_gradient(pairs, np.where(ends, 1e4 * ends, d.risk), 1)
+    assert_matches((value, gradient), as_loss(expected[0], expected[1] * (ends == 0), "sigmoid"))

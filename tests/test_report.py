@@ -1,0 +1,146 @@
+"""`evaluate`, its tables and the plots."""
+
+import json
+import sys
+
+import jax
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+
+import jaxsurv as js
+from tests.data import HORIZONS, assert_close, cohort
+
+d = cohort(200)
+NAME = r"_<b>net</b> $\oops$"
+OUTCOME = d.time, d.event, HORIZONS
+
+
+@pytest.fixture(autouse=True)
+def close_figures():
+    yield
+    plt.close("all")
+
+
+@pytest.fixture(scope="module")
+def report():
+    chances = {NAME: d.probability**2, "cox": d.probability}
+    return js.evaluate({"cox": d.risk, NAME: d.other}, *OUTCOME, tau=15, probabilities=chances)
+
+
+def numbers(report, metric, model, versus=None):
+    rows = [row for row in report.rows if (row.metric, *row[2:4]) == (metric, model, versus)]
+    return np.transpose([row[4 : 9 if versus else 8] for row in rows])
+
+
+def test_rows_are_those_of_estimate_and_compare(report):
+    for name, metric, a, b, rest, options in [
+        ("harrell_c", js.harrell_c, d.risk, d.other, OUTCOME[:2], {"tau": 15}),
+        ("uno_c", js.uno_c, d.risk, d.other, OUTCOME[:2], {"tau": 15}),
+        ("auc", js.cumulative_dynamic_auc, d.risk, d.other, OUTCOME, {}),
+        ("brier", js.brier_score, d.probability, d.probability**2, OUTCOME, {}),
+        ("calibration_ratio", js.calibration_ratio, d.probability, d.probability**2, OUTCOME, {}),
+    ]:
+        assert_close(numbers(report, name, NAME), js.estimate(metric, b, *rest, **options))
+        assert_close(numbers(report, name, NAME, "cox"), js.compare(metric, a, b, *rest, **options))
+    null = np.tile(1 - js.kaplan_meier(d.time, d.event).at(HORIZONS), (200, 1))
+    expected = js.compare(js.brier_score, null, d.probability, *OUTCOME)
+    assert_close(numbers(report, "brier", "cox", "Kaplan-Meier"), expected, 1e-5)
+
+
+def test_it_describes_the_cohort(report):
+    assert (report.n, report.events, report.tau) == (200, d.event.sum(), 15)
+    assert_close(report.censored_share, 1 - d.event.mean())
+    expected = [(h, d.event[d.time <= h].sum(), (d.time > h).sum()) for h in HORIZONS]
+    assert [part[:3] for part in report.support[1:]] == expected
+    largest = js.ipcw(d.time, d.event)[d.time < 15].max()
+    assert_close(report.support[0].largest_weight, largest**2)
+    assert report.notes == []
+
+
+def test_text_is_aligned_and_html_is_escaped(report):
+    table = str(report).split("\n\n")[1].splitlines()
+    assert len(set(map(len, table))) == 1 and NAME in table[3]
+    assert "<b>net" not in report._repr_html_() and "&lt;b&gt;net" in report._repr_html_()
+
+
+def test_conversions(report):
+    stored = json.loads(json.dumps(report.to_dict(), allow_nan=False))
+    assert stored["rows"][0] == report.rows[0]._asdict()
+    assert report.to_frame().value.tolist() == [row.value for row in report.rows]
+
+
+def test_clusters_and_weights_reach_the_intervals():
+    options = {
+        "cluster": [f"site {k % 20}" for k in range(200)],
+        "weights": d.weights,
+        "level": 0.9,
+    }
+    found = js.evaluate(*d.rows, **options)
+    assert_close(numbers(found, "uno_c", "model"), js.estimate(js.uno_c, *d.rows, **options))
+    assert len(found.plot().axes) == 3
+
+
+def test_it_warns_plainly():
+    found = js.evaluate({"a": -d.risk}, d.time, d.event, [0, 9, 30], tau=15)
+    assert "'a': its direction is probably reversed" in found.notes[0]
+    assert found.notes[1:] == [
+        "There is no case at horizon 0.",
+        "There is no control at horizon 30.",
+    ]
+    json.dumps(found.to_dict(), allow_nan=False)
+    late = (np.arange(200) < 20) | (np.arange(200) == 197)
+    assert "dominate in Uno's C" in str(js.evaluate(-np.arange(200), np.arange(200), late))
+
+
+def test_durations():
+    days = [np.int64(x).astype("m8[D]") for x in (d.time, HORIZONS, 15)]
+    found = js.evaluate(d.risk, days[0], d.event, days[1], tau=days[2])
+    assert (
+        "AUC at 9 days" in str(found)
+        and json.loads(json.dumps(found.to_dict()))["tau"] == "15 days"
+    )
+    assert found.plot().axes[1].get_xlabel() == "Time (days)"
+
+
+def test_errors_name_the_model():
+    with pytest.raises(ValueError, match=r"Model 'b'.*falls as the horizon"):
+        js.evaluate(
+            {"a": d.risk, "b": d.risk}, *OUTCOME, tau=15, probabilities={"b": 1 - d.probability}
+        )
+    with pytest.raises(ValueError, match="names among"):
+        js.evaluate({"a": d.risk}, *OUTCOME, probabilities={"b": d.probability})
+    with pytest.raises(ValueError, match="cannot be traced"):
+        jax.jit(js.evaluate)(*d.rows)
+
+
+def test_names_stay_text_in_the_figure(report):
+    figure = report.plot()
+    figure.canvas.draw()
+    legends = [[x.get_text() for x in ax.get_legend().get_texts()] for ax in figure.axes[:5]]
+    assert all(labels[:2] == ["cox", NAME] for labels in legends)
+
+
+def test_each_plot_draws_its_result_on_the_given_axes(report):
+    axes = plt.subplots(1, 5)[1]
+    roc, curve = report.roc["cox"][9], report.calibration["cox"][9]
+    assert js.plot.roc(roc, ax=axes[0]) is axes[0]
+    assert_close(axes[0].lines[-1].get_data(), [roc.fpr, roc.tpr])
+    assert_close(js.plot.calibration(curve, ax=axes[1]).lines[0].get_data(), curve[:2])
+    drawn = js.plot.censoring(report.censoring, ax=axes[2]).lines[0]
+    assert_close(drawn.get_ydata()[1:], report.censoring.at(drawn.get_xdata()[1:]))
+
+    key = jax.random.key(0)
+    found = js.bootstrap(js.cumulative_dynamic_auc, d.risk, *OUTCOME, key=key, replicates=50)
+    band = js.plot.auc_over_time(HORIZONS, found, simultaneous=0.9, ax=axes[3]).collections[0]
+    assert_close(band.get_paths()[0].vertices[:, 1].max(), found.band(0.9)[1].max())
+    with pytest.raises(ValueError, match="several values"):
+        js.plot.bootstrap(found)
+    one = js.Bootstrap(*(x[..., 0] for x in found))
+    assert js.plot.bootstrap(one, ax=axes[4]).patches[0].get_data().values.sum() == 50
+
+
+def test_a_missing_extra_gives_the_install_command(report, monkeypatch):
+    monkeypatch.setitem(sys.modules, "matplotlib.pyplot", None)
+    with pytest.raises(ImportError, match=r'pip install "\.\[plot\]"'):
+        report.plot()
