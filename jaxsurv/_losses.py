@@ -169,4 +169,5 @@ def cox_loss(
     score = predictions.centred(
         gate, "log_hazard", gate.column("log_hazard", log_hazard, least=True)
     )
+    score = poisoned(score, gate.valid)  # Or rows in no risk set would keep a gradient of 0.
     return Job(gate, _cox_efron if ties == "efron" else _cox_breslow, gate.cohort, score)

@@ -209,8 +209,9 @@ def report(result: Report) -> "Figure":
         ax = next(panels)
         ax.set_title(title, loc="left")
         if models and len(result.roc) > 1:  # A model keeps its colour where others are absent.
-            names = list(result.roc)
-            ax.set_prop_cycle(color=[f"C{names.index(m)}" if m in names else "0.5" for m in models])
+            palette = importlib.import_module("matplotlib").rcParams["axes.prop_cycle"]()
+            styles = dict(zip(result.roc, palette, strict=False))
+            ax.set_prop_cycle(color=[styles.get(model, _GUIDE)["color"] for model in models])
         return ax
 
     def over_time(metric: str, ylabel: str) -> None:

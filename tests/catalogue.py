@@ -46,7 +46,7 @@ def _then(call, summary):
 
 
 def _counts(found):
-    return found.concordant * 1.0, found.discordant * 1.0, found.tied_time * 1.0, found.somers_d
+    return found.concordant * 1.0, found.discordant * 1.0, found.tied_risk * 1.0, found.somers_d
 
 
 def _squares(x):

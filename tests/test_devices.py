@@ -54,7 +54,9 @@ def test_pairs_span_shards(name, kind):
 def test_sharded_input_outside_jit(kind):
     d, mesh = clean(), mesh_of(kind)
     for call in map(with_gradient, ["uno_c", "concordance_loss"]):
-        assert_close(call(sharded(d, mesh)), call(d))
+        with jax.set_mesh(mesh):
+            found = call(sharded(d, mesh))
+        assert_close(found, call(d))
 
 
 @pytest.mark.parametrize("n", [48, 1200])
@@ -83,6 +85,30 @@ def test_every_function_traces_inside_shard_map(name):
 
     found = jax.eval_shape(on_each, {key: d[key] for key in COLUMNS})
     assert {x.shape[0] for x in jax.tree.leaves(found)} == {DEVICES}
+
+
+@pytest.mark.parametrize("own", [False, True], ids=["ours", "a user's"])
+def test_standard_errors_inside_shard_map_are_not_summed_over_devices(own):
+    rows, mesh = cohort(48).rows, mesh_of(AxisType.Auto)
+    metric = (lambda *x, **weights: js.uno_c(*x, **weights)) if own else js.uno_c
+
+    @jax.shard_map(mesh=mesh, in_specs=P("rows"), out_specs=P("rows"))
+    def se(*shards):
+        return js.estimate(metric, *jax.lax.all_gather(shards, "rows", tiled=True)).se[None]
+
+    assert_close(jax.jit(se)(*rows), [js.estimate(js.uno_c, *rows).se] * DEVICES)
+
+
+def test_gradient_in_a_shared_temperature_inside_shard_map():
+    rows, mesh = cohort(48).rows, mesh_of(AxisType.Auto)
+
+    @jax.shard_map(mesh=mesh, in_specs=(P(), P("rows")), out_specs=P())
+    def loss(temperature, shards):
+        whole = jax.lax.all_gather(shards, "rows", tiled=True)
+        return jax.lax.pmean(js.auc_loss(*whole, 9, temperature=temperature), "rows")
+
+    expected = jax.grad(lambda temperature: js.auc_loss(*rows, 9, temperature=temperature))(0.5)
+    assert_close(jax.jit(jax.grad(loss))(0.5, rows), expected)
 
 
 def test_global_metric_inside_pmap():

@@ -138,7 +138,12 @@ def test_a_weight_is_a_repeated_row(name):
     assert_close(CALLS[name](D, weights=weights), expected, 1e-5)
 
 
-@pytest.mark.parametrize("name", [name for name in CALLS if name not in RESAMPLED])
+def test_no_rows_gives_empty_results_by_row():
+    assert js.influence(js.harrell_c, [], [], []).shape == (0,)
+    assert_close(js.roc_curve([], [], [], 1), [np.inf, np.nan, np.nan])
+
+
+@pytest.mark.parametrize("name", sorted(CALLS.keys() - RESAMPLED - {"influence", "roc_curve"}))
 def test_no_rows_is_as_if_all_were_left_out(name):
     found = CALLS[name](changed(COLUMNS, lambda x: x[:0]))
     assert_close(found, CALLS[name](D, where=np.zeros(40, bool)))
@@ -218,7 +223,7 @@ def test_bad_input_is_named(name, subtests):
     refused("transposed", probability=D["probability"].T)
     refused("one column per", probability=D["probability"][:, :2])
     refused("`tau` must not be NaN", tau=np.nan)
-    refused("`(horizons|grid|edges)` must not be NaN", horizons=[4, np.nan, 14])
+    refused("`(horizons|grid|edges|time)` must not be NaN", horizons=[4, np.nan, 14])
     refused("both as durations", time=ORDINARY["timedelta"]["time"], horizons=D["horizons"])
     refused("`weights` must not be negative", {"weights": spoiled(np.ones(40), -1)})
     refused("`weights` has.* NaN", {"weights": spoiled(np.ones(40), np.nan)})

@@ -124,6 +124,7 @@ def segment_sum_before(values: Array, start: Array | None, *, reverse: bool = Fa
         return jnp.where(widen(linked, sums), moved(sums, gap, reverse=reverse), 0)
 
     def step(sums: Array, gap: Array) -> Array:
+        gap += jnp.zeros_like(deepest)  # Under `shard_map`, a vmapped `cond` needs one type.
         return lax.cond(gap < deepest, lambda x: x + reached(x, gap), lambda x: x, sums)
 
     deepest = depth.max()

@@ -10,7 +10,7 @@ from jax.scipy.special import ndtr, ndtri
 from jaxsurv._engine.derivatives import map_in_batches
 from jaxsurv._engine.ratios import defined, divide
 from jaxsurv._inference.subject import Metric, Subject
-from jaxsurv._inputs.arrays import ArrayLike, fetch, namespace
+from jaxsurv._inputs.arrays import ArrayLike, fetch, namespace, varying_alike
 from jaxsurv._inputs.job import Task, padded
 
 
@@ -48,11 +48,14 @@ class Linear(NamedTuple):
 
 def _linear(task: Task[Array], cluster: Array | None) -> Linear:
     function, weights = task.staged()
+    if jax.sharding.get_abstract_mesh().manual_axes:  # A user's metric keeps its data to itself.
+        weights = varying_alike((weights, function(weights)))[0]
     value, pull = jax.vjp(function, weights)
     counted = weights > 0
 
     def of_entry(basis: Array) -> Array:
-        return jnp.where(counted, weights * pull(basis.reshape(value.shape))[0], 0)
+        seed = varying_alike((basis.reshape(value.shape), value))[0]
+        return jnp.where(counted, weights * pull(seed)[0], 0)
 
     terms = map_in_batches(of_entry, jnp.eye(value.size, dtype=value.dtype), len(weights))
     if cluster is not None:

@@ -48,6 +48,21 @@ def replicated(x: jax.Array) -> jax.Array:
     return x
 
 
+def varying_alike(tree: Any) -> Any:
+    """Inside `shard_map`, marks all arrays as differing by device if any does.
+
+    Otherwise a gradient in one that the devices share would be summed over them.
+    """
+    if not jax.sharding.get_abstract_mesh().manual_axes:
+        return tree
+
+    def axes(x: Any) -> frozenset[str]:
+        return jax.typeof(x).manual_axis_type.varying
+
+    every = frozenset[str]().union(*map(axes, jax.tree.leaves(tree)))
+    return jax.tree.map(lambda x: jax.lax.pcast(x, tuple(every - axes(x)), to="varying"), tree)
+
+
 def fetch(x: Any) -> Column:
     """A JAX array's values on the host, if they can be had."""
     if not isinstance(x, jax.Array):

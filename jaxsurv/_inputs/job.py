@@ -11,7 +11,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxsurv._engine.pairs import Scores
-from jaxsurv._inputs.arrays import Column, fetch, float_type, on_host
+from jaxsurv._inputs.arrays import Column, fetch, float_type, on_host, varying_alike
 from jaxsurv._inputs.gate import Gate
 from jaxsurv._inputs.traced import poisoned
 
@@ -45,10 +45,10 @@ class Task(Generic[T]):
 
     def staged(self) -> tuple[Weighted[T], Array]:
         """The result as a function of the case weights, and the call's own."""
-        rows, weights = self.rows, self.weights
+        rows, options, weights = varying_alike((self.rows, self.options, self.weights))
         if len(weights) > 4096:  # Or XLA would work through closed-over arrays while compiling.
             rows, weights = jax.tree.map(lax.optimization_barrier, (rows, weights))
-        function = self.stage(*rows, **self.options)
+        function = self.stage(*rows, **options)
         return lambda w: poisoned(function(w), self.valid), jnp.asarray(weights, float_type())
 
 

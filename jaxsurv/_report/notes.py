@@ -10,7 +10,7 @@ from jaxsurv._report.tables import show
 def _dominated(part: Support) -> bool:
     """Whether the weights cost half the rows' precision, or one is both large and outsized."""
     rows = part.cases + (part.controls or 0)
-    outsized = part.largest_share > max(0.05, 5 / max(rows, 1))
+    outsized = part.largest_share > max(0.1, 5 / max(rows, 1))
     return outsized or part.effective_n < rows / 2
 
 
