@@ -1,0 +1,1 @@
+"""Measurements behind the docs. Run each as `python -m benchmarks.NAME`."""
