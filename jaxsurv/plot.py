@@ -187,7 +187,7 @@ def _concordances(result: Report, ax: "Axes") -> None:
         value, low, high = np.array([(r.value, r.low, r.high) for r in rows if r.model == model]).T
         x = np.arange(len(metrics)) + 0.6 * ((k + 0.5) / len(result.roc) - 0.5)
         (marks[model],) = ax.plot(x, value, "o")
-        ax.vlines(x, low, high, color=marks[model].get_color())
+        ax.plot([x, x], [low, high], color=marks[model].get_color())
     ax.set_xticks(range(len(metrics)), [TITLES[metric] for metric in metrics])
     ax.set_xlim(-0.6, len(metrics) - 0.4)
     ax.axhline(0.5, **_GUIDE)

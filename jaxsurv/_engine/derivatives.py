@@ -95,7 +95,9 @@ def _pair_sum_jvp(sums: RowSums, primals: Any, tangents: Any) -> tuple[Array, Ar
 def map_in_batches(function: Callable[[Any], Any], items: Any, rows: int) -> Any:
     """`vmap`, over as many items of `rows` rows at a time as the device handles well."""
     count = len(jax.tree.leaves(items)[0])
-    most = max(1, (1 << 18 if jax.default_backend() == "cpu" else 1 << 25) // rows)
+    most = max(1, (1 << 25) // rows)
+    if jax.default_backend() == "cpu" and rows > 2048:  # Loops over one axis vectorise best.
+        most = 1
     if most >= count:
         return jax.vmap(function)(items)
     # A remainder would be compiled a second time.

@@ -50,7 +50,10 @@ def _exact_sums(runs: Runs, rows: Block, _: None, both: bool) -> Sums:
         return (take(before, near) + take(before + weight, far)) / 2
 
     leading = midway(rows.b, runs.start, runs.end, False)
-    return Sums(leading, midway(rows.a, runs.end, runs.start, True) if both else None)
+    if both:
+        return Sums(leading, midway(rows.a, runs.end, runs.start, True))
+    # Only rows with a weight are read. Saying so keeps the gathers in one fused loop on the CPU.
+    return Sums(jnp.where(rows.a == 0, 0, leading))
 
 
 def _smooth_sums(_: Runs, rows: Block, kernel: Kernel, both: bool) -> Sums:

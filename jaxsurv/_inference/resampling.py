@@ -123,15 +123,17 @@ class Plan(NamedTuple):
             batch_size = max(1, (1 << 25) // n)
             if jax.default_backend() == "cpu":  # Few enough to stay in cache, enough to share work.
                 batch_size = min(batch_size // 8 + 1, max(64, (1 << 18) // n))
+                batch_size = batch_size // 16 * 16 or batch_size
         batch_size = min(positive_integer("batch_size", batch_size), MAX_STORED // n)
         devices = 1 if mesh is None else mesh.size
         batches = math.ceil(replicates / devices / batch_size)
         rounds = min(batches, 25) if progress else 1
         batches = math.ceil(batches / rounds)
         size = math.ceil(replicates / (devices * rounds * batches))
-        return cls(
-            math.ceil(replicates / (devices * batches * size)), devices * batches, size, mesh
-        )
+        size = min(size + -size % 16, batch_size)  # Whole vector registers.
+        batches = math.ceil(replicates / (devices * rounds * size))
+        rounds = math.ceil(replicates / (devices * batches * size))
+        return cls(rounds, devices * batches, size, mesh)
 
     def run(self, one_round: Callable[[Any], Any], replicates: int, progress: bool) -> Any:
         """Calls `one_round` on the numbers of each round's replicates, and joins the results."""

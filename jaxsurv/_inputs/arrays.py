@@ -14,7 +14,7 @@ Column: TypeAlias = Any  # A NumPy array, or a JAX array whose values are not at
 
 
 def on_host(*arrays: Any) -> bool:
-    return not any(isinstance(x, jax.Array) for x in arrays)
+    return all(type(x) is np.ndarray or x is None or not isinstance(x, jax.Array) for x in arrays)
 
 
 def namespace(*arrays: Any) -> Any:
@@ -124,6 +124,9 @@ def read(name: str, given: Any) -> tuple[Column, Column | None]:
 def read_all(name: str, given: Any) -> tuple[Column, Column | None]:
     """`read`, with NaN and NaT missing too. None stands for nothing missing."""
     values, missing = read(name, given)
+    plain = missing is None and on_host(values) and values.dtype.char in "fd"
+    if plain and not np.isnan(values.min(initial=0)):  # The usual case, in one pass.
+        return values, None
     if is_float(values) or values.dtype.kind in "mM":
         undefined = values != values
         missing = undefined if missing is None else missing | undefined

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 from collections.abc import Callable
 from typing import Any, Generic, ParamSpec, TypeVar
 
@@ -17,7 +18,7 @@ from jaxsurv._inputs.traced import poisoned
 
 P = ParamSpec("P")
 T = TypeVar("T")
-_SKEW = 16  # Stacked arrays whose length is a multiple of a page compete for one cache line.
+_SKEW = 32  # Stacked arrays whose length is a multiple of a page compete for one cache line.
 Weighted = Callable[[Array], T]
 
 
@@ -69,22 +70,34 @@ def _padded_size(n: int) -> int:
     return -(-n // step) * step - _SKEW
 
 
+def _extended(x: Column, size: int, fill: Column = 0) -> Column:
+    n, shape = len(x), (size, *x.shape[1:])
+    if n == size:
+        return x
+    if x.dtype.kind == "i":
+        fill = np.arange(n, size, dtype=x.dtype).reshape(-1, *(1,) * (x.ndim - 1))
+    if not on_host(x):
+        return jnp.concatenate([x, jnp.full((size - n, *shape[1:]), fill, x.dtype)])
+    if x.size < 1 << 15:
+        longer = np.empty(shape, x.dtype)
+    else:  # On the CPU, JAX uses an array in place if it starts at a multiple of 64 bytes.
+        memory = np.empty(math.prod(shape) * x.itemsize + 64, np.uint8)
+        longer = np.ndarray(shape, x.dtype, memory, -memory.ctypes.data % 64)
+    longer[:n], longer[n:] = x, fill
+    return longer
+
+
 def padded(rows: Any, size: int) -> Any:
     """Adds rows that rank last, each in its own group, with other floats and flags zero."""
 
-    def pad(x: Column, fill: Column = 0) -> Column:
-        if isinstance(x, Scores) and x.value is not None:  # Values must agree with their ranking.
-            return Scores(padded(x.ranking, size), pad(x.value, x.value.max(initial=0)))
-        if isinstance(x, Scores):
-            return Scores(padded(x.ranking, size))
-        if len(x) == size:
-            return x
-        extra = np.full((size - len(x), *x.shape[1:]), fill, x.dtype)
-        if x.dtype.kind == "i":
-            extra.T[...] = np.arange(len(x), size)
-        return (np if on_host(x) else jnp).concatenate([x, extra])
+    def pad(x: Column) -> Column:
+        if not isinstance(x, Scores):
+            return _extended(x, size)
+        fixed = x.value if on_host(x.value) else lax.stop_gradient(x.value)
+        value = _extended(x.value, size, fixed.max(initial=0))  # It must agree with the ranking.
+        return Scores(padded(x.ranking, size), value)
 
-    return jax.tree.map(pad, rows, is_leaf=lambda x: isinstance(x, Scores))
+    return jax.tree.map(pad, rows, is_leaf=lambda x: type(x) is Scores and x.value is not None)
 
 
 def trimmed(result: Array, rows: slice) -> Array:
@@ -102,11 +115,13 @@ class Job(Generic[T]):
         self.gate, self.task = gate, Task(stage, rows, options, weights, gate.valid)
 
     def padded(self) -> Task[T]:
-        """The task, at a shared size unless the caller's own trace compiles it anyway."""
-        task = self.task
-        if self.gate.n and not on_host(*jax.tree.leaves((task.rows, task.weights))):
-            return task
-        rows, weights = padded((task.rows, task.weights), _padded_size(self.gate.n))
+        """The task at a size that is shared, or if the caller compiles it anyway, just round."""
+        task, n = self.task, self.gate.n
+        if not n or on_host(*jax.tree.leaves((task.rows, task.weights))):
+            size = _padded_size(n)
+        else:  # Long loops vectorise only if they split evenly between threads.
+            size = n + -n % 32 * (n > 4096)
+        rows, weights = padded((task.rows, task.weights), size)
         return Task(task.stage, rows, task.options, weights, task.valid)
 
     def run(self) -> T:

@@ -103,6 +103,14 @@ def scores(
     return Scores(ranked, centred(gate, "risk", values)), Kernel(scale, logistic)
 
 
+def _ever_falls(values: np.ndarray) -> bool:
+    """Along any row. One long comparison is several times faster than one per row."""
+    flat, width = values.reshape(-1), values.shape[1]
+    falls = flat[1:] < flat[:-1]
+    falls[width - 1 :: width] = False
+    return bool(falls.any())
+
+
 def probabilities(gate: Gate, given: ArrayLike, horizons: Column) -> Column:
     """(n, H) probabilities of the event by each horizon."""
     values = gate.column("probability", given, wide=True)
@@ -119,6 +127,8 @@ def probabilities(gate: Gate, given: ArrayLike, horizons: Column) -> Column:
         order = ranking(horizons).order
         in_order = on_host(order) and (np.diff(order) > 0).all()
         rising = values if in_order else xp.take(values, order, axis=1)
+        if on_host(rising) and not _ever_falls(rising):
+            return values
         gate.forbid_rows(
             rising[:, 1:] + _ROUNDING < rising[:, :-1],
             "`probability` falls as the horizon grows.",
