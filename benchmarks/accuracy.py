@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import multiprocessing
 
 import jax
 import numpy as np
@@ -15,7 +16,7 @@ POINTS = HORIZONS[::9]
 
 def calls(d, weights):
     """Each returns a value and its standard error, if it has one."""
-    outcome, chances = (d.time, d.event), probability(d)[:, ::9].copy()
+    outcome, chances = (d.time, d.event), probability(d, POINTS)
     times = np.quantile(d.time, np.linspace(0, 0.9999, 500))
 
     def estimate(metric, first, *rest, **options):
@@ -37,6 +38,11 @@ def calls(d, weights):
     }
 
 
+def peak_memory(name, n):
+    d = cohort(n, False)
+    return measure.peak_memory(calls(d, d.weights)[name])
+
+
 def main():
     parser = pages.parser(__doc__)
     parser.add_argument("--rows", type=int, default=10**7)
@@ -45,15 +51,19 @@ def main():
     for tied, weighted in itertools.product([False, True], repeat=2):
         d = cohort(options.rows, tied)
         for name, call in calls(d, d.weights if weighted else None).items():
-            (value, se), peak = measure.with_peak_memory(call)
+            value, se = call()
             with jax.enable_x64(True):
                 exact, exact_se = jax.device_get(call())
             se_error = np.nan if se is None else np.abs(np.asarray(se) / exact_se - 1).max()
-            errors = np.abs(np.asarray(value) - exact).max(), se_error, peak / 1e9
+            errors = np.abs(np.asarray(value) - exact).max(), se_error
             found.setdefault(name, []).append(errors)
     rows = []
     for name, errors in found.items():
-        _, se_error, peak = np.max(errors, 0)
+        se_error = np.max(errors, 0)[1]
+        with multiprocessing.get_context("spawn").Pool(
+            1
+        ) as fresh:  # With no freed memory to reuse.
+            peak = fresh.apply(peak_memory, (name, options.rows)) / 1e9
         worst = "" if np.isnan(se_error) else f"{se_error:.0e}"
         rows.append([name, *(f"{x[0]:.0e}" for x in errors), worst, f"{peak:.1f}"])
     cases = ["Continuous", "Continuous, weighted", "12 times", "12 times, weighted"]

@@ -32,6 +32,6 @@ def cohort(n, tied, seed=0):
     )
 
 
-def probability(d):
-    """(n, 20) true probabilities of the event, which float32 also holds exactly."""
-    return -np.expm1(-np.outer(np.exp(d.risk), HORIZONS / 8)).astype(np.float32).astype(float)
+def probability(d, horizons=HORIZONS):
+    """(n, H) true probabilities of the event, which float32 also holds exactly."""
+    return -np.expm1(-np.outer(np.exp(d.risk), horizons / 8)).astype(np.float32).astype(float)

@@ -207,7 +207,7 @@ WITHOUT_PEERS = {
         lambda p, a, time, event, b: js.evaluate(
             {"a": a, "b": b}, time, event, HORIZONS[::8], tau=TAU, probabilities={"a": p, "b": p**2}
         ),
-        lambda d: (probability(d)[:, ::8].copy(), *d.rows, d.other),
+        lambda d: (probability(d, HORIZONS[::8]), *d.rows, d.other),
         jit=False,
     ),
     "models": _alone(

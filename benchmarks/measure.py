@@ -31,8 +31,8 @@ def side_by_side(calls, budget=0.3, rounds=3):
     return {name: statistics.median(x) for name, x in seconds.items()}
 
 
-def with_peak_memory(call):
-    """The result, and the most bytes by which the process grew meanwhile, sampled every 2 ms."""
+def peak_memory(call):
+    """The most bytes by which the process grew during the call, sampled every 2 ms."""
     process, done = psutil.Process(), threading.Event()
     sizes = [process.memory_info().rss]
 
@@ -43,11 +43,11 @@ def with_peak_memory(call):
     watcher = threading.Thread(target=watch)
     watcher.start()
     try:
-        result = jax.block_until_ready(call())
+        jax.block_until_ready(call())
     finally:
         done.set()
         watcher.join()
-    return result, max(sizes) - sizes[0]
+    return max(sizes) - sizes[0]
 
 
 def device_memory(compiled):

@@ -61,7 +61,7 @@ def fit(kind, key, train, tau, batches, temperature, rate):
 
 @jax.jit
 def score(history, valid, test, tau, temperature):
-    """At the check that is best on the validation rows: C on those, on the test rows; saturation."""
+    """At the check that is best on the validation rows: C there, C on test rows, saturation."""
 
     def uno(params, part):
         return js.uno_c(network(params, part[0]), *part[1:], tau=tau)

@@ -1,0 +1,39 @@
+site_name: jaxsurv
+site_description: Exact and smooth survival metrics for JAX
+theme:
+  name: material
+  font: false
+  features: [content.code.copy]
+nav:
+  - index.md
+  - evaluating.md
+  - training.md
+  - uncertainty.md
+  - censoring.md
+  - inputs.md
+  - devices.md
+  - definitions.md
+  - migrating.md
+  - performance.md
+  - api.md
+  - architecture.md
+validation:
+  anchors: warn
+  omitted_files: warn
+markdown_extensions:
+  - admonition
+  - pymdownx.highlight
+  - pymdownx.superfences
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            heading_level: 3
+            separate_signature: true
+            show_root_heading: true
+            show_source: false
+            docstring_options:
+              warn_missing_types: false
+              returns_multiple_items: false

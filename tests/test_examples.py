@@ -1,0 +1,60 @@
+"""Every script in examples/ runs, and its model learns."""
+
+import os
+import re
+import socket
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+SCRIPTS = {
+    "optax_schedule": [],
+    "flax_early_stopping": [],
+    "equinox_discrete_time": [],
+    "ensemble_bootstrap": [],
+    "full_batch": ["20000"],
+    "optimism": [],
+}
+
+
+def run(script, *arguments, **environment):
+    command = [sys.executable, ROOT / "examples" / f"{script}.py", *arguments]
+    environment = {**os.environ, "PYTHONPATH": str(ROOT), **environment}
+    done = subprocess.run(command, capture_output=True, text=True, env=environment, timeout=300)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def numbers(output):
+    return [float(x) for x in re.findall(r"\d\.\d+", output.splitlines()[-1])]
+
+
+def test_no_script_is_left_out():
+    found = {path.stem for path in (ROOT / "examples").glob("*.py")}
+    assert found == {*SCRIPTS, "demo", "distributed", "data", "models"}
+
+
+@pytest.mark.parametrize("script", SCRIPTS)
+def test_ends_with_a_good_concordance(script):
+    assert 0.68 < numbers(run(script, *SCRIPTS[script]))[-1] < 0.8
+
+
+def test_demo_reproduces_the_published_validation(tmp_path):
+    output = run("demo", tmp_path / "report.png")
+    assert "Rotterdam: Harrell's C 0.673" in output and "GBSG: Harrell's C 0.658" in output
+    assert "Network - Cox" in output and (tmp_path / "report.png").stat().st_size > 10_000
+
+
+def test_two_processes_match_one():
+    with socket.create_server(("127.0.0.1", 0)) as unused:
+        address = f"127.0.0.1:{unused.getsockname()[1]}"
+    jobs = [[], ["0", "2", address], ["1", "2", address]]
+    with ThreadPoolExecutor(3) as pool:
+        alone, *together = pool.map(lambda x: run("distributed", *x, JAX_PLATFORMS="cpu"), jobs)
+    assert numbers(alone)[-1] > 0.68
+    for output in together:
+        assert numbers(output) == pytest.approx(numbers(alone), abs=5e-5)
