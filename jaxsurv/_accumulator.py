@@ -58,7 +58,7 @@ class Accumulator:
         capacity: The most rows that it will hold. Going past it raises, or under a trace makes
             `compute` raise or give NaN.
 
-    Example:
+    Examples:
         >>> from jaxsurv import harrell_c
         >>> rows = Accumulator(10).add([3.0, 1.0], [2, 4], [1, 0]).add([1.0, 2.0], [5, 7], [1, 1])
         >>> int(rows.count), float(rows.compute(harrell_c))

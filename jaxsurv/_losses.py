@@ -69,7 +69,7 @@ def concordance_loss(
     Returns:
         A scalar; 0, with a zero gradient, if no pair is comparable.
 
-    Example:
+    Examples:
         >>> float(concordance_loss([0.0, 0.0], time=[1, 2], event=[1, 0]))
         0.5
     """
@@ -116,7 +116,7 @@ def auc_loss(
     Returns:
         A scalar; 0, with a zero gradient, if no horizon has a case and a control.
 
-    Example:
+    Examples:
         >>> float(auc_loss([0.0, 0.0], time=[1, 3], event=[1, 0], horizons=[2, 4]))
         0.5
     """
@@ -160,7 +160,7 @@ def cox_loss(
     Returns:
         A scalar; 0, with a zero gradient, if there is no event.
 
-    Example:
+    Examples:
         >>> print(f"{cox_loss([0.0, 0.0], time=[1, 2], event=[1, 0]):.3f}")
         0.693
     """

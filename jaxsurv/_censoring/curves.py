@@ -113,7 +113,7 @@ def kaplan_meier(
         weights: (n,) non-negative case weights.
         where: (n,) false for rows to ignore, whatever they hold.
 
-    Example:
+    Examples:
         >>> curve = kaplan_meier(time=[1, 2, 3, 4], event=[1, 0, 1, 0])
         >>> print(curve.at([1, 3, 5]))
         [0.75  0.375   nan]
@@ -133,7 +133,7 @@ def censoring_curve(
 
     The arguments are those of `kaplan_meier`.
 
-    Example:
+    Examples:
         >>> curve = censoring_curve(time=[1, 2, 2, 3], event=[1, 1, 0, 0])
         >>> float(curve.before(2)), float(curve.at(2))
         (1.0, 0.5)
@@ -219,7 +219,7 @@ def breslow(
     Scores trained on a concordance loss are not log-hazards until multiplied by their
     `calibration_slope`. The other arguments are those of `kaplan_meier`.
 
-    Example:
+    Examples:
         >>> baseline = breslow([0.0, 0.0], time=[1, 2], event=[1, 0])
         >>> print(f"{baseline.event_probability([0.0], 1.5)[0]:.3f}")
         0.393

@@ -77,7 +77,7 @@ def weight_diagnostics(
         weights: (n,) non-negative case weights, read as numbers of rows.
         where: (n,) false for rows to ignore, whatever they hold.
 
-    Example:
+    Examples:
         >>> found = weight_diagnostics([1.0, 0.0, 1.0, 2.0])
         >>> print(f"{found.largest} {found.largest_share} {found.effective_n:.2f}")
         2.0 0.5 2.67

@@ -109,7 +109,7 @@ def ipcw(
         (n,) weights. With `curve`, they are infinite where it is zero and NaN past its follow-up;
         a metric objects only if it needs one of those.
 
-    Example:
+    Examples:
         >>> print(ipcw(time=[1, 2, 3, 4], event=[1, 0, 1, 0]))
         [1.  0.  1.5 0. ]
     """
@@ -143,7 +143,7 @@ def horizon_ipcw(
     Returns:
         (n, H) weights; (n, 1) for a scalar horizon.
 
-    Example:
+    Examples:
         >>> print(horizon_ipcw(time=[1, 2, 3, 4], event=[1, 0, 1, 0], horizons=[1, 3]).T)
         [[1.  1.  1.  1. ]
          [1.  0.  1.5 1.5]]

@@ -158,7 +158,7 @@ def bootstrap(
         progress: Whether to show a progress bar on standard error. There is none under `jit`.
         mesh: Devices to spread the replicates over. The resamples stay the same.
 
-    Example:
+    Examples:
         >>> import jax
         >>> from jaxsurv import harrell_c
         >>> time, event = [1, 2, 3, 4, 5, 6], [1, 1, 1, 0, 1, 1]

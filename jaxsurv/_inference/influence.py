@@ -108,7 +108,7 @@ def influence(
         An array of shape (n, ...), with the metric's own shape after the rows. Rows that play no
         part have 0.
 
-    Example:
+    Examples:
         >>> from jaxsurv import harrell_c
         >>> print(influence(harrell_c, [3, 1, 2], time=[1, 2, 3], event=[1, 1, 0]).round(2))
         [ 0.22 -0.11 -0.11]
@@ -144,7 +144,7 @@ def estimate(
         cluster: (n,) labels for rows that are not independent, such as one patient's.
         **options: The metric's keywords, `weights` and `where` included.
 
-    Example:
+    Examples:
         >>> from jaxsurv import harrell_c
         >>> found = estimate(harrell_c, [4, 2, 3, 1], time=[1, 2, 3, 4], event=[1, 1, 1, 0])
         >>> print(f"{found.value:.3f} {found.se:.3f}")
@@ -171,7 +171,7 @@ def compare(
     The arguments are those of `estimate`. The test does not hold for nested models on the rows
     that they were fitted to.
 
-    Example:
+    Examples:
         >>> from jaxsurv import harrell_c
         >>> found = compare(harrell_c, [4, 2, 3, 1], [4, 3, 2, 1], [1, 2, 3, 4], [1, 1, 1, 0])
         >>> print(f"{found.value:.3f} {found.p_value:.2f}")

@@ -195,7 +195,7 @@ def bootstrap_weights(
     Returns:
         (replicates, n) counts, as floats.
 
-    Example:
+    Examples:
         >>> import jax
         >>> print(bootstrap_weights(jax.random.key(0), n=5, replicates=3).sum(1))
         [5. 5. 5.]

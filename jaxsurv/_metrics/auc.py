@@ -137,7 +137,7 @@ def cumulative_dynamic_auc(
     Returns:
         Values in the shape of `horizons`; NaN at a horizon with no case or no control.
 
-    Example:
+    Examples:
         >>> print(cumulative_dynamic_auc([2, 3, 1], [2, 4, 6], [1, 1, 0], horizons=[1, 3, 6]))
         [nan 0.5 nan]
     """
@@ -190,7 +190,7 @@ def mean_auc(
     Returns:
         A scalar. NaN if there is no case, or if a horizon that carries weight has no control.
 
-    Example:
+    Examples:
         >>> print(f"{mean_auc([4, 1, 2, 3], [1, 2, 3, 4], [1, 1, 0, 0], horizons=[1, 2]):.2f}")
         0.75
     """

@@ -82,7 +82,7 @@ def brier_score(
     Returns:
         Values in the shape of `horizons`; NaN where these rows' censoring curve has reached zero.
 
-    Example:
+    Examples:
         >>> print(f"{brier_score([0.8, 0.4], time=[1, 5], event=[1, 0], horizons=3):.2f}")
         0.10
     """
@@ -125,7 +125,7 @@ def integrated_brier_score(
 
     The arguments are the same, with two or more horizons.
 
-    Example:
+    Examples:
         >>> probability = [[0.8, 1.0], [0.4, 0.4]]
         >>> print(f"{integrated_brier_score(probability, [1, 5], [1, 0], horizons=[2, 4]):.2f}")
         0.09

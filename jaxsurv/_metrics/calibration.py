@@ -89,7 +89,7 @@ def calibration_curve(
 
     Equal predictions share a bin. The other arguments are those of `brier_score`.
 
-    Example:
+    Examples:
         >>> curve = calibration_curve([0.1, 0.3, 0.6, 0.8], [9, 7, 8, 2], [0, 1, 0, 1], 5, bins=2)
         >>> print(curve.observed, curve.count)
         [0.  0.5] [2. 2.]
@@ -151,7 +151,7 @@ def calibration_ratio(
     The arguments and the result's shape are those of `brier_score`. It is NaN where that is, and
     where every prediction is zero.
 
-    Example:
+    Examples:
         >>> print(f"{calibration_ratio([0.3, 0.2], time=[1, 5], event=[1, 0], horizons=3):.1f}")
         2.0
     """

@@ -83,7 +83,7 @@ def harrell_c(
     Raises:
         ValueError: Shapes differ or a value is invalid. Invalid traced values give NaN instead.
 
-    Example:
+    Examples:
         >>> float(harrell_c([3.0, 1.0, 1.0, 2.0], time=[2, 4, 5, 7], event=[1, 0, 1, 1]))
         0.75
     """
@@ -119,7 +119,7 @@ def uno_c(
     Returns:
         A scalar in [0, 1], or NaN if no pair is comparable.
 
-    Example:
+    Examples:
         >>> print(f"{uno_c([4, 1, 2, 3], time=[1, 2, 2, 3], event=[1, 1, 0, 0]):.2f}")
         0.60
     """
@@ -176,7 +176,7 @@ def antolini_c(
     Returns:
         A scalar in [0, 1], or NaN if no pair is comparable.
 
-    Example:
+    Examples:
         >>> risk = [[0.5, 0.6], [0.2, 0.9], [0.3, 0.4]]
         >>> float(antolini_c(risk, time=[1, 2, 3], event=[1, 1, 0], grid=[1, 2]))
         1.0
@@ -224,7 +224,7 @@ def incident_dynamic_auc(
     Returns:
         One value per interval; NaN for an interval with no pair.
 
-    Example:
+    Examples:
         >>> print(incident_dynamic_auc([4, 1, 2, 3], [1, 2, 3, 4], [1, 1, 0, 0], edges=[0, 1, 2]))
         [1. 0.]
     """
@@ -272,7 +272,7 @@ def gonen_heller_c(
     Returns:
         A scalar in [0.5, 1], or NaN for fewer than two rows.
 
-    Example:
+    Examples:
         >>> print(f"{gonen_heller_c([0.0, 1.0]):.3f}")
         0.731
     """

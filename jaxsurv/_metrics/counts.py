@@ -131,7 +131,7 @@ def pair_counts(
 
     With `weights`, a pair of rows counts as the product of their weights.
 
-    Example:
+    Examples:
         >>> pair_counts([2, 2, 1], time=[1, 2, 3], event=[1, 1, 0])
         PairCounts(concordant=2, discordant=0, tied_risk=1, tied_time=0)
     """

@@ -68,7 +68,7 @@ def roc_curve(
 
     `tpr` is NaN if there is no case, and `fpr` if there is no control.
 
-    Example:
+    Examples:
         >>> roc = roc_curve([2, 3, 1], time=[2, 4, 6], event=[1, 1, 0], horizon=3)
         >>> print(roc.threshold, roc.tpr, roc.fpr)
         [inf  3.  2.  1.] [0. 0. 1. 1.] [0.  0.5 0.5 1. ]

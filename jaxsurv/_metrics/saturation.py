@@ -65,7 +65,7 @@ def saturation(
     Returns:
         A scalar in [0, 1]; 0 if no pair is misordered.
 
-    Example:
+    Examples:
         >>> print(f"{saturation([0.0, 0.1, -9.0, 9.0], [1, 2, 4, 3], event=[1, 1, 0, 0]):.2f}")
         0.67
     """

@@ -89,7 +89,7 @@ def calibration_slope(
     Returns:
         A scalar. It is infinite if the order is perfect, and NaN if the data say nothing about it.
 
-    Example:
+    Examples:
         >>> print(f"{calibration_slope([1, 0, 1, 0], time=[1, 2, 3, 4], event=[1, 1, 1, 0]):.3f}")
         0.941
     """

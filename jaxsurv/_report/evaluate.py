@@ -183,7 +183,7 @@ def evaluate(
         weights: (n,) non-negative sampling weights.
         where: (n,) false for rows to ignore, whatever they hold.
 
-    Example:
+    Examples:
         >>> report = evaluate([4, 2, 3, 1], time=[1, 2, 3, 4], event=[1, 1, 1, 0])
         >>> print(report.rows[0].metric, f"{report.rows[0].value:.3f}")
         harrell_c 0.833
