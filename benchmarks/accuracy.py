@@ -57,12 +57,10 @@ def main():
             se_error = np.nan if se is None else np.abs(np.asarray(se) / exact_se - 1).max()
             errors = np.abs(np.asarray(value) - exact).max(), se_error
             found.setdefault(name, []).append(errors)
-    rows = []
+    rows, spawn = [], multiprocessing.get_context("spawn")
     for name, errors in found.items():
         se_error = np.max(errors, 0)[1]
-        with multiprocessing.get_context("spawn").Pool(
-            1
-        ) as fresh:  # With no freed memory to reuse.
+        with spawn.Pool(1) as fresh:  # A new process has no freed memory to reuse.
             peak = fresh.apply(peak_memory, (name, options.rows)) / 1e9
         worst = "" if np.isnan(se_error) else f"{se_error:.0e}"
         rows.append([name, *(f"{x[0]:.0e}" for x in errors), worst, f"{peak:.1f}"])

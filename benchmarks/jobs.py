@@ -21,12 +21,19 @@ ALL = 10**3, 10**4, 10**5, 10**6, 10**7
 
 
 class Peer(NamedTuple):
-    """`prepare(cohort)` gives the call to time; `tolerance` is None if it has another job."""
+    """A library that does the same job.
+
+    Attributes:
+        prepare: From a cohort to the call to time.
+        tolerance: How far its values may be from ours; None if it is only a yardstick.
+        ipcw: From a cohort to its censoring weights, if tied times make them differ from ours.
+    """
 
     name: str
     prepare: Callable
     tolerance: float | None = 1e-5
     most: int = ALL[-1]
+    ipcw: Callable | None = None
 
 
 class Job(NamedTuple):
@@ -74,6 +81,22 @@ def _tausurv(module, name):
     return prepare
 
 
+def _convention(*, events_leave_first, read_after):
+    """Weights under one rule for an event that ties with a censoring. Ours is (True, False)."""
+
+    def ipcw(d):
+        if events_leave_first:
+            curve = js.censoring_curve(d.time, d.event)
+        else:
+            curve = js.kaplan_meier(d.time, 1 - d.event)
+        own = np.asarray(curve.at(d.time) if read_after else curve.before(d.time))
+        early = np.divide(d.event, own, out=np.zeros_like(own), where=own > 0)
+        late = 1 / np.asarray(curve.at(HORIZONS))
+        return np.where(d.time[:, None] <= HORIZONS, early[:, None], late)
+
+    return ipcw
+
+
 def _dense_loss(xp, sigmoid, risk, time, event):
     later = (time[None] > time[:, None]) | ((time[None] == time[:, None]) & (event[None] == 0))
     pairs = later & (event[:, None] == 1)
@@ -116,10 +139,17 @@ def _bootstrap_mean(*rows):
 
 
 LOSS = jax.value_and_grad(js.concordance_loss)
-# Under tied times these peers read G after the tie, or skip tied pairs, and so differ a little.
-BRIER_PEERS = (
-    Peer("scikit-survival", _sksurv_brier, most=10**6),
-    *_if_installed("tausurv", Peer("tausurv", _tausurv("brier", "score"))),
+RUST_AUC = Peer("survival", _rust_auc, ipcw=_convention(events_leave_first=False, read_after=True))
+SKSURV_BRIER = Peer(
+    "scikit-survival",
+    _sksurv_brier,
+    most=10**6,
+    ipcw=_convention(events_leave_first=True, read_after=True),
+)
+TAUSURV_BRIER = Peer(
+    "tausurv",
+    _tausurv("brier", "score"),
+    ipcw=_convention(events_leave_first=False, read_after=False),
 )
 WITH_PEERS = {
     "harrell": Job("Harrell", js.harrell_c, (Peer("fast-cindex", _fast_cindex),)),
@@ -136,12 +166,12 @@ WITH_PEERS = {
     "auc": Job(
         "AUC, 20 horizons",
         functools.partial(js.cumulative_dynamic_auc, horizons=HORIZONS),
-        (Peer("survival", _rust_auc),),
+        (RUST_AUC,),
     ),
     "brier": Job(
         "Brier, 20 horizons",
         functools.partial(js.brier_score, horizons=HORIZONS),
-        BRIER_PEERS,
+        (SKSURV_BRIER, *_if_installed("tausurv", TAUSURV_BRIER)),
         arguments=_with_curves,
     ),
     "antolini": Job(

@@ -22,17 +22,16 @@ def flat(result):
 def run(job, n, tied):
     """Seconds by caller, and what the first calls cost."""
     d = cohort(n, tied)
-    arguments, calls, found = job.arguments(d), {}, {}
+    arguments, calls = job.arguments(d), {}
     if job.eager:
         calls["eager"] = functools.partial(job.call, *arguments)
-        ours, found["first"] = measure.once(calls["eager"])
     if job.jit:
         jitted, on_device = jax.jit(job.call), jax.device_put(arguments)
         calls["jit"] = functools.partial(jitted, *on_device)
-        ours, first = measure.once(calls["jit"])
-        found["first"] = max(first, found.get("first", 0))
+    ours, firsts = zip(*map(measure.once, calls.values()), strict=True)
+    found, slow = {"first": max(firsts)}, {}
+    if job.jit:
         found["memory"] = measure.device_memory(jitted.lower(*on_device).compile())
-    slow, found["gaps"] = {}, {}
     for peer in (peer for peer in job.peers if n <= peer.most):
         call = peer.prepare(d)
         theirs, seconds = measure.once(call)
@@ -41,10 +40,12 @@ def run(job, n, tied):
         else:
             calls[peer.name] = call
         if peer.tolerance is not None:
-            for value in [ours, calls["eager"]()] if job.eager else [ours]:
-                gap = found["gaps"][peer.name] = np.abs(flat(value) - flat(theirs)).max()
-                if not gap <= peer.tolerance:
-                    print(f"DISAGREE {job.title} with {peer.name} by {gap:.2g} at n = {n}.")
+            values = [job.call(*arguments, ipcw=peer.ipcw(d))] if tied and peer.ipcw else ours
+            for value in values:
+                where = f"{job.title} against {peer.name}, n = {n:,}"
+                np.testing.assert_allclose(
+                    flat(value), flat(theirs), rtol=0, atol=peer.tolerance, err_msg=where
+                )
     found["seconds"] = measure.side_by_side(calls) | slow
     times = {name: ms(x) for name, x in found["seconds"].items()}
     print(job.title, n, "tied" * tied, times, f"first {found['first']:.1f}", file=sys.stderr)
