@@ -1,4 +1,4 @@
-"""All-pairs sums within short blocks of rows, without storing the pairs."""
+"""Sums of elementwise terms, such as all the pairs in a block, without storing the terms."""
 
 import functools
 import operator
@@ -67,3 +67,29 @@ def lane_sums(term: Callable[[Any, Any], Array], rows: Any) -> Array:
     return lax.platform_dependent(
         rows, cpu=functools.partial(_unrolled, term), default=functools.partial(_reduced, term)
     )
+
+
+def _chained_columns(term: Callable[[Any], Array], rows: Any) -> Array:
+    n, depth = max(map(len, jax.tree.leaves(rows))), 64
+    step = n // (_UNROLL * depth) * depth
+    rows = jax.tree.map(lax.optimization_barrier, rows)  # Or they are computed once per term.
+
+    def part(start: int, stop: int) -> Array:
+        return term(jax.tree.map(lambda x: x[start:stop] if len(x) == n else x, rows))
+
+    chain = functools.reduce(operator.add, (part(k * step, (k + 1) * step) for k in range(_UNROLL)))
+    # A product carries one accumulator, so it is kept short.
+    partial = jnp.ones(depth, chain.dtype) @ chain.reshape(depth, -1)
+    return jnp.concatenate([partial.reshape(-1, chain.shape[1]), part(_UNROLL * step, n)]).sum(0)
+
+
+def column_sums(term: Callable[[Any], Array], rows: Any) -> Array:
+    """`term(rows).sum(0)`, for an elementwise term of matrices that broadcast together."""
+
+    def plain(rows: Any) -> Array:
+        return term(rows).sum(0)
+
+    if max(map(len, jax.tree.leaves(rows))) <= 4096:
+        return plain(rows)
+    chained = functools.partial(_chained_columns, jax.jit(term))
+    return lax.platform_dependent(rows, cpu=chained, default=plain)

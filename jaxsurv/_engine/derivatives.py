@@ -14,6 +14,7 @@ from jax import Array, lax
 from jax.custom_derivatives import SymbolicZero
 
 from jaxsurv._engine.blocks import Block, Sums
+from jaxsurv._engine.dense import column_sums
 from jaxsurv._engine.kernels import Kernel
 from jaxsurv._engine.sort import take
 
@@ -142,3 +143,16 @@ def _map_scalars_jvp(function: Any, primals: Any, tangents: Any) -> tuple[Array,
         else:
             tangent += (gradient * dx.reshape(gradient.shape)).sum(1)
     return values, tangent
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
+def map_sums(term: Callable[[Any, Any], Array], shared: Any, items: Any) -> Array:
+    """`map_scalars` of the sum over rows of an elementwise `term`, in one pass for all items."""
+    columns = jax.tree.map(lambda x: x[:, None], shared)
+    columns = columns, jax.tree.map(lambda x: x.reshape(len(x), -1).T, items)
+    return column_sums(lambda rows: term(*rows), columns)
+
+
+@functools.partial(map_sums.defjvp, symbolic_zeros=True)
+def _map_sums_jvp(term: Any, primals: Any, tangents: Any) -> tuple[Array, Array]:
+    return _map_scalars_jvp(lambda *parts: term(*parts).sum(), primals, tangents)

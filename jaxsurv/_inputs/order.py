@@ -27,11 +27,13 @@ def _sortable(values: np.ndarray) -> np.ndarray:
 
 def _sort(packed: np.ndarray) -> None:
     """Sorts in place. NumPy's sort uses one core, so a long array's halves go to two."""
-    if len(packed) < 1 << 15:
-        return packed.sort()
+    if len(packed) < 1 << 18:
+        packed.sort()
+        return
+    middle = len(packed) // 2
+    packed.partition(middle)
     with ThreadPoolExecutor(2) as pool:
-        list(pool.map(np.ndarray.sort, np.array_split(packed, 2)))
-    return packed.sort(kind="stable")  # A merge sort, linear on what is nearly sorted.
+        list(pool.map(np.ndarray.sort, np.split(packed, [middle])))
 
 
 def _host_ranking(values: np.ndarray, last: Any, start: Any) -> Ranking:

@@ -5,7 +5,7 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array
 
-from jaxsurv._engine.derivatives import map_scalars
+from jaxsurv._engine.derivatives import map_sums
 from jaxsurv._engine.ratios import defined, divide
 from jaxsurv._inputs import fixed_weights, predictions
 from jaxsurv._inputs.arrays import ArrayLike, Column, namespace, to_float, widened
@@ -25,9 +25,9 @@ def observable(cohort: Cohort, weights: Array, cuts: Array) -> Array:
     return (last_event > last_censored) | (last_censored >= cuts.reshape(-1))
 
 
-def _squared_error(subjects: Subjects, item: tuple[Horizon, Array]) -> Array:
+def _squared_errors(subjects: Subjects, item: tuple[Horizon, Array]) -> Array:
     (cases, controls), probability = item[0].split(subjects), item[1]
-    return (cases * (1 - probability) ** 2 + controls * probability**2).sum()
+    return cases * (1 - probability) ** 2 + controls * probability**2
 
 
 def _brier(
@@ -37,7 +37,7 @@ def _brier(
 
     def at(weights: Array) -> Array:
         subjects, horizons = weighed(weights)
-        errors = map_scalars(_squared_error, subjects, (horizons, probability.T))
+        errors = map_sums(_squared_errors, subjects, (horizons, probability.T))
         scores = defined(divide(errors, subjects.weights.sum()), observable(cohort, weights, cuts))
         return where_known(scores, known, cuts)
 
