@@ -40,6 +40,8 @@ def test_no_script_is_left_out():
 
 @pytest.mark.parametrize("script", SCRIPTS)
 def test_ends_with_a_good_concordance(script):
+    if script.startswith("flax"):  # Flax uses JAX's internals, and may lag behind its releases.
+        pytest.importorskip("flax.nnx", exc_type=ImportError)
     assert 0.68 < numbers(run(script, *SCRIPTS[script]))[-1] < 0.8
 
 

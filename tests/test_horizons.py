@@ -1,5 +1,6 @@
 """AUC, ROC, Brier score and calibration against the oracle."""
 
+import jax
 import numpy as np
 import pytest
 from hypothesis import given
@@ -27,6 +28,17 @@ def test_brier_with_heavy_ties(d):
     for event, cause in (d.event, None), (d.causes, 1):
         rows, options = (probability, d.time, event, POINTS), {"weights": d.weights, "cause": cause}
         assert_close(js.brier_score(*rows, **options), oracle.brier_score(*rows, **options))
+
+
+@pytest.mark.parametrize("n", [4608, 5003])
+def test_brier_of_many_rows(n):
+    d = cohort(n)
+    rows, options = (d.probability, d.time, d.causes, HORIZONS), {"cause": 2}
+    weights = np.stack([d.weights, d.weights[::-1]])
+    expected = [oracle.brier_score(*rows, weights=w, **options) for w in weights]
+    assert_close(jax.vmap(lambda w: js.brier_score(*rows, weights=w, **options))(weights), expected)
+    options["ipcw"] = oracle.horizon_ipcw(d.time, d.event, HORIZONS)
+    assert_close(js.brier_score(*rows, **options), oracle.brier_score(*rows, **options))
 
 
 @pytest.mark.parametrize("temperature", [None, 0.2])

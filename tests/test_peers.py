@@ -45,3 +45,11 @@ def test_kaplan_meier_with_entry():
     entry = np.maximum(d.entry, 0)
     expected = lifelines.KaplanMeierFitter().fit(d.time, d.event, entry=entry).predict(HORIZONS)
     assert_close(js.kaplan_meier(d.time, d.event, entry=entry).at(HORIZONS), expected.to_numpy())
+
+
+def test_a_large_cohort_with_binary_outcomes():
+    rng = np.random.default_rng(0)
+    risk = rng.normal(size=300_001).round(4)
+    event = rng.random(len(risk)) < 1 / (1 + np.exp(-risk))
+    expected = sklearn.metrics.roc_auc_score(event, risk)
+    assert_close(js.harrell_c(risk, 2 - event, event), expected)
