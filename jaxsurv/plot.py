@@ -186,8 +186,8 @@ def _concordances(result: Report, ax: "Axes") -> None:
     for k, model in enumerate(result.roc):
         value, low, high = np.array([(r.value, r.low, r.high) for r in rows if r.model == model]).T
         x = np.arange(len(metrics)) + 0.6 * ((k + 0.5) / len(result.roc) - 0.5)
-        (marks[model],) = ax.plot(x, value, "o")
-        ax.plot([x, x], [low, high], color=marks[model].get_color())
+        (points,) = ax.plot(x, value, "o")
+        marks[model] = ax.plot([x, x], [low, high], color=points.get_color())[0]
     ax.set_xticks(range(len(metrics)), [TITLES[metric] for metric in metrics])
     ax.set_xlim(-0.6, len(metrics) - 0.4)
     ax.axhline(0.5, **_GUIDE)
