@@ -26,10 +26,6 @@ class Sums(NamedTuple):
     slope: Any = None
 
 
-def add(*parts: Any) -> Any:
-    return jax.tree.map(lambda first, *rest: sum(rest, first), *parts)
-
-
 class Block(NamedTuple):
     """Rows along the last axis. Row i leads row j if j has the greater key in the same group.
 
@@ -85,13 +81,19 @@ def kernel_sums(block: Block, kernel: Kernel | None, both: bool) -> Sums:
         return credit_sums(block, lambda x, y: jnp.where(x == y, half, x > y), both)
     sums = credit_sums(block, lambda lead, other: kernel.value(lead - other), both)
 
-    def pull(row: Block, other: Block) -> Array:
+    def earned_and_pull(row: Block, other: Block) -> tuple[Array, Array]:
         ahead, behind = row.leads(other), other.leads(row)
-        forward = jnp.where(ahead, row.a * other.b, 0)
-        backward = jnp.where(behind, other.a * row.b, 0)
+        led = jnp.where(ahead, other.b, 0)
+        forward, backward = row.a * led, jnp.where(behind, other.a * row.b, 0)
         difference = row.score - other.score
         if row.key is None:
-            return forward * kernel.slope(difference) - backward * kernel.slope(-difference)
-        return (forward - backward) * kernel.slope(jnp.where(ahead, difference, -difference))
+            pull = forward * kernel.slope(difference) - backward * kernel.slope(-difference)
+        else:
+            difference = jnp.where(ahead, difference, -difference)
+            pull = (forward - backward) * kernel.slope(difference)
+        return led * kernel.value(difference), pull
 
-    return sums._replace(slope=lane_sums(pull, block)) if both else sums
+    if not both:
+        return sums
+    leading, slope = lane_sums(earned_and_pull, block)
+    return Sums(leading, sums.trailing, slope)

@@ -1,15 +1,19 @@
 """Sums of elementwise terms, such as all the pairs in a block, without storing the terms."""
 
 import functools
-import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+T = TypeVar("T")
 _UNROLL = 8
+
+
+def add(*parts: Any) -> Any:
+    return jax.tree.map(lambda first, *rest: sum(rest, first), *parts)
 
 
 def dense_limit(*, smooth: bool) -> int:
@@ -19,12 +23,21 @@ def dense_limit(*, smooth: bool) -> int:
     return 1024 if smooth else 128
 
 
-def _reduced(term: Callable[[Any, Any], Array], rows: Any) -> Array:
+def _reduced(term: Callable[[Any, Any], T], rows: Any) -> T:
     pairs = term(*(jax.tree.map(lambda x, k=k: lax.expand_dims(x, [k]), rows) for k in (-1, -2)))
-    return pairs.sum(-1, dtype=pairs.dtype)
+    return jax.tree.map(lambda x: x.sum(-1, dtype=x.dtype), pairs)
 
 
-def _unrolled(term: Callable[[Any, Any], Array], rows: Any) -> Array:
+def _packed(sums: Any) -> Array:
+    """A fused loop has one output on the CPU, so two sums that share work go as one number."""
+    return lax.complex(*sums) if isinstance(sums, tuple) else sums
+
+
+def _unpacked(sums: Array) -> Any:
+    return (sums.real, sums.imag) if jnp.iscomplexobj(sums) else sums
+
+
+def _unrolled(term: Callable[[Any, Any], T], rows: Any) -> T:
     """XLA's CPU backend vectorises a chain of additions, but not a reduction of fused terms."""
     shape = jax.tree.leaves(rows)[0].shape
     steps, rest = divmod(shape[-1], _UNROLL)
@@ -34,7 +47,7 @@ def _unrolled(term: Callable[[Any, Any], Array], rows: Any) -> Array:
             return jax.tree.map(lambda x: lax.slice_in_dim(x, k, k + 1, axis=-1), others)
 
         lanes = range(jax.tree.leaves(others)[0].shape[-1])
-        return functools.reduce(operator.add, (term(rows, lane(k)) for k in lanes))
+        return _packed(add(*(term(rows, lane(k)) for k in lanes)))
 
     if len(shape) > 1:
 
@@ -45,23 +58,24 @@ def _unrolled(term: Callable[[Any, Any], Array], rows: Any) -> Array:
             )
 
         assert not rest
-        return lax.fori_loop(0, steps, step, jnp.zeros_like(term(rows, rows)))
+        return _unpacked(lax.fori_loop(0, steps, step, jnp.zeros_like(_packed(term(rows, rows)))))
     # One block is too little work for a loop, so its chains run side by side.
-    chains = chain(
-        jax.tree.map(lambda x: x[None], rows),
-        jax.tree.map(lambda x: x[rest:].reshape(steps, _UNROLL), rows),
-    )
-    total = jnp.ones(steps, chains.dtype) @ chains  # A sum would be fused into the chains.
+    if steps > 32 and steps % 2:  # They vectorise only if they split evenly between threads.
+        steps, rest = steps - 1, rest + _UNROLL
+    across = jax.tree.map(lambda x: x[None], rows)
+    chains = chain(across, jax.tree.map(lambda x: x[rest:].reshape(steps, _UNROLL), rows))
+    total = _unpacked(jnp.ones(steps, chains.dtype) @ chains)  # A sum would be fused into them.
     if not rest:
         return total
-    left = term(jax.tree.map(lambda x: x[None], rows), jax.tree.map(lambda x: x[:rest, None], rows))
-    return total + left.sum(0, dtype=left.dtype)
+    left = term(across, jax.tree.map(lambda x: x[:rest, None], rows))
+    return add(total, jax.tree.map(lambda x: x.sum(0, dtype=x.dtype), left))
 
 
-def lane_sums(term: Callable[[Any, Any], Array], rows: Any) -> Array:
+def lane_sums(term: Callable[[Any, Any], T], rows: Any) -> T:
     """For each row, the sum of the elementwise `term(row, other)` over the last axis.
 
     `rows` is a pytree of arrays of one shape: one block, or many whose size is a multiple of 8.
+    The term is an array, or a pair of float arrays.
     """
     term = jax.jit(term)  # Traced once, not once per link of a chain.
     return lax.platform_dependent(
@@ -77,7 +91,7 @@ def _chained_columns(term: Callable[[Any], Array], rows: Any) -> Array:
     def part(start: int, stop: int) -> Array:
         return term(jax.tree.map(lambda x: x[start:stop] if len(x) == n else x, rows))
 
-    chain = functools.reduce(operator.add, (part(k * step, (k + 1) * step) for k in range(_UNROLL)))
+    chain = add(*(part(k * step, (k + 1) * step) for k in range(_UNROLL)))
     # A product carries one accumulator, so it is kept short.
     partial = jnp.ones(depth, chain.dtype) @ chain.reshape(depth, -1)
     return jnp.concatenate([partial.reshape(-1, chain.shape[1]), part(_UNROLL * step, n)]).sum(0)

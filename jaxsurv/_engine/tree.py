@@ -21,8 +21,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxsurv._engine.blocks import Block, Sums, add, credit_sums, kernel_sums
-from jaxsurv._engine.dense import lane_sums
+from jaxsurv._engine.blocks import Block, Sums, credit_sums, kernel_sums
+from jaxsurv._engine.dense import add, lane_sums
 from jaxsurv._engine.kernels import Kernel, Term
 from jaxsurv._engine.scans import changes, pad_to, run_end, segment_sum_before, sum_before
 from jaxsurv._engine.sort import indices, place, take
