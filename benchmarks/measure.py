@@ -19,7 +19,7 @@ def once(call):
     return result, time.perf_counter() - start
 
 
-def side_by_side(calls, budget=0.3, rounds=3):
+def side_by_side(calls, budget=0.75, rounds=5):
     """The median seconds of each warm call. They take turns, so that noise reaches them all."""
     seconds = {name: [] for name in calls}
     for _ in range(rounds):
