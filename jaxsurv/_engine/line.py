@@ -46,7 +46,7 @@ class Line(NamedTuple):
 
 def _exact_sums(runs: Runs, rows: Block, _: None, both: bool) -> Sums:
     def midway(weight: Array, near: Array, far: Array, reverse: bool) -> Array:
-        before = sum_before(weight, reverse=reverse)
+        before = lax.optimization_barrier(sum_before(weight, reverse=reverse))  # Stored once.
         return (take(before, near) + take(before + weight, far)) / 2
 
     leading = midway(rows.b, runs.start, runs.end, False)

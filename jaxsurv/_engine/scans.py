@@ -15,7 +15,6 @@ import numpy as np
 from jax import Array, lax
 
 T = TypeVar("T")
-_BLOCK = 32
 
 
 def pad_to(values: Array, size: int, fill: Array | float = 0, axis: int = 0) -> Array:
@@ -35,9 +34,11 @@ def sum_before(values: Array, axis: int = 0, *, reverse: bool = False) -> Array:
     if not jnp.issubdtype(values.dtype, jnp.floating):
         return lax.cumsum(values, axis, reverse=reverse) - values
     n, outer, inner = values.shape[axis], values.shape[:axis], values.shape[axis + 1 :]
-    if n <= 2 * _BLOCK:
+    width = math.prod(inner)
+    block = 32 if width < 8 else 16
+    if n <= 2 * block:
         earlier = np.tri(n, k=-1, dtype=values.dtype)
-        matrix, width = earlier.T if reverse else earlier, math.prod(inner)
+        matrix = earlier.T if reverse else earlier
         if width < 8:
             lanes = values.reshape(-1, n, width)
             sums = jnp.einsum("ij,ajb->aib", matrix, lanes, precision="highest")
@@ -45,10 +46,10 @@ def sum_before(values: Array, axis: int = 0, *, reverse: bool = False) -> Array:
             matrices = jnp.broadcast_to(matrix, (math.prod(outer), n, n))
             sums = jnp.matmul(matrices, values.reshape(-1, n, width), precision="highest")
         return sums.reshape(values.shape)
-    count = -(-n // _BLOCK)
-    blocks = pad_to(values, count * _BLOCK, axis=axis).reshape(*outer, count, _BLOCK, *inner)
+    count = -(-n // block)
+    blocks = pad_to(values, count * block, axis=axis).reshape(*outer, count, block, *inner)
     within = sum_before(blocks, axis + 1, reverse=reverse)
-    edge = functools.partial(lax.index_in_dim, index=0 if reverse else _BLOCK - 1, axis=axis + 1)
+    edge = functools.partial(lax.index_in_dim, index=0 if reverse else block - 1, axis=axis + 1)
     sums = within + sum_before(edge(within) + edge(blocks), axis, reverse=reverse)
     return lax.slice_in_dim(sums.reshape(*outer, -1, *inner), 0, n, axis=axis)
 
