@@ -79,7 +79,8 @@ def kernel_sums(block: Block, kernel: Kernel | None, both: bool) -> Sums:
     if kernel is None:
         half = block.a.dtype.type(0.5)
         return credit_sums(block, lambda x, y: jnp.where(x == y, half, x > y), both)
-    sums = credit_sums(block, lambda lead, other: kernel.value(lead - other), both)
+    if not both:
+        return credit_sums(block, lambda lead, other: kernel.value(lead - other), False)
 
     def earned_and_pull(row: Block, other: Block) -> tuple[Array, Array]:
         ahead, behind = row.leads(other), other.leads(row)
@@ -93,7 +94,8 @@ def kernel_sums(block: Block, kernel: Kernel | None, both: bool) -> Sums:
             pull = (forward - backward) * kernel.slope(difference)
         return led * kernel.value(difference), pull
 
-    if not both:
-        return sums
+    def conceded(row: Block, other: Block) -> Array:
+        return jnp.where(other.leads(row), other.a, 0) * kernel.value(other.score - row.score)
+
     leading, slope = lane_sums(earned_and_pull, block)
-    return Sums(leading, sums.trailing, slope)
+    return Sums(leading, lane_sums(conceded, block), slope)
