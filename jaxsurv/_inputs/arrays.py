@@ -1,6 +1,7 @@
 """From any usual container to a NumPy array at full precision, or else a traced array."""
 
 import datetime
+import math
 from typing import Any, TypeAlias
 
 import jax
@@ -14,7 +15,10 @@ Column: TypeAlias = Any  # A NumPy array, or a JAX array whose values are not at
 
 
 def on_host(*arrays: Any) -> bool:
-    return all(type(x) is np.ndarray or x is None or not isinstance(x, jax.Array) for x in arrays)
+    for x in arrays:  # A generator would take longer than the test.
+        if type(x) is not np.ndarray and x is not None and isinstance(x, jax.Array):
+            return False
+    return True
 
 
 def namespace(*arrays: Any) -> Any:
@@ -125,7 +129,7 @@ def read_all(name: str, given: Any) -> tuple[Column, Column | None]:
     """`read`, with NaN and NaT missing too. None stands for nothing missing."""
     values, missing = read(name, given)
     plain = missing is None and on_host(values) and values.dtype.char in "fd"
-    if plain and not np.isnan(values.min(initial=0)):  # The usual case, in one pass.
+    if plain and not math.isnan(values.min(initial=0)):  # The usual case, in one pass.
         return values, None
     if is_float(values) or values.dtype.kind in "mM":
         undefined = values != values

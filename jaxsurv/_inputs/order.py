@@ -1,8 +1,6 @@
 """Ranks and comparisons in the input's own precision, so that narrowing merges no values."""
 
 import functools
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -11,58 +9,7 @@ import numpy as np
 from jaxsurv._engine import sort
 from jaxsurv._engine.sort import Ranking
 from jaxsurv._inputs.arrays import Column, is_float, namespace, on_host, to_float, widened
-
-
-def _sortable(values: np.ndarray) -> np.ndarray:
-    """New 64-bit integers that never order two values the wrong way, and keep ties tied."""
-    if is_float(values):
-        bits = np.add(values, 0.0, dtype=np.float64).view(np.int64)  # Adding 0 turns -0.0 to 0.0.
-        bits ^= (bits >> 63) & np.int64(2**63 - 1)
-        return bits
-    if values.dtype == np.uint64:
-        return (values >> np.uint64(1)).astype(np.int64)
-    whole = values.astype(np.int64)
-    return whole << 63 - max(int(whole.max(initial=0)), ~int(whole.min(initial=0))).bit_length()
-
-
-def _sort(packed: np.ndarray) -> None:
-    """Sorts in place. NumPy's sort uses one core, so a long array's halves go to two."""
-    if len(packed) < 1 << 18:
-        packed.sort()
-        return
-    middle = len(packed) // 2
-    packed.partition(middle)
-    with ThreadPoolExecutor(2) as pool:
-        list(pool.map(np.ndarray.sort, np.split(packed, [middle])))
-
-
-def _host_ranking(values: np.ndarray, last: Any, start: Any) -> Ranking:
-    # Sorting numbers is much faster than sorting indices, so the index takes the lowest bits.
-    n = len(values)
-    row, bits = np.arange(n, dtype=np.int32), n.bit_length()
-    values = widened(values if start is None else values.take(start))
-    packed = _sortable(values)
-    packed &= -2 << bits
-    packed |= row if last is None else row | last.astype(np.int32) << bits
-    _sort(packed)
-    order = packed.astype(np.int32)
-    order &= (1 << bits) - 1
-    packed >>= bits + 1
-    alike = packed[1:] == packed[:-1]
-    if alike.any():
-        # These are tied, or differ only in the bits that were given up.
-        places = np.flatnonzero(np.append(alike, False) | np.append(False, alike))
-        rows = order.take(places)
-        ascending = values.take(rows)
-        if (ascending[1:] < ascending[:-1]).any():
-            mend = np.argsort(ascending, kind="stable")
-            rows, ascending = rows.take(mend), ascending.take(mend)
-            order[places] = rows
-        first = np.append(True, ascending[1:] != ascending[:-1])
-        if last is not None:
-            first[1:] |= np.diff(last.take(rows))
-        row[places] = np.maximum.accumulate(places * first)
-    return Ranking(order if start is None else start.take(order), row)  # type: ignore[arg-type]
+from jaxsurv._inputs.host_sort import host_ranking
 
 
 def rank_of(ranked: Ranking) -> Column:
@@ -82,9 +29,9 @@ def ranking(values: Column, *, last: Column = None, start: Column = None) -> Ran
         columns = [ranking(column, start=start) for column in values.T]
         return jax.tree.map(lambda *x: namespace(*x).stack(x).T, *columns)
     if on_host(values, last, start):
-        return _host_ranking(values, last, start)
+        return host_ranking(values, last, start)
     if on_host(values):
-        values = rank_of(_host_ranking(values, None, None))
+        values = rank_of(host_ranking(values))
     return sort.ranking(values, last=last, start=start)
 
 
@@ -140,6 +87,9 @@ def count_unsorted(
     name: str, time: Column, order: Column, limit: Column, inclusive: bool
 ) -> Column:
     """`count_up_to` for times that `order` sorts. A few limits do not need it to be computed."""
+    if limit.size > 1 and on_host(time, order, limit):
+        time, limit = _comparable(name, time, limit, inclusive)
+        return time.searchsorted(limit, "right" if inclusive else "left", order).astype(np.int32)
     if limit.size == 1 or limit.size * len(time) <= 1 << 18:
         time, limit = _comparable(name, time, limit, inclusive)
         time = time.reshape(*(1,) * limit.ndim, -1)
