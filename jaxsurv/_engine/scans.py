@@ -11,7 +11,6 @@ from collections.abc import Callable
 from typing import TypeVar
 
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 
 T = TypeVar("T")
@@ -37,7 +36,7 @@ def sum_before(values: Array, axis: int = 0, *, reverse: bool = False) -> Array:
     width = math.prod(inner)
     block = 32 if width < 8 else 16
     if n <= 2 * block:
-        earlier = np.tri(n, k=-1, dtype=values.dtype)
+        earlier = jnp.tri(n, k=-1, dtype=values.dtype)
         matrix = earlier.T if reverse else earlier
         if width < 8:
             lanes = values.reshape(-1, n, width)

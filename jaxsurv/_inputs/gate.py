@@ -65,9 +65,11 @@ class Checks:
     def forbid(self, bad: Column, message: str, detail: Callable[[], str] = str) -> None:
         bad = fetch(bad)
         if on_host(bad):
-            if np.any(bad):
+            if np.count_nonzero(bad):
                 raise ValueError(f"{message} {detail()}".strip())
             return
+        if bad.ndim == 2:  # On the CPU, a long reduction would store the whole matrix first.
+            bad = jax.lax.optimization_barrier(bad.any(1))
         good = ~bad.any()
         self._passed.append((message, good))
         self.valid = good if self.valid is None else self.valid & good

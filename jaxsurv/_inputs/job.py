@@ -75,14 +75,16 @@ def _extended(x: Column, size: int, fill: Column = 0) -> Column:
     if n == size:
         return x
     if x.dtype.kind == "i":
-        fill = np.arange(n, size, dtype=x.dtype).reshape(-1, *(1,) * (x.ndim - 1))
+        fill = np.arange(n, size, dtype=x.dtype)
+        fill = fill if x.ndim == 1 else fill[:, None]
     if not on_host(x):
         return jnp.concatenate([x, jnp.full((size - n, *shape[1:]), fill, x.dtype)])
+    dtype = float_type() if x.dtype.kind == "f" else x.dtype
     if x.size < 1 << 15:
-        longer = np.empty(shape, x.dtype)
+        longer = np.empty(shape, dtype)
     else:  # On the CPU, JAX uses an array in place if it starts at a multiple of 64 bytes.
-        memory = np.empty(math.prod(shape) * x.itemsize + 64, np.uint8)
-        longer = np.ndarray(shape, x.dtype, memory, -memory.ctypes.data % 64)
+        memory = np.empty(math.prod(shape) * dtype.itemsize + 64, np.uint8)
+        longer = np.ndarray(shape, dtype, memory, -memory.ctypes.data % 64)
     longer[:n], longer[n:] = x, fill
     return longer
 

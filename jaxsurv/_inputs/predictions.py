@@ -103,32 +103,39 @@ def scores(
     return Scores(ranked, centred(gate, "risk", values)), Kernel(scale, logistic)
 
 
-def _ever_falls(values: np.ndarray) -> bool:
-    """Along any row. One long comparison is several times faster than one per row."""
-    flat, width = values.reshape(-1), values.shape[1]
-    falls = flat[1:] < flat[:-1]
-    falls[width - 1 :: width] = False
-    return bool(falls.any())
+def _rise_from_0_to_1(values: np.ndarray) -> bool:
+    """Along every row. One long comparison is several times faster than one per row."""
+    width, step = values.shape[1], max(1, (1 << 16) // values.shape[1])
+    for first in range(0, len(values), step):  # In pieces that stay in the cache.
+        flat = values[first : first + step].reshape(-1)
+        falls = flat[1:] < flat[:-1]
+        falls[width - 1 :: width] = False
+        if falls.any() or flat[::width].min() < 0 or flat[width - 1 :: width].max() > 1:
+            return False
+    return True
 
 
 def probabilities(gate: Gate, given: ArrayLike, horizons: Column) -> Column:
     """(n, H) probabilities of the event by each horizon."""
     values = gate.column("probability", given, wide=True)
-    values = to_float(per_horizon("probability", values, horizons.size, shared=False))
-    xp = namespace(values, horizons)
-    if not on_host(values) or values.min(initial=0) < 0 or values.max(initial=0) > 1:
-        outside = (values < -_ROUNDING) | (values > 1 + _ROUNDING)
-        gate.forbid_rows(
-            outside, "`probability` must be between 0 and 1.", "For scores, see `breslow`."
-        )
-        if on_host(values):  # Rows under a traced `where` are still there.
-            values = np.clip(values, 0, 1)
+    values = per_horizon("probability", values, horizons.size, shared=False)
+    if values.dtype != np.float64:  # Those are narrowed in the same pass that pads them.
+        values = to_float(values)
+    points = horizons.reshape(-1)
+    in_order = on_host(points) and (points[1:] > points[:-1]).all()
+    if in_order and on_host(values) and _rise_from_0_to_1(values):
+        return values
+    values = to_float(values)
+    gate.forbid_rows(
+        (values < -_ROUNDING) | (values > 1 + _ROUNDING),
+        "`probability` must be between 0 and 1.",
+        "For scores, see `breslow`.",
+    )
+    if on_host(values):  # Rows under a traced `where` are still there.
+        values = np.clip(values, 0, 1)
     if horizons.size > 1:
-        order = ranking(horizons).order
-        in_order = on_host(order) and (np.diff(order) > 0).all()
-        rising = values if in_order else xp.take(values, order, axis=1)
-        if on_host(rising) and not _ever_falls(rising):
-            return values
+        xp = namespace(values, horizons)
+        rising = values if in_order else xp.take(values, ranking(points).order, axis=1)
         gate.forbid_rows(
             rising[:, 1:] + _ROUNDING < rising[:, :-1],
             "`probability` falls as the horizon grows.",
