@@ -81,7 +81,7 @@ def concordance_loss(
 
 
 def _auc(
-    cohort: Cohort, scores: Scores, ipcw: Any, *, kernel: Kernel, cuts: Array, known: Any, **_: Any
+    cohort: Cohort, scores: Scores, ipcw: Any, *, kernel: Kernel, cuts: Array, known: Any
 ) -> Weighted[Array]:
     ipcw = jnp.ones(len(cohort.event), kernel.scale.dtype) if ipcw is None else ipcw
     credits = mean_credits(cohort, scores, ipcw, kernel, cuts)
@@ -121,9 +121,8 @@ def auc_loss(
         0.5
     """
     gate = Outcomes(time, event, weights, where, cause=cause)
-    return auc_job(
-        _auc, gate, risk, horizons, ipcw, temperature, _is_logistic(surrogate, temperature)
-    )
+    logistic = _is_logistic(surrogate, temperature)
+    return auc_job(_auc, gate, risk, gate.horizons(horizons), ipcw, temperature, logistic)
 
 
 def _cox_breslow(cohort: Cohort, log_hazard: Array, efron: bool = False) -> Weighted[Array]:

@@ -56,6 +56,28 @@ def test_auc_of_many_rows(form, temperature):
     assert_close(js.cumulative_dynamic_auc(*rows, **options), expected)
 
 
+@pytest.mark.parametrize(("n", "count", "tied"), [(129, 1, True), (203, 70, True), (700, 9, False)])
+def test_auc_at_many_horizons_for_many_weights(n, count, tied):
+    d = cohort(n, tied=tied)
+    horizons = np.random.default_rng(0).uniform(-1, 22, count)
+    rows, weights = (d.risk, d.time, d.causes, horizons), np.stack([d.weights, d.weights[::-1]])
+    expected = [oracle.cumulative_dynamic_auc(*rows, weights=w, cause=1) for w in weights]
+    found = jax.vmap(lambda w: js.cumulative_dynamic_auc(*rows, weights=w, cause=1))(weights)
+    assert_close(found, expected)
+
+
+@pytest.mark.parametrize("row", [0, 21_844, 21_845, 29_999])
+@pytest.mark.parametrize(
+    ("bad", "message"),
+    [([-0.1, 0, 0], "between"), ([0, 1, 1.1], "between"), ([0.2, 0.6, 0.5], "falls")],
+)
+def test_one_bad_row_of_probabilities_among_many(row, bad, message):
+    d = cohort(30_000)
+    d.probability[row] = bad
+    with pytest.raises(ValueError, match=f"{message}.* 1 of 30,000 rows, first in row {row}"):
+        js.brier_score(d.probability, d.time, d.event, HORIZONS)
+
+
 @pytest.mark.parametrize("shift", [-50, 0, 50])
 def test_padding_to_a_shared_size_keeps_smooth_scores_in_order(shift):
     d = cohort(1100)

@@ -110,17 +110,24 @@ def _length(tree: Any) -> int:
     return max(x.shape[-1] for x in jax.tree.leaves(tree) if x.ndim)
 
 
-@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
-def map_scalars(function: Callable[[Any, Any], Array], shared: Any, items: Any) -> Array:
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0, 3))
+def map_scalars(
+    function: Callable[[Any, Any], Array], shared: Any, items: Any, at_once: Any = None
+) -> Array:
     """The scalars `function(shared, item)`, with a Jacobian that costs one gradient per item.
 
     Reverse mode through a plain map would visit every item for every output.
+
+    Args:
+        at_once: A faster way from `(shared, items)` to the values, when no derivative is wanted.
     """
+    if at_once is not None:
+        return at_once(shared, items)
     return map_in_batches(functools.partial(function, shared), items, _length(shared))
 
 
 @functools.partial(map_scalars.defjvp, symbolic_zeros=True)
-def _map_scalars_jvp(function: Any, primals: Any, tangents: Any) -> tuple[Array, Array]:
+def _map_scalars_jvp(function: Any, _: Any, primals: Any, tangents: Any) -> tuple[Array, Array]:
     shared, items = primals
     in_shared = len(jax.tree.leaves(shared))
     moving = {k: dx for k, dx in enumerate(jax.tree.leaves(tangents)) if _moves(dx)}
@@ -145,14 +152,12 @@ def _map_scalars_jvp(function: Any, primals: Any, tangents: Any) -> tuple[Array,
     return values, tangent
 
 
-@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
 def map_sums(term: Callable[[Any, Any], Array], shared: Any, items: Any) -> Array:
     """`map_scalars` of the sum over rows of an elementwise `term`, in one pass for all items."""
-    columns = jax.tree.map(lambda x: x[:, None], shared)
-    columns = columns, jax.tree.map(lambda x: x.reshape(len(x), -1).T, items)
-    return column_sums(lambda rows: term(*rows), columns)
 
+    def at_once(shared: Any, items: Any) -> Array:
+        columns = jax.tree.map(lambda x: x[:, None], shared)
+        columns = columns, jax.tree.map(lambda x: x.reshape(len(x), -1).T, items)
+        return column_sums(lambda rows: term(*rows), columns)
 
-@functools.partial(map_sums.defjvp, symbolic_zeros=True)
-def _map_sums_jvp(term: Any, primals: Any, tangents: Any) -> tuple[Array, Array]:
-    return _map_scalars_jvp(lambda *parts: term(*parts).sum(), primals, tangents)
+    return map_scalars(lambda *parts: term(*parts).sum(), shared, items, at_once)

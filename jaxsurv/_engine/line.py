@@ -1,5 +1,6 @@
 """The sum of a_i b_j credit(score_i, score_j) over all i and j. With no keys, scans suffice."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -12,8 +13,10 @@ from jaxsurv._engine.derivatives import pair_sum
 from jaxsurv._engine.kernels import Kernel, Term
 from jaxsurv._engine.pairs import Runs, Scores, block_sums
 from jaxsurv._engine.scaled import Scaled, running_sum
-from jaxsurv._engine.scans import shift, sum_before
-from jaxsurv._engine.sort import take
+from jaxsurv._engine.scans import pad_to, shift, sum_before
+from jaxsurv._engine.sort import indices, take
+
+_STEPS = 32
 
 
 class Line(NamedTuple):
@@ -42,6 +45,41 @@ class Line(NamedTuple):
         exact = kernel is None
         sums = block_sums if self.runs is None else _exact_sums if exact else _smooth_sums
         return pair_sum(sums, self.runs, None, Block(None, self.score, a, b), kernel)
+
+    def sweeps(self, count: int) -> bool:
+        """Whether `sweep` applies, and beats that many calls of `credit`."""
+        return self.runs is not None and self.score is None and count >= 3
+
+    def sweep(
+        self, split: Callable[[Any, Any], tuple[Array, Array]], items: Any, columns: Any
+    ) -> tuple[Array, Array, Array]:
+        """For each item, the exact `credit` and the totals of `a, b = split(item, columns)`.
+
+        `split` is elementwise, and gives no row both weights. They are never stored: short
+        stretches of the line are walked side by side, for many items at once. Each run of ties is
+        walked in both directions, so that its pairs earn half.
+        """
+        assert self.runs is not None
+        n = len(self.order)
+        mirror = self.runs.start + self.runs.end - indices(n)
+
+        def by_step(x: Array) -> Array:
+            both = jnp.stack([x, take(x, mirror)])
+            return pad_to(both, n + -n % _STEPS, axis=1).reshape(-1, _STEPS).T
+
+        columns = jax.tree.map(by_step, columns)
+
+        def totals(item: Any) -> tuple[Array, Array, Array]:
+            def step(sums: Any, rows: Any) -> tuple[Any, None]:
+                a, b = split(item, rows)
+                passed = sums[2] + b
+                return (sums[0] + a * passed, sums[1] + a, passed), None
+
+            zero = jnp.zeros_like(split(item, jax.tree.map(lambda x: x[0], columns))[0])
+            within, a, b = (x.reshape(2, -1) for x in lax.scan(step, (zero,) * 3, columns)[0])
+            return (within + a * sum_before(b, 1)).sum() / 2, a[0].sum(), b[0].sum()
+
+        return lax.map(totals, items, batch_size=_STEPS)
 
 
 def _exact_sums(runs: Runs, rows: Block, _: None, both: bool) -> Sums:

@@ -12,7 +12,7 @@ from jaxsurv._engine.line import Line
 from jaxsurv._engine.pairs import Scores
 from jaxsurv._engine.ratios import bounded, defined, divide, share
 from jaxsurv._inputs import fixed_weights, predictions
-from jaxsurv._inputs.arrays import ArrayLike
+from jaxsurv._inputs.arrays import ArrayLike, Column
 from jaxsurv._inputs.job import Job, Weighted, metric
 from jaxsurv._inputs.order import ranking
 from jaxsurv._inputs.outcomes import Cohort, Outcomes
@@ -27,6 +27,13 @@ def _mean_credit(shared: tuple[Subjects, Any, Any], item: tuple[Horizon, Any]) -
         line, subjects = own_line, own_line.align(subjects)
     cases, controls = line.align(horizon).split(subjects)
     return divide(line.credit(cases, controls, kernel), cases.sum() * controls.sum())
+
+
+def _mean_credits(shared: tuple[Subjects, Line, None], items: tuple[Horizon, None]) -> Array:
+    """`_mean_credit` at all the horizons, which share their scores and their rows' weights."""
+    subjects, line, _ = shared
+    earned, cases, controls = line.sweep(Horizon.split, items[0], subjects)
+    return divide(earned, cases * controls)
 
 
 def _has_pairs(subjects: Subjects, horizon: Horizon) -> Array:
@@ -50,7 +57,9 @@ def mean_credits(
     def at(weights: Array) -> tuple[Array, Array]:
         subjects, horizons = weighed(weights)
         aligned = subjects if line is None else line.align(subjects)
-        credits = map_scalars(_mean_credit, (aligned, line, kernel), (horizons, lines))
+        swept = line is not None and line.sweeps(cuts.size) and subjects.inverse is not None
+        shared, items = (aligned, line, kernel), (horizons, lines)
+        credits = map_scalars(_mean_credit, shared, items, _mean_credits if swept else None)
         return credits, _any_pairs(subjects, horizons)
 
     return at
@@ -75,25 +84,24 @@ def auc_job(
     stage: Any,
     gate: Outcomes,
     risk: Any,
-    horizons: Any,
+    horizons: tuple[Column, Column],
     ipcw: Any,
     temperature: Any,
     logistic: bool = False,
+    **options: Any,
 ) -> Job[Array]:
     """Checks what the AUC and its loss take."""
-    points, cuts = gate.horizons(horizons)
+    points, cuts = horizons
     values = gate.column("risk", risk, wide=True, least=True)
     values = predictions.per_horizon("risk", values, cuts.size, shared=True)
     scores, kernel = predictions.scores(gate, values, temperature, logistic=logistic)
     fixed, known = fixed_weights.by_horizon(gate, ipcw, points, cuts, paired=True)
-    order = ranking(points.reshape(-1)).order
-    return Job(
-        gate, stage, gate.cohort, scores, fixed, kernel=kernel, cuts=cuts, known=known, order=order
-    )
+    options |= {"kernel": kernel, "cuts": cuts, "known": known}
+    return Job(gate, stage, gate.cohort, scores, fixed, **options)
 
 
 def _auc(
-    cohort: Cohort, scores: Scores, ipcw: Any, *, kernel: Any, cuts: Array, known: Any, **_: Any
+    cohort: Cohort, scores: Scores, ipcw: Any, *, kernel: Any, cuts: Array, known: Any
 ) -> Weighted[Array]:
     credits = mean_credits(cohort, scores, ipcw, kernel, cuts)
 
@@ -142,7 +150,7 @@ def cumulative_dynamic_auc(
         [nan 0.5 nan]
     """
     gate = Outcomes(time, event, weights, where, cause=cause)
-    return auc_job(_auc, gate, risk, horizons, ipcw, temperature)
+    return auc_job(_auc, gate, risk, gate.horizons(horizons), ipcw, temperature)
 
 
 def _mean_auc(
@@ -195,4 +203,6 @@ def mean_auc(
         0.75
     """
     gate = Outcomes(time, event, weights, where, cause=cause)
-    return auc_job(_mean_auc, gate, risk, horizons, ipcw, temperature)
+    points, cuts = gate.horizons(horizons)
+    order = ranking(points.reshape(-1)).order
+    return auc_job(_mean_auc, gate, risk, (points, cuts), ipcw, temperature, order=order)
