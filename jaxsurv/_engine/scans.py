@@ -56,13 +56,15 @@ def sum_before(values: Array, axis: int = 0, *, reverse: bool = False) -> Array:
 def changes(*keys: Array) -> Array:
     """True at the first row of each run of equal keys."""
     differs = functools.reduce(operator.or_, (key[1:] != key[:-1] for key in keys))
-    return jnp.concatenate([jnp.ones(1, bool), differs])
+    return lax.pad(differs, True, [(1, 0, 0)])
 
 
 def running_max(values: Array) -> Array:
     """`lax.cummax` of non-negative values, in a form that compiles faster while they are few."""
     if len(values) > 1 << 15:
         return lax.cummax(values)
+    if len(values) <= 32:
+        return jnp.where(jnp.tri(len(values), dtype=bool), values[None], 0).max(1)
     return doubling(
         lambda x, gap: jnp.maximum(x, moved(x, gap, reverse=False)), values, len(values)
     )

@@ -24,7 +24,7 @@ from jax import Array, lax
 from jaxsurv._engine.blocks import Block, Sums, credit_sums, kernel_sums
 from jaxsurv._engine.dense import add, lane_sums
 from jaxsurv._engine.kernels import Kernel, Term
-from jaxsurv._engine.scans import changes, pad_to, run_end, segment_sum_before, sum_before
+from jaxsurv._engine.scans import changes, pad_to, run_end, segment_sum_before, shift, sum_before
 from jaxsurv._engine.sort import indices, place, take
 
 # Bits of a chunk's size, and the most bits of a node's number of buckets.
@@ -150,10 +150,10 @@ def _sum_beyond(level: _Level, keys: Array, *, earlier: bool) -> Callable[..., A
     def per_row(x: Array) -> Array:
         return x[flip, None]
 
+    following = functools.partial(shift, reverse=True, fill=-1)
     here = per_row(indices(chunks))
-    has_next = (jnp.roll(node, -1) == node) & (indices(chunks) + 1 < chunks)
-    runs_on = per_row(has_next) & (keys == per_row(jnp.roll(first, -1)))
-    ends_in = per_row(jnp.roll(run_end(changes(node, first)), -1))
+    runs_on = keys == per_row(jnp.where(following(node) == node, following(first), -1))
+    ends_in = per_row(following(run_end(changes(node, first))))
     write, read = (
         level.cell((2 * chunks - 1 - slot if earlier else slot).reshape(level.rows.shape), slots)
         for slot in (

@@ -1,5 +1,7 @@
 """Checks on rows and options. A bad value raises on the host, and is NaN where it is traced."""
 
+import functools
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -51,35 +53,39 @@ def one_of(name: str, value: Any, *choices: str) -> None:
         raise ValueError(f"`{name}` must be one of {choices}, not {value!r}.")
 
 
-class Checks:
-    """Collects what traced input must satisfy.
+def _none(flags: Column) -> Column:
+    if flags.ndim == 2:  # On the CPU, one long reduction would store the whole matrix first.
+        flags = jax.lax.optimization_barrier(flags.any(1))
+    return ~flags.any()
 
-    Attributes:
-        valid: A traced boolean, or None while everything could be checked on the host.
-    """
+
+class Checks:
+    """Collects what traced input must satisfy."""
 
     def __init__(self) -> None:
-        self.valid: Column = None
-        self._passed: list[tuple[str, Column]] = []
+        self._failed: list[tuple[str, Column]] = []
+
+    @property
+    def valid(self) -> Column:
+        """A traced boolean, or None while everything could be checked on the host."""
+        by_shape: dict[tuple[int, ...], Column] = {}  # Each shape costs one reduction.
+        for _, bad in self._failed:
+            by_shape[bad.shape] = by_shape[bad.shape] | bad if bad.shape in by_shape else bad
+        return functools.reduce(operator.and_, map(_none, by_shape.values())) if by_shape else None
 
     def forbid(self, bad: Column, message: str, detail: Callable[[], str] = str) -> None:
         bad = fetch(bad)
-        if on_host(bad):
-            if np.count_nonzero(bad):
-                raise ValueError(f"{message} {detail()}".strip())
-            return
-        if bad.ndim == 2:  # On the CPU, a long reduction would store the whole matrix first.
-            bad = jax.lax.optimization_barrier(bad.any(1))
-        good = ~bad.any()
-        self._passed.append((message, good))
-        self.valid = good if self.valid is None else self.valid & good
+        if not on_host(bad):
+            self._failed.append((message, bad))
+        elif np.count_nonzero(bad):
+            raise ValueError(f"{message} {detail()}".strip())
 
     def announce(self, result: T) -> T:
         """Hands the traced checks to `checkify`, for a result that is already NaN if they fail."""
-        if not self._passed:
+        if not self._failed:
             return result
-        messages, passed = zip(*self._passed, strict=True)
-        return announced(messages, list(passed), result)
+        messages, failed = zip(*self._failed, strict=True)
+        return announced(messages, list(failed), result)
 
     def finish(self, result: T) -> T:
         return self.announce(poisoned(result, self.valid))

@@ -21,15 +21,15 @@ def poisoned(result: T, valid: Column) -> T:
     return jax.tree.map(lambda x: x * jnp.where(valid, 1, jnp.nan) if is_float(x) else x, result)
 
 
-def _state(messages: tuple[str, ...], passed: list[Array]) -> None:
-    for message, good in zip(messages, passed, strict=True):
-        checkify.debug_check(good, message)
+def _state(messages: tuple[str, ...], failed: list[Array]) -> None:
+    for message, bad in zip(messages, failed, strict=True):
+        checkify.debug_check(~bad.any(), message)
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
-def announced(messages: tuple[str, ...], passed: list[Array], result: T) -> T:
-    """`result`, with each message going to `checkify` unless its check passed."""
-    _state(messages, passed)
+def announced(messages: tuple[str, ...], failed: list[Array], result: T) -> T:
+    """`result`, with each message going to `checkify` if any of its flags is set."""
+    _state(messages, failed)
     return result
 
 
