@@ -118,12 +118,14 @@ class Job(Generic[T]):
 
     def padded(self) -> Task[T]:
         """The task at a size that is shared, or if the caller compiles it anyway, just round."""
-        task, n = self.task, self.gate.n
+        task, n, weights = self.task, self.gate.n, self.task.weights
         if not n or on_host(*jax.tree.leaves((task.rows, task.weights))):
             size = _padded_size(n)
         else:  # Long loops vectorise only if they split evenly between threads.
             size = n + -n % 32 * (n > 4096)
-        rows, weights = padded((task.rows, task.weights), size)
+            if self.gate.weights is None and self.gate.active is None:
+                weights = jnp.ones(n, bool)  # XLA can simplify these, and need not be sent them.
+        rows, weights = padded((task.rows, weights), size)
         return Task(task.stage, rows, task.options, weights, task.valid)
 
     def run(self) -> T:
