@@ -102,3 +102,12 @@ class Kernel:
 
     def terms(self) -> Term:
         return _terms(self.logistic, self.scale.dtype)
+
+    def powers(self) -> np.ndarray:
+        """The terms without |d| as a table: [d < 0, power of y, value or slope]."""
+        terms = self.terms()
+        terms = Term(*(x[terms.linear < 0] for x in terms))
+        power = terms.rate.astype(int)
+        table = np.zeros((2, power.max() + 1, 2), self.scale.dtype)
+        table[terms.negative.astype(int), power] = np.stack([terms.value, terms.slope], 1)
+        return table

@@ -9,14 +9,19 @@ from jax import Array, lax
 
 from jaxsurv._engine.blocks import Block, Sums
 from jaxsurv._engine.dense import dense_limit
-from jaxsurv._engine.derivatives import pair_sum
-from jaxsurv._engine.kernels import Kernel, Term
+from jaxsurv._engine.derivatives import map_in_batches, pair_sum
+from jaxsurv._engine.kernels import Kernel
 from jaxsurv._engine.pairs import Runs, Scores, block_sums
 from jaxsurv._engine.scaled import Scaled, running_sum
 from jaxsurv._engine.scans import pad_to, shift, sum_before
 from jaxsurv._engine.sort import indices, take
 
 _STEPS = 32
+
+
+def _by_step(x: Array, fill: Array | float = 0) -> Array:
+    """Cuts the last axis into stretches to walk side by side: (step, stretch)."""
+    return pad_to(x, x.shape[-1] + -x.shape[-1] % _STEPS, fill, -1).reshape(-1, _STEPS).T
 
 
 class Line(NamedTuple):
@@ -60,14 +65,8 @@ class Line(NamedTuple):
         walked in both directions, so that its pairs earn half.
         """
         assert self.runs is not None
-        n = len(self.order)
-        mirror = self.runs.start + self.runs.end - indices(n)
-
-        def by_step(x: Array) -> Array:
-            both = jnp.stack([x, take(x, mirror)])
-            return pad_to(both, n + -n % _STEPS, axis=1).reshape(-1, _STEPS).T
-
-        columns = jax.tree.map(by_step, columns)
+        mirror = self.runs.start + self.runs.end - indices(len(self.order))
+        columns = jax.tree.map(lambda x: _by_step(jnp.stack([x, take(x, mirror)])), columns)
 
         def totals(item: Any) -> tuple[Array, Array, Array]:
             def step(sums: Any, rows: Any) -> tuple[Any, None]:
@@ -94,28 +93,41 @@ def _exact_sums(runs: Runs, rows: Block, _: None, both: bool) -> Sums:
     return Sums(jnp.where(rows.a == 0, 0, leading))
 
 
+def _from_below(weight: Array, score: Array, powers: Array, scale: Array) -> Array:
+    """Sums over the earlier rows of weight times polynomials in exp(-scale * distance).
+
+    Args:
+        powers: (degree + 1, polynomials) coefficients.
+    """
+    rates = jnp.arange(len(powers), dtype=score.dtype) * scale
+    gap = jnp.diff(score, prepend=score[:1])
+    rows = _by_step(weight), _by_step(gap)
+
+    def step(passed: Array, row: tuple[Array, ...]) -> tuple[Array, Array]:
+        before = passed * jnp.exp(-rates[:, None] * row[1][None])
+        return before + row[0][None], jnp.matmul(powers.T, before, precision="highest")
+
+    def carried(total: Array, rate: Array) -> Array:
+        sums = running_sum(Scaled.of(ends, total, rate), rate=rate)
+        return shift(sums.factor * jnp.exp(rate * (sums.top - ends)))
+
+    # The first walk finds what each stretch adds, and the second starts from all before it.
+    ends = _by_step(score, score[-1])[-1]
+    totals = lax.scan(step, jnp.zeros_like(rates[:, None] * (rows[0] * rows[1])[:1]), rows)[0]
+    sums = lax.scan(step, jax.vmap(carried)(totals, rates), rows)[1]
+    return sums.transpose(1, 2, 0).reshape(powers.shape[1], -1)[:, : len(score)]
+
+
 def _smooth_sums(_: Runs, rows: Block, kernel: Kernel, both: bool) -> Sums:
-    def mirrored(x: Array, where: Array) -> Array:
-        return jnp.where(where, x[::-1], x)
-
-    def from_side(weight: Array, higher: Array, rate: Array) -> Array:
-        """Sums of weight * exp(-rate * distance) over the other rows on one side."""
-        score = jnp.where(higher, -rows.score[::-1], rows.score)
-        sums = running_sum(Scaled.of(score, mirrored(weight, higher), rate), rate=rate)
-        top = shift(sums.top, fill=lax.stop_gradient(score[0]))
-        return mirrored(shift(sums.factor) * jnp.exp(rate * (top - score)), higher)
-
-    def visit(totals: Array, term: Term) -> tuple[Array, None]:
-        sides = jnp.stack([term.negative, ~term.negative])[: len(weights)]
-        sums = jax.vmap(from_side, (0, 0, None))(weights, sides, term.rate * kernel.scale)
-        return totals + jnp.stack([term.value, term.slope])[:, None, None] * sums[None], None
-
-    weights = jnp.stack([rows.b, rows.a] if both else [rows.b])
-    terms = kernel.terms()
-    decaying = jax.tree.map(lambda x: x[terms.linear < 0], terms)
-    zero = jnp.zeros_like(weights * rows.score[None])
-    itself = jnp.stack([kernel.value(zero) * weights, kernel.slope(zero) * weights])
-    values, slopes = lax.scan(visit, itself, decaying)[0]
+    # Each weight is summed from below, and from above as the same sum along the mirrored line.
+    lines, powers = [], kernel.powers()
+    for weight, sides in [(rows.b, powers), (rows.a, powers[::-1])][: 1 + both]:
+        lines += [(weight, rows.score, sides[0]), (weight[::-1], -rows.score[::-1], sides[1])]
+    stacked = jax.tree.map(lambda *x: jnp.stack(x), *lines)
+    found = map_in_batches(lambda line: _from_below(*line, kernel.scale), stacked, len(rows.b))
+    zero = jnp.zeros_like(rows.score)
+    itself = jnp.stack([kernel.value(zero), kernel.slope(zero)])[None] * stacked[0][::2, None]
+    values, slopes = (itself + found[::2] + found[1::2, :, ::-1]).swapaxes(0, 1)
     sums = Sums(values[0])
     if both:
         sums = Sums(values[0], values[1], rows.a * slopes[0] - rows.b * slopes[1])
