@@ -10,6 +10,7 @@ import operator
 from collections.abc import Callable
 from typing import TypeVar
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -125,6 +126,7 @@ def segment_sum_before(values: Array, start: Array | None, *, reverse: bool = Fa
         linked = (moved(depth, gap, reverse=True) if reverse else depth) >= gap
         return jnp.where(widen(linked, sums), moved(sums, gap, reverse=reverse), 0)
 
+    @jax.checkpoint  # Or a gradient would store the links at every gap.
     def step(sums: Array, gap: Array) -> Array:
         gap += jnp.zeros_like(deepest)  # Under `shard_map`, a vmapped `cond` needs one type.
         return lax.cond(gap < deepest, lambda x: x + reached(x, gap), lambda x: x, sums)
