@@ -119,6 +119,8 @@ def build(by_key: Array, key: Array, *, smooth: bool) -> Tree:
     if n <= 1 << 2 * chunk_bits:
         chunk_bits = max(3, (_bits(n) + 1) // 2 + smooth)
         most_bits = chunk_bits
+    elif not smooth:  # The smallest chunks that add no level.
+        chunk_bits = most_bits = max(6, math.ceil(_bits(n) / math.ceil(_bits(n) / chunk_bits)))
     chunks = -(-n >> chunk_bits)
     levels = max(1, math.ceil(_bits(chunks) / most_bits))
     buckets = chunks if levels == 1 else 1 << math.ceil(_bits(chunks) / levels)
