@@ -64,7 +64,9 @@ def _unrolled(term: Callable[[Any, Any], T], rows: Any) -> T:
         steps, rest = steps - 1, rest + _UNROLL
     across = jax.tree.map(lambda x: x[None], rows)
     chains = chain(across, jax.tree.map(lambda x: x[rest:].reshape(steps, _UNROLL), rows))
-    total = _unpacked(jnp.ones(steps, chains.dtype) @ chains)  # A sum would be fused into them.
+    # A sum would be fused into them. So would a transpose, if `vmap` did not batch the ones too.
+    one = jnp.ones((), chains.dtype)
+    total = _unpacked(jnp.where(chains[:, 0] == 0, one, one) @ chains)
     if not rest:
         return total
     left = term(across, jax.tree.map(lambda x: x[:rest, None], rows))
