@@ -34,7 +34,7 @@ class Line(NamedTuple):
     @classmethod
     def of(cls, scores: Scores) -> "Line":
         ranking, value = scores
-        if len(ranking.order) <= dense_limit(smooth=value is not None):
+        if len(ranking.order) <= dense_limit(smooth=False):  # Without a tree, sorting pays early.
             return cls(None, None, ranking.rank if value is None else value)
         score = None if value is None else take(value, ranking.order)
         return cls(ranking.order, Runs.of(None, ranking.start), score)
