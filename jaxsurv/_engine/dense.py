@@ -87,16 +87,21 @@ def lane_sums(term: Callable[[Any, Any], T], rows: Any) -> T:
 
 def _chained_columns(term: Callable[[Any], Array], rows: Any) -> Array:
     n, depth = max(map(len, jax.tree.leaves(rows))), 64
-    step = n // (_UNROLL * depth) * depth
-    rows = jax.tree.map(lax.optimization_barrier, rows)  # Or they are computed once per term.
+    step = n // (2 * _UNROLL * depth) * depth
+    cut = functools.partial(lax.dynamic_slice_in_dim, allow_negative_indices=False)
 
-    def part(start: int, stop: int) -> Array:
-        return term(jax.tree.map(lambda x: x[start:stop] if len(x) == n else x, rows))
+    def part(start: Any, size: int) -> Array:
+        return term(jax.tree.map(lambda x: cut(x, start, size) if len(x) == n else x, rows))
 
-    chain = add(*(part(k * step, (k + 1) * step) for k in range(_UNROLL)))
-    # A product carries one accumulator, so it is kept short.
-    partial = jnp.ones(depth, chain.dtype) @ chain.reshape(depth, -1)
-    return jnp.concatenate([partial.reshape(-1, chain.shape[1]), part(_UNROLL * step, n)]).sum(0)
+    def half(first: Array) -> Array:
+        chain = add(*(part(first + k * step, step) for k in range(_UNROLL)))
+        chain = chain.reshape(-1, depth, chain.shape[1])  # A product carries one accumulator.
+        return jnp.einsum("md,mdh->mh", jnp.ones(chain.shape[:2], chain.dtype), chain)
+
+    # The loop has the rows stored first. Otherwise they would be computed once per term.
+    halves = lax.map(half, jnp.arange(2) * _UNROLL * step)
+    done = 2 * _UNROLL * step
+    return jnp.concatenate([*halves, part(done, n - done)]).sum(0)
 
 
 def column_sums(term: Callable[[Any], Array], rows: Any) -> Array:
