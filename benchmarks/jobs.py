@@ -205,8 +205,8 @@ def _alone(title, call, arguments=lambda d: d.rows, **options):
     return Job(title, call, (), **{"sizes": ALL[1:4], "arguments": arguments, **options})
 
 
-def _many_models(d):
-    return d.risk + np.linspace(0, 1, 50)[:, None] * d.other, d.time, d.event
+def _models(count):
+    return lambda d: (d.risk + np.linspace(0, 1, count)[:, None] * d.other, d.time, d.event)
 
 
 WITHOUT_PEERS = {
@@ -222,6 +222,7 @@ WITHOUT_PEERS = {
     "auc_loss": _alone(
         "Smooth AUC and gradient, 3 horizons",
         jax.value_and_grad(functools.partial(js.auc_loss, horizons=HORIZONS[::8])),
+        sizes=ALL[:4],
         eager=False,
     ),
     "auc_se": _alone(
@@ -243,7 +244,19 @@ WITHOUT_PEERS = {
     "models": _alone(
         "Harrell, vmap over 50 models",
         jax.vmap(js.harrell_c, (0, None, None)),
-        _many_models,
+        _models(50),
         sizes=ALL[:3],
+    ),
+    "ensemble": _alone(
+        "Loss and gradient, vmap over 8 models",
+        jax.vmap(LOSS, (0, None, None)),
+        _models(8),
+        sizes=(256, 1000, 4000),
+        eager=False,
+    ),
+    "auc_bootstrap": _alone(
+        "AUC, 20 horizons, 1,000 replicates",
+        lambda *rows: js.bootstrap(js.cumulative_dynamic_auc, *rows, HORIZONS, key=KEY).se,
+        sizes=ALL[:2],
     ),
 }

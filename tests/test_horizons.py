@@ -69,7 +69,12 @@ def test_auc_at_many_horizons_for_many_weights(n, count, tied):
 @pytest.mark.parametrize("row", [0, 21_844, 21_845, 29_999])
 @pytest.mark.parametrize(
     ("bad", "message"),
-    [([-0.1, 0, 0], "between"), ([0, 1, 1.1], "between"), ([0.2, 0.6, 0.5], "falls")],
+    [
+        ([-0.1, 0, 0], "between"),
+        ([0, 1, 1.1], "between"),
+        ([0.2, 0.6, 0.5], "falls"),
+        ([0, np.nan, 1], "NaN"),
+    ],
 )
 def test_one_bad_row_of_probabilities_among_many(row, bad, message):
     d = cohort(30_000)

@@ -103,29 +103,30 @@ def scores(
     return Scores(ranked, centred(gate, "risk", values)), Kernel(scale, logistic)
 
 
-def _rise_from_0_to_1(values: np.ndarray) -> bool:
-    """Along every row. One long comparison is several times faster than one per row."""
+def _rise_from_0_to_1(values: Column) -> bool:
+    """Along every row, with no NaN. One long comparison is much faster than one per row."""
     width, step = values.shape[1], max(1, (1 << 16) // values.shape[1])
     for first in range(0, len(values), step):  # In pieces that stay in the cache.
         flat = values[first : first + step].reshape(-1)
-        falls = flat[1:] < flat[:-1]
-        falls[width - 1 :: width] = False
-        if falls.any() or flat[::width].min() < 0 or flat[width - 1 :: width].max() > 1:
+        rises = flat[1:] >= flat[:-1]
+        rises[width - 1 :: width] = True
+        if not (rises.all() and flat[::width].min() >= 0 and flat[width - 1 :: width].max() <= 1):
             return False
     return True
 
 
 def probabilities(gate: Gate, given: ArrayLike, horizons: Column) -> Column:
     """(n, H) probabilities of the event by each horizon."""
-    values = gate.column("probability", given, wide=True)
-    values = per_horizon("probability", values, horizons.size, shared=False)
-    if values.dtype != np.float64:  # Those are narrowed in the same pass that pads them.
-        values = to_float(values)
     points = horizons.reshape(-1)
     in_order = on_host(points) and (points[1:] > points[:-1]).all()
+    plain = type(given) is np.ndarray and given.dtype in (np.float64, float_type())
+    plain = plain and np.shape(given) == (gate.n, len(points))
+    if plain and in_order and _rise_from_0_to_1(given):
+        return given  # One pass has checked it all, and the pass that pads it will narrow it.
+    values = gate.column("probability", given, wide=True)
+    values = to_float(per_horizon("probability", values, horizons.size, shared=False))
     if in_order and on_host(values) and _rise_from_0_to_1(values):
         return values
-    values = to_float(values)
     gate.forbid_rows(
         (values < -_ROUNDING) | (values > 1 + _ROUNDING),
         "`probability` must be between 0 and 1.",
