@@ -1,5 +1,6 @@
 """The sum of a_i b_j credit(score_i, score_j) over all i and j. With no keys, scans suffice."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -93,12 +94,13 @@ def _exact_sums(runs: Runs, rows: Block, _: None, both: bool) -> Sums:
     return Sums(jnp.where(rows.a == 0, 0, leading))
 
 
-def _from_below(weight: Array, score: Array, powers: Array, scale: Array) -> Array:
+def _from_below(scale: Array, line: tuple[Array, Array, Array]) -> Array:
     """Sums over the earlier rows of weight times polynomials in exp(-scale * distance).
 
     Args:
-        powers: (degree + 1, polynomials) coefficients.
+        line: The weights, the rising scores, and (degree + 1, polynomials) coefficients.
     """
+    weight, score, powers = line
     rates = jnp.arange(len(powers), dtype=score.dtype) * scale
     gap = jnp.diff(score, prepend=score[:1])
     rows = _by_step(weight), _by_step(gap)
@@ -124,7 +126,7 @@ def _smooth_sums(_: Runs, rows: Block, kernel: Kernel, both: bool) -> Sums:
     for weight, sides in [(rows.b, powers), (rows.a, powers[::-1])][: 1 + both]:
         lines += [(weight, rows.score, sides[0]), (weight[::-1], -rows.score[::-1], sides[1])]
     stacked = jax.tree.map(lambda *x: jnp.stack(x), *lines)
-    found = map_in_batches(lambda line: _from_below(*line, kernel.scale), stacked, len(rows.b))
+    found = map_in_batches(functools.partial(_from_below, kernel.scale), stacked, len(rows.b))
     zero = jnp.zeros_like(rows.score)
     itself = jnp.stack([kernel.value(zero), kernel.slope(zero)])[None] * stacked[0][::2, None]
     values, slopes = (itself + found[::2] + found[1::2, :, ::-1]).swapaxes(0, 1)
