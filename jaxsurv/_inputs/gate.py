@@ -20,7 +20,7 @@ from jaxsurv._inputs.arrays import (
     widened,
 )
 from jaxsurv._inputs.order import rank_of, ranking
-from jaxsurv._inputs.traced import T, announced, poisoned
+from jaxsurv._inputs.traced import T, announced, none_set, poisoned
 
 MAX_ROWS = 100_000_000
 _KINDS = {"number": "biuf", "time": "iufmM", "label": "biufmMUST"}
@@ -53,12 +53,6 @@ def one_of(name: str, value: Any, *choices: str) -> None:
         raise ValueError(f"`{name}` must be one of {choices}, not {value!r}.")
 
 
-def _none(flags: Column) -> Column:
-    if flags.ndim == 2:  # On the CPU, one long reduction would store the whole matrix first.
-        flags = jax.lax.optimization_barrier(flags.any(1))
-    return ~flags.any()
-
-
 class Checks:
     """Collects what traced input must satisfy."""
 
@@ -71,7 +65,8 @@ class Checks:
         by_shape: dict[tuple[int, ...], Column] = {}  # Each shape costs one reduction.
         for _, bad in self._failed:
             by_shape[bad.shape] = by_shape[bad.shape] | bad if bad.shape in by_shape else bad
-        return functools.reduce(operator.and_, map(_none, by_shape.values())) if by_shape else None
+        passed = [none_set(bad) for bad in by_shape.values()]
+        return functools.reduce(operator.and_, passed) if passed else None
 
     def forbid(self, bad: Column, message: str, detail: Callable[[], str] = str) -> None:
         bad = fetch(bad)

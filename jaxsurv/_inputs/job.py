@@ -75,8 +75,7 @@ def _extended(x: Column, size: int, fill: Column = 0) -> Column:
     if n == size:
         return x
     if x.dtype.kind == "i":
-        fill = np.arange(n, size, dtype=x.dtype)
-        fill = fill if x.ndim == 1 else fill[:, None]
+        fill = np.arange(n, size, dtype=x.dtype).reshape(-1, *(1,) * (x.ndim - 1))
     if not on_host(x):
         return jnp.concatenate([x, jnp.full((size - n, *shape[1:]), fill, x.dtype)])
     dtype = float_type() if x.dtype.kind == "f" else x.dtype

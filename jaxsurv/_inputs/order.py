@@ -74,11 +74,16 @@ def _comparable(name: str, time: Column, limit: Column, inclusive: bool) -> tupl
         return widened(time.astype(common, copy=False)), widened(limit.astype(common))
 
 
-def count_up_to(name: str, ascending: Column, limit: Column, *, inclusive: bool) -> Column:
-    """How many of the sorted times are below each limit, or with `inclusive` at most it."""
-    ascending, limit = _comparable(name, ascending, limit, inclusive)
-    found = namespace(ascending, limit).searchsorted(
-        ascending, limit, "right" if inclusive else "left"
+def count_up_to(
+    name: str, time: Column, limit: Column, *, inclusive: bool, order: Column = None
+) -> Column:
+    """How many times are below each limit, or with `inclusive` at most it.
+
+    The times are sorted, or else `order` sorts them.
+    """
+    time, limit = _comparable(name, time, limit, inclusive)
+    found = namespace(time, limit).searchsorted(
+        time, limit, "right" if inclusive else "left", sorter=order
     )
     return namespace(found).asarray(found, np.int32)
 
@@ -88,8 +93,7 @@ def count_unsorted(
 ) -> Column:
     """`count_up_to` for times that `order` sorts. A few limits do not need it to be computed."""
     if limit.size > 1 and on_host(time, order, limit):
-        time, limit = _comparable(name, time, limit, inclusive)
-        return time.searchsorted(limit, "right" if inclusive else "left", order).astype(np.int32)
+        return count_up_to(name, time, limit, inclusive=inclusive, order=order)
     if limit.size == 1 or limit.size * len(time) <= 1 << 18:
         time, limit = _comparable(name, time, limit, inclusive)
         time = time.reshape(*(1,) * limit.ndim, -1)

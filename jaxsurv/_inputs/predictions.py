@@ -125,7 +125,8 @@ def probabilities(gate: Gate, given: ArrayLike, horizons: Column) -> Column:
         return given  # One pass has checked it all, and the pass that pads it will narrow it.
     values = gate.column("probability", given, wide=True)
     values = to_float(per_horizon("probability", values, horizons.size, shared=False))
-    if in_order and on_host(values) and _rise_from_0_to_1(values):
+    order: Any = slice(None) if in_order else ranking(points).order
+    if on_host(values, order) and _rise_from_0_to_1(values[:, order]):
         return values
     gate.forbid_rows(
         (values < -_ROUNDING) | (values > 1 + _ROUNDING),
@@ -135,8 +136,7 @@ def probabilities(gate: Gate, given: ArrayLike, horizons: Column) -> Column:
     if on_host(values):  # Rows under a traced `where` are still there.
         values = np.clip(values, 0, 1)
     if horizons.size > 1:
-        xp = namespace(values, horizons)
-        rising = values if in_order else xp.take(values, ranking(points).order, axis=1)
+        rising = values if in_order else namespace(values, order).take(values, order, axis=1)
         gate.forbid_rows(
             rising[:, 1:] + _ROUNDING < rising[:, :-1],
             "`probability` falls as the horizon grows.",

@@ -21,9 +21,15 @@ def poisoned(result: T, valid: Column) -> T:
     return jax.tree.map(lambda x: x * jnp.where(valid, 1, jnp.nan) if is_float(x) else x, result)
 
 
+def none_set(flags: Array) -> Array:
+    if flags.ndim == 2:  # On the CPU, one long reduction would store the whole matrix first.
+        flags = jax.lax.optimization_barrier(flags.any(1))
+    return ~flags.any()
+
+
 def _state(messages: tuple[str, ...], failed: list[Array]) -> None:
     for message, bad in zip(messages, failed, strict=True):
-        checkify.debug_check(~bad.any(), message)
+        checkify.debug_check(none_set(bad), message)
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
