@@ -1,14 +1,15 @@
 """Training losses. None fits a censoring curve, and a batch with nothing to compare gives 0."""
 
+import functools
 from typing import Any, Literal
 
 import jax.numpy as jnp
 from jax import Array
 
-from jaxsurv._censoring.risk_sets import Timeline
 from jaxsurv._engine.kernels import Kernel
 from jaxsurv._engine.pairs import Scores
 from jaxsurv._engine.ratios import bounded, divide
+from jaxsurv._engine.tuning import Platform, by_platform
 from jaxsurv._inputs import predictions
 from jaxsurv._inputs.arrays import ArrayLike
 from jaxsurv._inputs.gate import one_of
@@ -18,7 +19,7 @@ from jaxsurv._inputs.traced import poisoned
 from jaxsurv._metrics.auc import auc_job, mean_credits
 from jaxsurv._metrics.comparable import concordance_sums
 from jaxsurv._metrics.concordance import concordance_job
-from jaxsurv._metrics.likelihood import mean_loss
+from jaxsurv._metrics.likelihood import AllPairs, Sorted, mean_loss
 
 
 def _is_logistic(surrogate: str, temperature: Any) -> bool:
@@ -126,9 +127,16 @@ def auc_loss(
 
 
 def _cox_breslow(cohort: Cohort, log_hazard: Array, efron: bool = False) -> Weighted[Array]:
-    timeline = Timeline.of(cohort)
-    ties, score = timeline.ties(), timeline.sort(bounded(log_hazard, summed=True))
-    return lambda weights: mean_loss(timeline, ties, score, timeline.sort(weights), efron=efron)
+    score = bounded(log_hazard, summed=True)
+
+    def loss(weights: Array, dense: bool) -> Array:
+        sets = AllPairs.of(cohort) if dense else Sorted.of(cohort)
+        return mean_loss(sets, sets.sort(score), sets.sort(weights), efron=efron)
+
+    def few(platform: Platform) -> bool:
+        return len(score) <= platform.dense_cox
+
+    return lambda weights: by_platform(few, functools.partial(loss, weights))
 
 
 def _cox_efron(cohort: Cohort, log_hazard: Array) -> Weighted[Array]:

@@ -6,12 +6,12 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
 from jaxsurv._censoring.risk_sets import Timeline
 from jaxsurv._engine.ratios import bounded, corrected, rescaled
 from jaxsurv._engine.scaled import Scaled, running_sum
-from jaxsurv._engine.scans import sum_before
+from jaxsurv._engine.scans import running_max, sum_before
 from jaxsurv._engine.sort import indices
 from jaxsurv._inputs.arrays import ArrayLike, Column, fetch, namespace, on_host
 from jaxsurv._inputs.gate import Checks, Gate
@@ -82,7 +82,7 @@ def _curve(cohort: Cohort, leaving: Array) -> Weighted[tuple[Array, Array]]:
         weights = timeline.sort(rescaled(weights))
         steps, ends = timeline.log_steps(weights, timeline.sort(leaving))
         curve = jnp.exp(sum_before(jnp.append(steps, 0)))
-        curve = corrected(curve, lax.cummin(lax.stop_gradient(curve)))
+        curve = corrected(curve, -running_max(-curve))
         alive = jnp.where(ends, indices(len(ends)), len(ends)).min()
         return jnp.where(indices(len(curve)) <= alive, curve, 0), _followed(weights)
 

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from jaxsurv._engine.pairs import Runs
+from jaxsurv._engine.runs import Runs
 from jaxsurv._engine.scaled import Scaled, covering_sum, sum_after
-from jaxsurv._engine.scans import segment_sum_before, segment_total
-from jaxsurv._engine.sort import grouped, indices, place, take
+from jaxsurv._engine.scans import sum_before
+from jaxsurv._engine.sort import grouped, indices, permuted, place, take
 from jaxsurv._inputs.outcomes import Cohort
 
 
@@ -42,7 +42,7 @@ class Timeline(NamedTuple):
         return cls(order, rank, take(cohort.event, order), stratum, merged)
 
     def sort(self, values: Array) -> Array:
-        return take(values, self.order)
+        return permuted(values, self.order)
 
     def unsort(self, values: Array) -> Array:
         return place(values, self.order)
@@ -53,7 +53,7 @@ class Timeline(NamedTuple):
 
     def before(self, values: Array) -> Array:
         """Sums over the stratum's rows that left earlier."""
-        return segment_sum_before(values, self.stratum)
+        return sum_before(values, self.stratum)
 
     def remaining_scaled(self, terms: Scaled) -> Scaled:
         """Sums over the rows at risk once each row has left."""
@@ -62,13 +62,13 @@ class Timeline(NamedTuple):
         n = len(self.order)
         position = place(indices(2 * n), self.merged)
         partner = take(jnp.roll(position, n), self.merged)
-        sums = covering_sum(Scaled(*(take(jnp.tile(x, 2), self.merged) for x in terms)), partner)
-        return Scaled(*(take(x, position[:n]) for x in sums))
+        ends = Scaled(*(permuted(jnp.tile(x, 2), self.merged) for x in terms))
+        return Scaled(*(permuted(x, position[:n]) for x in covering_sum(ends, partner)))
 
     def remaining(self, weights: Array) -> Array:
         """The weight at risk once each row has left."""
         if self.merged is None:
-            return segment_sum_before(weights, self.stratum, reverse=True)
+            return sum_before(weights, self.stratum, reverse=True)
         return self.remaining_scaled(Scaled(jnp.zeros_like(weights), weights)).factor
 
     def log_steps(self, weights: Array, leaving: Array) -> tuple[Array, Array]:
@@ -101,19 +101,8 @@ class Timeline(NamedTuple):
         own = Scaled.of(log_hazard, weights).only(weights > 0)
         after = self.remaining_scaled(own)
         ahead = after.plus(own)
-        top, row = take(ahead.top, ties.start), indices(len(weights))
-        ends = jnp.stack(
-            [
-                jnp.where(row == ties.start, ahead.factor, 0),
-                jnp.where(
-                    row == ties.end, after.factor * jnp.exp(jnp.minimum(after.top - top, 0)), 0
-                ),
-            ],
-            1,
-        )
-        # The derivative of a gather would add up a large tie one row at a time, and drift.
-        spread = segment_total(ends, ties.start)
-        return top, spread[:, 0], spread[:, 1]
+        top = ties.first(ahead.top)
+        return top, ties.first(ahead.factor), ties.last(after.relative_to(top))
 
     def hazard_steps(self, log_hazard: Array, weights: Array, leaving: Array) -> Scaled:
         """The steps of Breslow's baseline cumulative hazard of `leaving`."""

@@ -12,8 +12,8 @@ from jaxsurv._censoring.curves import Curve, hazard_of, read_curve
 from jaxsurv._censoring.risk_sets import Timeline
 from jaxsurv._engine.ratios import bounded, rescaled
 from jaxsurv._engine.scaled import running_sum
-from jaxsurv._engine.scans import segment_total
-from jaxsurv._engine.sort import take
+from jaxsurv._engine.scans import sum_before
+from jaxsurv._engine.sort import lookup
 from jaxsurv._inputs.arrays import ArrayLike, Column, namespace
 from jaxsurv._inputs.job import Job, Weighted, trimmed
 from jaxsurv._inputs.outcomes import Cohort, Outcomes
@@ -30,7 +30,7 @@ def fit_inverse(cohort: Cohort, cuts: Array | None = None) -> Callable[[Array], 
         events = timeline.unsort(jnp.where(timeline.event, jnp.exp(-log_curve), 0))
         if cuts is None:
             return events, None
-        return events, jnp.exp(-take(jnp.append(log_curve, log_curve[-1] + steps[-1]), cuts))
+        return events, jnp.exp(-lookup(jnp.append(log_curve, log_curve[-1] + steps[-1]), cuts))
 
     return fit
 
@@ -51,10 +51,10 @@ def _horizon_ipcw(
     def at_horizon(values: Array) -> Array:
         """Each row's own value, or past the horizon that of its stratum's last row within it."""
         if timeline.stratum is None:
-            return jnp.where(within, values[:, None], take(jnp.pad(values, (1, 0)), cuts)[None])
+            return jnp.where(within, values[:, None], lookup(jnp.pad(values, (1, 0)), cuts)[None])
         ends = jnp.append(timeline.stratum[1:] != timeline.stratum[:-1], True)[:, None]
         last = within & (ends | ~jnp.roll(within, -1, 0))
-        spread = segment_total(jnp.where(last, values[:, None], 0), timeline.stratum)
+        spread = sum_before(jnp.where(last, values[:, None], 0), timeline.stratum)
         return jnp.where(within, values[:, None], spread)
 
     def fit(weights: Array) -> Array:

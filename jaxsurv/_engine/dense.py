@@ -8,19 +8,14 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxsurv._engine.tuning import either, serial, tuning
+
 T = TypeVar("T")
 _UNROLL = 8
 
 
 def add(*parts: Any) -> Any:
     return jax.tree.map(lambda first, *rest: sum(rest, first), *parts)
-
-
-def dense_limit(*, smooth: bool) -> int:
-    """The largest number of rows for which visiting every pair is preferred to sorting."""
-    if jax.default_backend() != "cpu":
-        return 8192
-    return 1024 if smooth else 128
 
 
 def _reduced(term: Callable[[Any, Any], T], rows: Any) -> T:
@@ -66,7 +61,8 @@ def _unrolled(term: Callable[[Any, Any], T], rows: Any) -> T:
     chains = chain(across, jax.tree.map(lambda x: x[rest:].reshape(steps, _UNROLL), rows))
     # A sum would be fused into them. So would a transpose, if `vmap` did not batch the ones too.
     one = jnp.ones((), chains.dtype)
-    total = _unpacked(jnp.where(chains[:, 0] == 0, one, one) @ chains)
+    ones = jnp.where(chains[:, 0] == 0, one, one)
+    total = _unpacked(jnp.matmul(ones, chains, precision="highest"))
     if not rest:
         return total
     left = term(across, jax.tree.map(lambda x: x[:rest, None], rows))
@@ -80,13 +76,12 @@ def lane_sums(term: Callable[[Any, Any], T], rows: Any) -> T:
     The term is an array, or a pair of float arrays.
     """
     term = jax.jit(term)  # Traced once, not once per link of a chain.
-    return lax.platform_dependent(
-        rows, cpu=functools.partial(_unrolled, term), default=functools.partial(_reduced, term)
-    )
+    return either(serial, _unrolled, _reduced, term, rows)
 
 
 def _chained_columns(term: Callable[[Any], Array], rows: Any) -> Array:
-    n, depth = max(map(len, jax.tree.leaves(rows))), 64
+    n = max(map(len, jax.tree.leaves(rows)))
+    depth = min(64, n // (2 * _UNROLL))
     step = n // (2 * _UNROLL * depth) * depth
     cut = functools.partial(lax.dynamic_slice_in_dim, allow_negative_indices=False)
 
@@ -96,7 +91,8 @@ def _chained_columns(term: Callable[[Any], Array], rows: Any) -> Array:
     def half(first: Array) -> Array:
         chain = add(*(part(first + k * step, step) for k in range(_UNROLL)))
         chain = chain.reshape(-1, depth, chain.shape[1])  # A product carries one accumulator.
-        return jnp.einsum("md,mdh->mh", jnp.ones(chain.shape[:2], chain.dtype), chain)
+        ones = jnp.ones(chain.shape[:2], chain.dtype)
+        return jnp.einsum("md,mdh->mh", ones, chain, precision="highest")
 
     # The loop has the rows stored first. Otherwise they would be computed once per term.
     halves = lax.map(half, jnp.arange(2) * _UNROLL * step)
@@ -105,12 +101,7 @@ def _chained_columns(term: Callable[[Any], Array], rows: Any) -> Array:
 
 
 def column_sums(term: Callable[[Any], Array], rows: Any) -> Array:
-    """`term(rows).sum(0)`, for an elementwise term of matrices that broadcast together."""
-
-    def plain(rows: Any) -> Array:
+    """`term(rows).sum(0)` on a serial device, for an elementwise term of matrices."""
+    if max(map(len, jax.tree.leaves(rows))) <= tuning().long_rows:
         return term(rows).sum(0)
-
-    if max(map(len, jax.tree.leaves(rows))) <= 4096:
-        return plain(rows)
-    chained = functools.partial(_chained_columns, jax.jit(term))
-    return lax.platform_dependent(rows, cpu=chained, default=plain)
+    return _chained_columns(jax.jit(term), rows)

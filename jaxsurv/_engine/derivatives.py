@@ -10,25 +10,33 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
-from jax.custom_derivatives import SymbolicZero
+from jax import Array
 
+from jaxsurv._engine.batches import map_items, moves, restricted, side_by_side, within_memory
 from jaxsurv._engine.blocks import Block, Sums
 from jaxsurv._engine.dense import column_sums
 from jaxsurv._engine.kernels import Kernel
-from jaxsurv._engine.sort import take
+from jaxsurv._engine.sort import permuted
+from jaxsurv._engine.tuning import either, tuning
 
 RowSums = Callable[[Any, Block, Any, bool], Sums]
 
 
-def _moves(tangent: Any) -> bool:
-    return not (
-        tangent is None or isinstance(tangent, SymbolicZero) or tangent.dtype == jax.dtypes.float0
-    )
-
-
 def _in_order(rows: Any, order: Array | None) -> Any:
-    return rows if order is None else jax.tree.map(lambda x: take(x, order), rows)
+    return rows if order is None else jax.tree.map(lambda x: permuted(x, order), rows)
+
+
+def _weights_apart(
+    function: Callable[..., Any], layout: Any, order: Any, rows: Block, kernel: Kernel | None
+) -> Any:
+    """`function((layout, order, rows, kernel), a, b)`, in bounded memory under `vmap`."""
+    n = len(rows.a)
+    if layout is None:  # All pairs are visited. Some devices store a share of them.
+        held, by_weights = max(n, n * n // 4), n
+    else:
+        held = by_weights = n * (1 if kernel is None else len(kernel.terms().rate))
+    fixed = layout, order, rows._replace(a=None, b=None), kernel
+    return within_memory(function, held, by_weights, by_weights)(fixed, rows.a, rows.b)
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
@@ -44,7 +52,7 @@ def pair_sum(sums: RowSums, layout: Any, order: Any, rows: Block, kernel: Kernel
         return (rows.a * sums(layout, rows, kernel, False).leading).sum(0)
 
     function = value if kernel is not None else _replicates_last(value)
-    return function((layout, order, rows._replace(a=None, b=None), kernel), rows.a, rows.b)
+    return _weights_apart(function, layout, order, rows, kernel)
 
 
 def _replicates_last(value: Callable[[Any, Array, Array], Array]) -> Callable[..., Array]:
@@ -53,36 +61,26 @@ def _replicates_last(value: Callable[[Any, Array, Array], Array]) -> Callable[..
 
     @function.def_vmap
     def rule(size: int, batched: Any, fixed: Any, a: Array, b: Array) -> tuple[Array, bool]:
-        worthwhile = size >= 16 and size * a.shape[-1] <= 1 << 27
-        if worthwhile and batched[1] and batched[2] and not any(jax.tree.leaves(batched[0])):
+        shared = batched[1] and batched[2] and not any(jax.tree.leaves(batched[0]))
+        if shared and size >= tuning().product_lanes:
             return value(fixed, a.T, b.T), True
-        leaves, structure = jax.tree.flatten((fixed, a, b))
-        axes = [0 if flag else None for flag in jax.tree.leaves(batched)]
-        return jax.vmap(lambda *x: value(*jax.tree.unflatten(structure, x)), axes)(*leaves), True
+        of, items = restricted(value, (fixed, a, b), jax.tree.leaves(batched))
+        return jax.vmap(of)(items), True
 
     return function
-
-
-@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
-def _both_ways(sums: RowSums, layout: Any, rows: Block, kernel: Kernel | None) -> Sums:
-    """A rule of its own keeps JAX from splitting the loops in `sums`, which is slow to compile."""
-    return sums(layout, rows, kernel, True)
-
-
-@_both_ways.defjvp
-def _both_ways_jvp(sums: RowSums, primals: Any, tangents: Any) -> tuple[Sums, Sums]:
-    def of(rows: Block, kernel: Kernel | None) -> Sums:
-        return sums(primals[0], rows, kernel, True)
-
-    return jax.jvp(of, primals[1:], tangents[1:])
 
 
 @functools.partial(pair_sum.defjvp, symbolic_zeros=True)
 def _pair_sum_jvp(sums: RowSums, primals: Any, tangents: Any) -> tuple[Array, Array]:
     (layout, order, rows, kernel), (_, _, d_rows, d_kernel) = primals, tangents
     rows = _in_order(rows, order)
-    d_rows = _in_order(jax.tree.map(lambda dx: dx if _moves(dx) else None, d_rows), order)
-    found = _both_ways(sums, layout, rows, kernel)
+    d_rows = _in_order(jax.tree.map(lambda dx: dx if moves(dx) else None, d_rows), order)
+
+    def both_ways(fixed: Any, a: Array, b: Array) -> Sums:
+        layout, _, rows, kernel = fixed
+        return sums(layout, rows._replace(a=a, b=b), kernel, True)
+
+    found = _weights_apart(both_ways, layout, None, rows, kernel)
     value = (rows.a * found.leading).sum()
     pieces = [(found.leading, d_rows.a), (found.trailing, d_rows.b)]
     if kernel is not None:
@@ -90,24 +88,20 @@ def _pair_sum_jvp(sums: RowSums, primals: Any, tangents: Any) -> tuple[Array, Ar
         origin = rows.score[jnp.argmax(jnp.abs(found.slope))]
         pieces.append((found.slope * kernel.scale, d_rows.score))
         pieces.append(((found.slope * (rows.score - origin)).sum(), d_kernel.scale))
-    return value, sum(((x * dx).sum() for x, dx in pieces if _moves(dx)), jnp.zeros_like(value))
+    return value, sum(((x * dx).sum() for x, dx in pieces if moves(dx)), jnp.zeros_like(value))
 
 
-def map_in_batches(function: Callable[[Any], Any], items: Any, rows: int) -> Any:
-    """`vmap`, over as many items of `rows` rows at a time as the device handles well."""
-    count = len(jax.tree.leaves(items)[0])
-    most = max(1, (1 << 25) // rows)
-    if jax.default_backend() == "cpu" and rows > 2048:  # Loops over one axis vectorise best.
-        most = 1
-    if most >= count:
-        return jax.vmap(function)(items)
-    # A remainder would be compiled a second time.
-    size = max(k for k in range(1, most + 1) if count % k == 0)
-    return lax.map(function, items, batch_size=size if size > 1 else None)
+def _mapped(function: Callable[[Any, Any], Any], at_once: Any, shared: Any, items: Any) -> Any:
+    """`function(shared, item)` for each item, in bounded memory."""
+    rows = max(x.shape[-1] for x in jax.tree.leaves(shared) if x.ndim)
+    function = jax.jit(function)  # Traced once for both platforms.
 
+    def each(shared: Any, items: Any) -> Any:
+        return map_items(functools.partial(function, shared), items, rows)
 
-def _length(tree: Any) -> int:
-    return max(x.shape[-1] for x in jax.tree.leaves(tree) if x.ndim)
+    mapped = functools.partial(either, lambda p: p.serial and at_once is not None, at_once, each)
+    held = rows * side_by_side(items, rows)
+    return within_memory(mapped, held, held)(shared, items)
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0, 3))
@@ -119,32 +113,26 @@ def map_scalars(
     Reverse mode through a plain map would visit every item for every output.
 
     Args:
-        at_once: A faster way from `(shared, items)` to the values, when no derivative is wanted.
+        at_once: A way from `(shared, items)` to the values that is faster on a serial device, for
+            when no derivative is wanted.
     """
-    if at_once is not None:
-        return at_once(shared, items)
-    return map_in_batches(functools.partial(function, shared), items, _length(shared))
+    return _mapped(function, at_once, shared, items)
 
 
 @functools.partial(map_scalars.defjvp, symbolic_zeros=True)
 def _map_scalars_jvp(function: Any, _: Any, primals: Any, tangents: Any) -> tuple[Array, Array]:
     shared, items = primals
-    in_shared = len(jax.tree.leaves(shared))
-    moving = {k: dx for k, dx in enumerate(jax.tree.leaves(tangents)) if _moves(dx)}
+    in_shared, tangents = len(jax.tree.leaves(shared)), jax.tree.leaves(tangents)
+    free = [moves(dx) for dx in tangents]
 
-    def value_and_gradient(item: Any) -> tuple[Array, dict[int, Array]]:
-        leaves, structure = jax.tree.flatten((shared, item))
+    def value_and_gradient(*args: Any) -> tuple[Array, list[Array]]:
+        of, moving = restricted(function, args, free)
+        return jax.value_and_grad(of)(moving)
 
-        def of(chosen: dict[int, Array]) -> Array:
-            moved = [chosen.get(k, x) for k, x in enumerate(leaves)]
-            return function(*jax.tree.unflatten(structure, moved))
-
-        return jax.value_and_grad(of)({k: leaves[k] for k in moving})
-
-    values, gradients = map_in_batches(value_and_gradient, items, _length(shared))
+    values, gradients = _mapped(value_and_gradient, None, shared, items)
     tangent = jnp.zeros_like(values)
-    for k, dx in moving.items():
-        gradient = gradients[k].reshape(len(values), -1)
+    for k, gradient in zip((k for k, flag in enumerate(free) if flag), gradients, strict=True):
+        gradient, dx = gradient.reshape(len(values), -1), tangents[k]
         if k < in_shared:
             tangent += jnp.matmul(gradient, dx.reshape(-1), precision="highest")
         else:

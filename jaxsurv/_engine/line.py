@@ -8,21 +8,32 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxsurv._engine.blocks import Block, Sums
-from jaxsurv._engine.dense import dense_limit
-from jaxsurv._engine.derivatives import map_in_batches, pair_sum
-from jaxsurv._engine.kernels import Kernel
-from jaxsurv._engine.pairs import Runs, Scores, block_sums
-from jaxsurv._engine.scaled import Scaled, running_sum
-from jaxsurv._engine.scans import pad_to, shift, sum_before
-from jaxsurv._engine.sort import indices, take
+from jaxsurv._engine.batches import map_items
+from jaxsurv._engine.blocks import Block, Sums, kernel_sums
+from jaxsurv._engine.dense import add
+from jaxsurv._engine.derivatives import pair_sum
+from jaxsurv._engine.kernels import FAR, Kernel
+from jaxsurv._engine.pairs import Scores, block_sums
+from jaxsurv._engine.runs import Runs
+from jaxsurv._engine.scans import Rows, in_blocks, pad_to, scan, shift, sum_before
+from jaxsurv._engine.sort import indices, permuted, take
+from jaxsurv._engine.tuning import by_platform, tuning
 
 _STEPS = 32
+_BLOCK = 16
 
 
 def _by_step(x: Array, fill: Array | float = 0) -> Array:
     """Cuts the last axis into stretches to walk side by side: (step, stretch)."""
     return pad_to(x, x.shape[-1] + -x.shape[-1] % _STEPS, fill, -1).reshape(-1, _STEPS).T
+
+
+def by_method(scores: Scores, function: Callable[[bool], Array]) -> Array:
+    """`function(dense)`, where `dense` is whether the device visits all pairs of these scores."""
+    n = len(scores.ranking.order)
+    if scores.value is None:  # For exact sums, sorting pays early on any device.
+        return function(n <= tuning().dense_line)
+    return by_platform(lambda platform: n <= platform.dense_scan, function)
 
 
 class Line(NamedTuple):
@@ -33,18 +44,24 @@ class Line(NamedTuple):
     score: Any
 
     @classmethod
-    def of(cls, scores: Scores) -> "Line":
+    def of(cls, scores: Scores, dense: bool) -> "Line":
         ranking, value = scores
-        if len(ranking.order) <= dense_limit(smooth=False):  # Without a tree, sorting pays early.
+        if dense:
             return cls(None, None, ranking.rank if value is None else value)
-        score = None if value is None else take(value, ranking.order)
+        score = None if value is None else permuted(value, ranking.order)
         return cls(ranking.order, Runs.of(None, ranking.start), score)
+
+    @classmethod
+    def of_columns(cls, scores: Scores, dense: bool) -> "Line":
+        """A line for each column of (n, H) scores, stacked."""
+        of = functools.partial(cls.of, dense=dense)
+        return map_items(of, jax.tree.map(jnp.transpose, scores), len(scores.ranking.order))
 
     def align(self, columns: Any) -> Any:
         """Puts columns into the line's order."""
         if self.order is None:
             return columns
-        return jax.tree.map(lambda x: take(x, self.order) if x.ndim else x, columns)
+        return jax.tree.map(lambda x: permuted(x, self.order) if x.ndim else x, columns)
 
     def credit(self, a: Array, b: Array, kernel: Kernel | None) -> Array:
         """The sum for aligned weights. The credit is as in `pairs.credit`."""
@@ -54,7 +71,7 @@ class Line(NamedTuple):
 
     def sweeps(self, count: int) -> bool:
         """Whether `sweep` applies, and beats that many calls of `credit`."""
-        return self.runs is not None and self.score is None and count >= 3
+        return self.runs is not None and self.score is None and count >= tuning().sweep_horizons
 
     def sweep(
         self, split: Callable[[Any, Any], tuple[Array, Array]], items: Any, columns: Any
@@ -77,7 +94,7 @@ class Line(NamedTuple):
 
             zero = jnp.zeros_like(split(item, jax.tree.map(lambda x: x[0], columns))[0])
             within, a, b = (x.reshape(2, -1) for x in lax.scan(step, (zero,) * 3, columns)[0])
-            return (within + a * sum_before(b, 1)).sum() / 2, a[0].sum(), b[0].sum()
+            return (within + a * jax.vmap(sum_before)(b)).sum() / 2, a[0].sum(), b[0].sum()
 
         return lax.map(totals, items, batch_size=_STEPS)
 
@@ -94,51 +111,70 @@ def _exact_sums(runs: Runs, rows: Block, _: None, both: bool) -> Sums:
     return Sums(jnp.where(rows.a == 0, 0, leading))
 
 
-def _from_below(scale: Array, line: tuple[Array, Array, Array]) -> Array:
-    """Sums over the earlier rows of weight times polynomials in exp(-scale * distance).
+def _from_lower_blocks(kernel: Kernel, line: tuple[Array, Array, Array]) -> Array:
+    """For each row, sums over the blocks below it of weight times polynomials in exp(-distance).
 
     Args:
-        line: The weights, the rising scores, and (degree + 1, polynomials) coefficients.
+        line: (blocks, size) weights and rising scores, and (degree + 1, polynomials) coefficients.
+
+    Returns:
+        The sum for each polynomial, stacked.
     """
     weight, score, powers = line
-    rates = jnp.arange(len(powers), dtype=score.dtype) * scale
-    gap = jnp.diff(score, prepend=score[:1])
-    rows = _by_step(weight), _by_step(gap)
+    to_edge, edge, from_edge = _distances(score, kernel)
+    rates = jnp.arange(len(powers), dtype=score.dtype)[None]
+    terms = weight[:, None] * jnp.exp(-rates[..., None] * jnp.minimum(to_edge, FAR)[:, None])
+    totals = jnp.matmul(terms, jnp.ones(_BLOCK, score.dtype), precision="highest")
+    rates = jnp.broadcast_to(rates * kernel.scale, totals.shape)
+    carried = shift(scan(Rows(totals, None, edge, rates)))
+    y, found = jnp.exp(-from_edge)[None], 0
+    for k in reversed(range(len(powers))):
+        found = found * y + powers[k, :, None, None] * carried[None, :, k, None]
+    return found
 
-    def step(passed: Array, row: tuple[Array, ...]) -> tuple[Array, Array]:
-        before = passed * jnp.exp(-rates[:, None] * row[1][None])
-        return before + row[0][None], jnp.matmul(powers.T, before, precision="highest")
 
-    def carried(total: Array, rate: Array) -> Array:
-        sums = running_sum(Scaled.of(ends, total, rate), rate=rate)
-        return shift(sums.factor * jnp.exp(rate * (sums.top - ends)))
+def _distances(score: Array, kernel: Kernel) -> tuple[Array, Array, Array]:
+    """Distances in the kernel's scale pass through the blocks' upper edges.
 
-    # The first walk finds what each stretch adds, and the second starts from all before it.
-    ends = _by_step(score, score[-1])[-1]
-    totals = lax.scan(step, jnp.zeros_like(rates[:, None] * (rows[0] * rows[1])[:1]), rows)[0]
-    sums = lax.scan(step, jax.vmap(carried)(totals, rates), rows)[1]
-    return sums.transpose(1, 2, 0).reshape(powers.shape[1], -1)[:, : len(score)]
+    Returns:
+        From each row up to its block's edge, those edges, and from the edge below up to each row.
+    """
+    edge = lax.stop_gradient(score[:, -1:])
+    below = shift(edge, fill=score[0, 0])
+    return (edge - score) * kernel.scale, edge, (score - below) * kernel.scale
+
+
+def _distance_from_lower_blocks(kernel: Kernel, weight: Array, score: Array) -> Array:
+    """The same for the distance itself. Each block's length counts for all the weight below it."""
+    to_edge, _, from_edge = _distances(score, kernel)
+    passed = sum_before(weight.sum(1))[:, None]
+    added = (weight * to_edge).sum(1) + (passed * (from_edge + to_edge))[:, -1]
+    return sum_before(added)[:, None] + passed * from_edge
 
 
 def _smooth_sums(_: Runs, rows: Block, kernel: Kernel, both: bool) -> Sums:
+    """Pairs within a short block of the line are visited. The rest meet in running sums."""
+    n, powers = len(rows.score), kernel.powers()
+    size = n + -n % (4 * _BLOCK)  # Loops vectorise only if they split evenly between threads.
+    score = in_blocks(pad_to(rows.score, size, rows.score[-1]), _BLOCK)
+    a, b = (in_blocks(pad_to(x, size), _BLOCK) for x in (rows.a, rows.b))
+
     # Each weight is summed from below, and from above as the same sum along the mirrored line.
-    lines, powers = [], kernel.powers()
-    for weight, sides in [(rows.b, powers), (rows.a, powers[::-1])][: 1 + both]:
-        lines += [(weight, rows.score, sides[0]), (weight[::-1], -rows.score[::-1], sides[1])]
+    def mirror(x: Array) -> Array:
+        return x[..., ::-1, ::-1]
+
+    lines = []
+    for weight, sides in [(b, powers), (a, powers[::-1])][: 1 + both]:
+        lines += [(weight, score, sides[0]), (mirror(weight), -mirror(score), sides[1])]
     stacked = jax.tree.map(lambda *x: jnp.stack(x), *lines)
-    found = map_in_batches(functools.partial(_from_below, kernel.scale), stacked, len(rows.b))
-    zero = jnp.zeros_like(rows.score)
-    itself = jnp.stack([kernel.value(zero), kernel.slope(zero)])[None] * stacked[0][::2, None]
-    values, slopes = (itself + found[::2] + found[1::2, :, ::-1]).swapaxes(0, 1)
-    sums = Sums(values[0])
-    if both:
-        sums = Sums(values[0], values[1], rows.a * slopes[0] - rows.b * slopes[1])
-    if not kernel.logistic:
-        return sums
-    # The part in |d|: each gap between neighbours counts for the weight on its far side.
-    gap = jnp.diff(rows.score, append=rows.score[-1:]) * kernel.scale
-    above, below = gap * sum_before(rows.b, reverse=True), gap * (sum_before(rows.a) + rows.a)
-    return sums._replace(
-        leading=sums.leading + above + sum_before(above, reverse=True),
-        trailing=sums.trailing + sum_before(below) if both else None,
-    )
+    far = map_items(functools.partial(_from_lower_blocks, kernel), stacked, n * len(powers[0]))
+    values, slopes = (far[::2] + mirror(far[1::2])).swapaxes(0, 1)
+    found = Sums(values[0], values[1], a * slopes[0] - b * slopes[1]) if both else Sums(values[0])
+    if kernel.logistic:  # It also grows with the distance, where the leading row is the lower.
+        linear = functools.partial(_distance_from_lower_blocks, kernel)
+        found = found._replace(
+            leading=found.leading + mirror(linear(mirror(b), -mirror(score))),
+            trailing=found.trailing + linear(a, score) if both else None,
+        )
+    found = add(found, kernel_sums(Block(None, score, a, b), kernel, both))
+    return jax.tree.map(lambda x: x.reshape(-1)[:n], found)

@@ -3,6 +3,7 @@
 `arrange` does all the sorting, once. What follows is linear in `a` and in `b`.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -11,11 +12,12 @@ from jax import Array
 
 from jaxsurv._engine import tree
 from jaxsurv._engine.blocks import Block, Sums, credit_sums, kernel_sums
-from jaxsurv._engine.dense import dense_limit
 from jaxsurv._engine.derivatives import pair_sum
 from jaxsurv._engine.kernels import Kernel
-from jaxsurv._engine.scans import changes, run_end, run_start, segment_sum_before
-from jaxsurv._engine.sort import Ranking, grouped, indices, place, take
+from jaxsurv._engine.runs import Runs
+from jaxsurv._engine.scans import changes, run_start
+from jaxsurv._engine.sort import Ranking, grouped, indices, permuted, place, take
+from jaxsurv._engine.tuning import Platform, anywhere, either
 
 
 class Scores(NamedTuple):
@@ -23,35 +25,6 @@ class Scores(NamedTuple):
 
     ranking: Ranking
     value: Any = None
-
-
-class Runs(NamedTuple):
-    """Sorted rows, cut into segments and each segment into runs of equal keys.
-
-    Attributes:
-        segment: The first row of each row's segment, or None if there is one segment.
-        start: The first row of its run.
-        end: The last row of its run.
-    """
-
-    segment: Any
-    start: Array
-    end: Array
-
-    @classmethod
-    def of(cls, segment: Array | None, key: Array) -> "Runs":
-        """Without segments, `key` must be a `Ranking.start`."""
-        if segment is None:
-            return cls(None, key, run_end(changes(key)))
-        first = changes(segment, key)
-        return cls(segment, run_start(first), run_end(first))
-
-    def later(self, values: Array) -> Array:
-        """For each row, the sum over the segment's later runs."""
-        return take(segment_sum_before(values, self.segment, reverse=True), self.end)
-
-    def earlier(self, values: Array) -> Array:
-        return take(segment_sum_before(values, self.segment), self.start)
 
 
 class ByKey(NamedTuple):
@@ -62,7 +35,6 @@ class ByKey(NamedTuple):
 
     @classmethod
     def of(cls, key: Ranking, group: Array | None) -> "ByKey":
-        """Groups are labelled by their rank."""
         if group is None:
             return cls(key.order, Runs.of(None, key.start))
         order = grouped(key.order, group)
@@ -86,14 +58,27 @@ class ByScore(NamedTuple):
         return cls(order, Runs.of(ties, keys), tree.build(numbers, keys, smooth=smooth))
 
 
+def _few(n: int, *, smooth: bool, scored: bool = True) -> Callable[[Platform], bool]:
+    """Whether a device visits all pairs. A sum that reads no score needs no tree, so sorts early."""
+
+    def test(platform: Platform) -> bool:
+        limit = platform.dense_smooth if smooth else platform.dense_exact
+        return n <= (limit if scored else min(limit, platform.dense_scan))
+
+    return test
+
+
 class Pairs(NamedTuple):
-    """Rows ready to be summed over. While they are few, an order is None: all pairs are visited."""
+    """Rows ready to be summed over: by rank to visit all pairs, and in order for the tree.
+
+    A form that no device uses at this size is None. XLA drops the ones that its device does not.
+    """
 
     key: Any
     score: Any
     group: Array | None
-    by_key: ByKey | None
-    by_score: ByScore | None
+    by_key: Any
+    by_score: Any
 
     @property
     def size(self) -> int:
@@ -102,11 +87,14 @@ class Pairs(NamedTuple):
 
 def arrange(key: Ranking, score: Ranking, group: Array | None, *, smooth: bool) -> Pairs:
     """Pairs form within a group. Rows with equal scores must be in the order of their keys."""
-    n = len(key.order)
-    by_key = None if n <= dense_limit(smooth=False) else ByKey.of(key, group)
-    if by_key is None or n <= dense_limit(smooth=smooth):
-        return Pairs(key.rank, score.rank, group, by_key, None)
-    return Pairs(None, None, group, by_key, ByScore.of(by_key, score, group, smooth=smooth))
+    few, very_few = (_few(len(key.order), smooth=smooth, scored=x) for x in (True, False))
+    ranks = (key.rank, score.rank) if anywhere(few) else (None, None)
+    by_key = by_score = None
+    if anywhere(lambda platform: not very_few(platform)):
+        by_key = ByKey.of(key, group)
+        if anywhere(lambda platform: not few(platform)):
+            by_score = ByScore.of(by_key, score, group, smooth=smooth)
+    return Pairs(*ranks, group, by_key, by_score)
 
 
 def _run_sums(runs: Runs, rows: Block, _: None, both: bool) -> Sums:
@@ -128,29 +116,44 @@ def _exact_sums(layout: ByScore, rows: Block, _: None, both: bool) -> Sums:
     return jax.tree.map(lambda lower, tied: lower + tied / 2, lower, tied)
 
 
-def partners(pairs: Pairs, b: Array) -> Array:
+def partners(pairs: Pairs, b: Array, *, smooth: bool) -> Array:
     """For each row, the sum of `b` over the rows that it leads."""
-    if pairs.by_key is None:
+
+    def dense() -> Array:
         return _block_total(None, Block(pairs.key, None, b, b, pairs.group), None, False).leading
-    order, runs = pairs.by_key
-    return place(runs.later(take(b, order)), order)
+
+    def in_order() -> Array:
+        order, runs = pairs.by_key
+        return place(runs.later(permuted(b, order)), order)
+
+    return either(_few(len(b), smooth=smooth, scored=False), dense, in_order)
 
 
-def total(pairs: Pairs, a: Array, b: Array) -> Array:
+def total(pairs: Pairs, a: Array, b: Array, *, smooth: bool) -> Array:
     """The sum with a credit of 1 for every pair."""
-    if pairs.by_key is None:
+
+    def dense() -> Array:
         return pair_sum(_block_total, None, None, Block(pairs.key, None, a, b, pairs.group), None)
-    return pair_sum(_run_sums, pairs.by_key.runs, pairs.by_key.order, Block(None, None, a, b), None)
+
+    def in_order() -> Array:
+        order, runs = pairs.by_key
+        return pair_sum(_run_sums, runs, order, Block(None, None, a, b), None)
+
+    return either(_few(len(a), smooth=smooth, scored=False), dense, in_order)
 
 
 def credit(pairs: Pairs, a: Array, b: Array, value: Array | None, kernel: Kernel | None) -> Array:
     """The sum of the kernel of `value`; without one, of 1 for a higher score and 1/2 for a tie."""
-    if pairs.by_score is None:
+
+    def dense() -> Array:
         score = pairs.score if kernel is None else value
         return pair_sum(block_sums, None, None, Block(pairs.key, score, a, b, pairs.group), kernel)
-    if kernel is None:
-        return pair_sum(
-            _exact_sums, pairs.by_score, pairs.by_score.order, Block(None, None, a, b), None
-        )
-    rows = Block(None, value, a, b, pairs.group)
-    return pair_sum(tree.smooth_sums, pairs.by_score.tree, pairs.by_score.order, rows, kernel)
+
+    def in_tree() -> Array:
+        layout = pairs.by_score
+        if kernel is None:
+            return pair_sum(_exact_sums, layout, layout.order, Block(None, None, a, b), None)
+        rows = Block(None, value, a, b, pairs.group)
+        return pair_sum(tree.smooth_sums, layout.tree, layout.order, rows, kernel)
+
+    return either(_few(len(a), smooth=kernel is not None), dense, in_tree)

@@ -13,9 +13,22 @@ def defined(value: Array, where: Array) -> Array:
     return jnp.where(where, value, jnp.nan)
 
 
-def corrected(value: Array, tidy: Array) -> Array:
+def corrected(value: Array, tidy: Array | float) -> Array:
     """`tidy`, which differs from `value` only by rounding, with the derivatives of `value`."""
     return lax.stop_gradient(tidy) + (value - lax.stop_gradient(value))
+
+
+def difference(value: Array, base: Array, scale: Array | float = 0) -> Array:
+    """`value - base`, or exactly zero if rounding alone could have set them that far apart.
+
+    The same terms added in another order differ in their last digits, with no spread to match. A
+    test would take that for a certain difference.
+    """
+    gap = value - base
+    if not jnp.issubdtype(gap.dtype, jnp.floating):
+        return gap
+    size = jnp.maximum(jnp.maximum(jnp.abs(value), jnp.abs(base)), scale)
+    return jnp.where(jnp.abs(gap) < 8 * jnp.finfo(gap.dtype).eps * size, corrected(gap, 0.0), gap)
 
 
 def share(part: Array, whole: Array) -> Array:

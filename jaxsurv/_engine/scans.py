@@ -1,57 +1,259 @@
-"""Running sums that stay accurate in float32.
+"""Running sums and maxima along the rows, within segments, that stay accurate in float32.
 
-None of them carries one accumulator along the rows or subtracts one sum from another, so errors
-grow with log n, an empty sum is exactly zero, and the same holds for their derivatives.
+Rows are cut into blocks. Each block is scanned by itself, the blocks' totals are scanned in turn,
+and each row gets what the earlier blocks carry. No accumulator runs along the rows and no sum is
+subtracted from another, so errors grow with log n and an empty sum is exactly zero. The same holds
+for the derivatives.
 """
 
+import dataclasses
 import functools
 import math
 import operator
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-T = TypeVar("T")
+from jaxsurv._engine.tuning import either, serial, tuning
+
+_LANES = 16  # One vector register of float32.
 
 
 def pad_to(values: Array, size: int, fill: Array | float = 0, axis: int = 0) -> Array:
     widths = [(0, 0, 0)] * values.ndim
     widths[axis] = (0, size - values.shape[axis], 0)
-    return lax.pad(values, jnp.asarray(fill, values.dtype), widths)
+    return lax.pad(values, lax.convert_element_type(fill, values.dtype), widths)
+
+
+def in_blocks(values: Array, width: int, fill: Array | float = 0) -> Array:
+    """The rows as (blocks, width), with the last block filled up."""
+    count = -(-len(values) // width)
+    return pad_to(values, count * width, fill).reshape(count, width, *values.shape[1:])
 
 
 def shift(values: Array, *, reverse: bool = False, fill: Array | float = 0) -> Array:
     """The previous row's value, or with `reverse` the next row's."""
     widths = [(-1, 1, 0) if reverse else (1, -1, 0)] + [(0, 0, 0)] * (values.ndim - 1)
-    return lax.pad(values, jnp.asarray(fill, values.dtype), widths)
+    return lax.pad(values, lax.convert_element_type(fill, values.dtype), widths)
 
 
-def sum_before(values: Array, axis: int = 0, *, reverse: bool = False) -> Array:
-    """The sum of the finite values before each one along `axis`, or with `reverse` after it."""
-    if not jnp.issubdtype(values.dtype, jnp.floating):
-        return lax.cumsum(values, axis, reverse=reverse) - values
-    n, outer, inner = values.shape[axis], values.shape[:axis], values.shape[axis + 1 :]
-    width = math.prod(inner)
-    block = 32 if width < 8 else 16
-    if n <= 2 * block:
-        earlier = jnp.tri(n, k=-1, dtype=values.dtype)
-        matrix = earlier.T if reverse else earlier
-        if width < 8:
-            lanes = values.reshape(-1, n, width)
-            sums = jnp.einsum("ij,ajb->aib", matrix, lanes, precision="highest")
-        else:  # One product per block saves transposing there and back.
-            matrices = jnp.broadcast_to(matrix, (math.prod(outer), n, n))
-            sums = jnp.matmul(matrices, values.reshape(-1, n, width), precision="highest")
-        return sums.reshape(values.shape)
-    count = -(-n // block)
-    blocks = pad_to(values, count * block, axis=axis).reshape(*outer, count, block, *inner)
-    within = sum_before(blocks, axis + 1, reverse=reverse)
-    edge = functools.partial(lax.index_in_dim, index=0 if reverse else block - 1, axis=axis + 1)
-    sums = within + sum_before(edge(within) + edge(blocks), axis, reverse=reverse)
-    return lax.slice_in_dim(sums.reshape(*outer, -1, *inner), 0, n, axis=axis)
+def widen(x: Array, like: Array) -> Array:
+    """`x` with trailing axes added, to broadcast along those of `like`."""
+    return x.reshape(x.shape + (1,) * (like.ndim - x.ndim))
+
+
+def _iota(like: Array, axis: int) -> Array:
+    """Positions along one axis, in a shape that broadcasts against `like`."""
+    shape = [size if k == axis else 1 for k, size in enumerate(like.shape)]
+    return lax.broadcasted_iota(jnp.int32, shape, axis)
+
+
+@functools.partial(
+    jax.tree_util.register_dataclass,
+    data_fields=["value", "segment", "level", "rate"],
+    meta_fields=["maximum"],
+)
+@dataclasses.dataclass(frozen=True)
+class Rows:
+    """What is scanned. The other arrays have as many axes as `value`, and broadcast against it.
+
+    Attributes:
+        segment: One label per stretch of rows. Nothing passes from one stretch to another.
+        level: If given, a value shrinks by exp(-rate * rise in level) on its way to a later row.
+            Within a segment the level never falls.
+        rate: 1 if it is None.
+        maximum: Whether to take maxima, and not sums.
+    """
+
+    value: Array
+    segment: Any = None
+    level: Any = None
+    rate: Any = None
+    maximum: bool = False
+
+    def holding(self, value: Array) -> "Rows":
+        return dataclasses.replace(self, value=value)
+
+    def map(self, function: Callable[[Array], Array]) -> "Rows":
+        return jax.tree.map(function, self)
+
+    def join(self, other: Array) -> Array:
+        return lax.max(self.value, other) if self.maximum else lax.add(self.value, other)
+
+    @property
+    def nothing(self) -> Any:
+        if not self.maximum:
+            return 0
+        floating = jnp.issubdtype(self.value.dtype, jnp.floating)
+        return (jnp.finfo if floating else jnp.iinfo)(self.value.dtype).min
+
+    def at(self, target: "Rows", reaches: Array | None = None) -> Array:
+        """What is left of the values at the target's rows, where they `reach` them at all."""
+        value = self.value
+        if self.level is not None:
+            fall = lax.min(lax.sub(self.level, target.level), self.level.dtype.type(0))
+            value = lax.mul(value, lax.exp(fall if self.rate is None else fall * target.rate))
+        if self.segment is not None:
+            same = lax.eq(self.segment, target.segment)
+            reaches = same if reaches is None else lax.bitwise_and(reaches, same)
+        return value if reaches is None else jnp.where(reaches, value, self.nothing)
+
+    def previous(self) -> "Rows":
+        return self.map(shift).holding(shift(self.value, fill=self.nothing))
+
+
+def _by_blocks(
+    rows: Rows, width: int, within: Callable[[Rows], Array], across: Callable[[Rows], Array]
+) -> Array:
+    blocks = rows.map(lambda x: in_blocks(x, width))
+    blocks = blocks.holding(within(blocks))
+    ends = blocks.map(lambda x: lax.index_in_dim(x, width - 1, 1, keepdims=False))
+    carried = ends.holding(across(ends)).previous().map(lambda x: lax.expand_dims(x, [1]))
+    found = blocks.join(carried.at(blocks))
+    return lax.slice_in_dim(lax.collapse(found, 0, 2), 0, len(rows.value))
+
+
+def _as_one_block(within: Callable[[Rows], Array], rows: Rows) -> Array:
+    return lax.squeeze(within(rows.map(lambda x: lax.expand_dims(x, [0]))), [0])
+
+
+def _product(blocks: Rows) -> Array:
+    """Scans each block by a product with a triangle of ones."""
+    value = blocks.value
+    count, width, *trailing = value.shape
+    reaches = lax.ge(*(lax.broadcasted_iota(jnp.int32, (width, width), k) for k in (0, 1)))
+    if blocks.segment is None and not trailing:
+        return lax.dot_general(
+            value, reaches.astype(value.dtype), (((1,), (1,)), ((), ())), "highest"
+        )
+    reaches = lax.broadcast(reaches, [count])  # One product per block saves transposing twice.
+    if blocks.segment is not None:
+        reaches &= lax.eq(*(blocks.segment.reshape(count, *x) for x in ((-1, 1), (1, -1))))
+    found = lax.batch_matmul(
+        reaches.astype(value.dtype), value.reshape(count, width, -1), "highest"
+    )
+    return found.reshape(value.shape)
+
+
+def _by_products(rows: Rows) -> Array:
+    width = _LANES if rows.value.ndim > 1 else 2 * _LANES
+    if len(rows.value) <= 2 * width:
+        return _as_one_block(_product, rows)
+    return _by_blocks(rows, width, _product, _by_products)
+
+
+def _doubling(blocks: Rows) -> Array:
+    """Scans each block in a loop. A turn reaches back twice as far as the turn before."""
+    shape = blocks.value.shape
+    rows, width = blocks.map(lambda x: lax.collapse(x, 0, 2)), shape[1]
+    n, row = len(rows.value), _iota(rows.value, 0)
+    lane = row if shape[0] == 1 else row & (width - 1)
+
+    def step(turn: Array, found: Array) -> Array:
+        gap = jnp.int32(1) << turn.astype(jnp.int32)
+
+        def moved(x: Array) -> Array:
+            padded = lax.pad(x, x.dtype.type(0), [(width, 0, 0)] + [(0, 0, 0)] * (x.ndim - 1))
+            return lax.dynamic_slice_in_dim(padded, width - gap, n, allow_negative_indices=False)
+
+        so_far = rows.holding(found)
+        return so_far.join(so_far.map(moved).at(rows, lax.ge(lane, gap)))
+
+    return lax.fori_loop(0, (width - 1).bit_length(), step, rows.value).reshape(shape)
+
+
+def _with_loops(rows: Rows) -> Array:
+    whole = functools.partial(_as_one_block, _doubling)
+    if rows.value.size <= tuning().scan_elements:
+        return whole(rows)
+    return _by_blocks(rows, _LANES, _doubling, whole)
+
+
+def _masked(blocks: Rows) -> Array:
+    """Scans each block by one reduction over all its pairs of rows."""
+    source, target = (
+        blocks.map(functools.partial(lax.expand_dims, dimensions=[k])) for k in (1, 2)
+    )
+    terms = source.at(target, lax.le(_iota(source.value, 2), _iota(target.value, 1)))
+    return (lax.reduce_max if blocks.maximum else lax.reduce_sum)(terms, (2,))
+
+
+def _in_few_launches(rows: Rows, first: bool = True) -> Array:
+    if rows.segment is None and rows.level is None:
+        return (lax.cummax if rows.maximum else lax.cumsum)(rows.value)
+    n, most = len(rows.value), tuning().scan_block
+    if n <= most:
+        return _as_one_block(_masked, rows)
+    # The first blocks are short, as they hold most of the work. Two more rounds usually finish.
+    width = min(most, _LANES if first else 1 << ((n - 1).bit_length() + 1) // 2)
+    return _by_blocks(rows, width, _masked, functools.partial(_in_few_launches, first=False))
+
+
+def _suits_products(rows: Rows) -> bool:
+    """Whether these are plain float sums, with enough columns to pay for any masks."""
+    plain = (
+        not rows.maximum and rows.level is None and jnp.issubdtype(rows.value.dtype, jnp.floating)
+    )
+    return plain and (rows.segment is None or math.prod(rows.value.shape[1:]) >= _LANES // 2)
+
+
+@jax.jit
+def scan(rows: Rows) -> Array:
+    """For each row, the sum or the maximum of the finite values up to and including its own."""
+    if _suits_products(rows):
+        return _by_products(rows)
+    return either(serial, _with_loops, _in_few_launches, rows)
+
+
+def _backwards(function: Callable[[Rows], Array], rows: Rows) -> Array:
+    return lax.rev(function(rows.map(lambda x: lax.rev(x, [0]))), [0])
+
+
+_linear_scan = jax.custom_jvp(scan)
+
+
+@_linear_scan.defjvp
+def _linear_scan_jvp(primals: tuple[Rows], tangents: tuple[Rows]) -> tuple[Array, Array]:
+    # JAX would transpose a scan turn by turn. Stated as the solution of `sums - previous sums =
+    # values`, it can be given its transpose outright: the same scan, backwards.
+    (rows,) = primals
+    mirrored = rows if rows.level is None else dataclasses.replace(rows, level=-rows.level)
+    return _linear_scan(rows), lax.custom_linear_solve(
+        lambda sums: sums - rows.holding(sums).previous().at(rows),
+        tangents[0].value,
+        lambda _, x: scan(rows.holding(x)),
+        lambda _, x: _backwards(scan, mirrored.holding(x)),
+    )
+
+
+def sum_before(
+    values: Array,
+    segment: Array | None = None,
+    *,
+    reverse: bool = False,
+    inclusive: bool = False,
+    level: Array | None = None,
+) -> Array:
+    """The sum over the earlier rows of each row's segment, or with `reverse` the later ones.
+
+    `segment` and `level` are as in `Rows`, and have no derivative. `inclusive` adds the row itself.
+    """
+
+    def summed(rows: Rows) -> Array:
+        rows = rows if inclusive else rows.holding(rows.previous().at(rows))
+        return scan(rows) if _suits_products(rows) else _linear_scan(rows)
+
+    rows = Rows(values, segment, lax.stop_gradient(level)).map(lambda x: widen(x, values))
+    return _backwards(summed, rows) if reverse else summed(rows)
+
+
+def running_max(values: Array, segment: Array | None = None, *, reverse: bool = False) -> Array:
+    """The largest value up to and including each row. It has no derivative."""
+    rows = Rows(lax.stop_gradient(values), segment, maximum=True)
+    return _backwards(scan, rows) if reverse else scan(rows)
 
 
 def changes(*keys: Array) -> Array:
@@ -60,82 +262,12 @@ def changes(*keys: Array) -> Array:
     return lax.pad(differs, True, [(1, 0, 0)])
 
 
-def running_max(values: Array) -> Array:
-    """`lax.cummax` of non-negative values, in a form that compiles faster while they are few."""
-    if len(values) > 1 << 15:
-        return lax.cummax(values)
-    if len(values) <= 32:
-        return jnp.where(jnp.tri(len(values), dtype=bool), values[None], 0).max(1)
-    return doubling(
-        lambda x, gap: jnp.maximum(x, moved(x, gap, reverse=False)), values, len(values)
-    )
-
-
+@jax.jit
 def run_start(first: Array) -> Array:
     """For each row, the first row of its run."""
-    if len(first) <= 1 << 15:
-        return running_max(jnp.where(first, jnp.arange(len(first), dtype=jnp.int32), 0))
-    # Packing the flags into words leaves the slow running maximum one value in 32.
-    lane = jnp.arange(32, dtype=jnp.uint32)[None]
-    flags = pad_to(first, -(-len(first) // 32) * 32).reshape(-1, 32)
-    words = (flags.astype(jnp.uint32) << lane).sum(1, dtype=jnp.uint32, keepdims=True)
-    ends = 32 * jnp.arange(len(words), dtype=jnp.int32)[:, None] + 31
-
-    def latest(bits: Array, otherwise: Array | int) -> Array:
-        return jnp.where(bits > 0, ends - lax.clz(bits).astype(jnp.int32), otherwise)
-
-    carried = shift(running_max(latest(words, 0)))
-    return latest(words & ((2 << lane) - 1), carried).reshape(-1)[: len(first)]
+    return running_max(jnp.where(first, _iota(first, 0), 0))
 
 
 def run_end(first: Array) -> Array:
     """For each row, the last row of its run."""
     return len(first) - 1 - run_start(shift(first, reverse=True, fill=True)[::-1])[::-1]
-
-
-def widen(x: Array, like: Array) -> Array:
-    """`x` with trailing axes added, to broadcast along those of `like`."""
-    return x.reshape(x.shape + (1,) * (like.ndim - x.ndim))
-
-
-def moved(values: Array, gap: Array, *, reverse: bool, fill: Array | float = 0) -> Array:
-    """`shift` by a traced number of rows, at most n."""
-    n = len(values)
-    widths = [(0, n, 0) if reverse else (n, 0, 0)] + [(0, 0, 0)] * (values.ndim - 1)
-    padded = lax.pad(values, jnp.asarray(fill, values.dtype), widths)
-    return lax.dynamic_slice_in_dim(
-        padded, gap if reverse else n - gap, n, allow_negative_indices=False
-    )
-
-
-def doubling(step: Callable[[T, Array], T], state: T, n: int) -> T:
-    """Applies `step(state, gap)` for the gaps 1, 2, 4, ... below n."""
-    return lax.fori_loop(
-        0, (n - 1).bit_length(), lambda k, x: step(x, jnp.int32(1) << k.astype(jnp.int32)), state
-    )
-
-
-def segment_sum_before(values: Array, start: Array | None, *, reverse: bool = False) -> Array:
-    """`sum_before` along the rows, within segments. `start` is the first row of each row's."""
-    if start is None:
-        return sum_before(values, reverse=reverse)
-    n = len(values)
-    depth = jnp.arange(n, dtype=jnp.int32) - start
-
-    def reached(sums: Array, gap: Array) -> Array:
-        linked = (moved(depth, gap, reverse=True) if reverse else depth) >= gap
-        return jnp.where(widen(linked, sums), moved(sums, gap, reverse=reverse), 0)
-
-    @jax.checkpoint  # Or a gradient would store the links at every gap.
-    def step(sums: Array, gap: Array) -> Array:
-        gap += jnp.zeros_like(deepest)  # Under `shard_map`, a vmapped `cond` needs one type.
-        return lax.cond(gap < deepest, lambda x: x + reached(x, gap), lambda x: x, sums)
-
-    deepest = depth.max()
-    return doubling(step, reached(values, jnp.int32(1)), n)
-
-
-def segment_total(values: Array, start: Array) -> Array:
-    """For each row, the sum over its whole segment."""
-    before = segment_sum_before(values, start)
-    return before + values + segment_sum_before(values, start, reverse=True)

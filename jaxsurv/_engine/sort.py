@@ -6,8 +6,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxsurv._engine.dense import dense_limit, lane_sums
+from jaxsurv._engine.dense import lane_sums
 from jaxsurv._engine.scans import changes, run_start
+from jaxsurv._engine.tuning import Platform, anywhere, either, serial
+
+IN_RANGE: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
 
 
 class Ranking(NamedTuple):
@@ -16,7 +19,7 @@ class Ranking(NamedTuple):
     Attributes:
         order: The rows, from the smallest to the largest.
         start: For each place in that order, the first place with an equal value.
-        counted: `rank`, if it was found without sorting.
+        counted: `rank`, if some device finds it without sorting.
     """
 
     order: Array
@@ -29,17 +32,36 @@ class Ranking(NamedTuple):
         return place(self.start, self.order) if self.counted is None else self.counted
 
 
-def take(values: Array, index: Array) -> Array:
-    """`values[index]` for indices known to be in range."""
-    return jnp.asarray(values).at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+def take(values: Array, index: Array, *, unique: bool = False) -> Array:
+    """`values[index]` for indices known to be in range.
+
+    Its derivative adds floats into `values`. A GPU does that in no fixed order unless the indices
+    are `unique`, so anything that is differentiated uses those, `lookup` or `Runs`.
+    """
+    return jnp.asarray(values).at[index].get(unique_indices=unique, **IN_RANGE)
+
+
+def permuted(values: Array, order: Array) -> Array:
+    """`values[order]` for a permutation `order`, or part of one."""
+    return take(values, order, unique=True)
+
+
+def lookup(values: Array, index: Array) -> Array:
+    """`values[index]` for a few indices that may repeat, with a derivative that is repeatable."""
+
+    def each_once() -> Array:
+        same, position = index[:, None] == index[None], indices(len(index))
+        repeated = (same & (position[None] < position[:, None])).any(1)
+        distinct = jnp.where(repeated, len(values) + position, index)
+        found = values.at[distinct].get(mode="fill", fill_value=0, unique_indices=True)
+        return jnp.where(same, found[None], 0).sum(1)
+
+    return either(serial, lambda: take(values, index), each_once)
 
 
 def place(values: Array, order: Array) -> Array:
-    """Undoes `take(values, order)` for a permutation `order`."""
-    target = jnp.zeros_like(values).at[order]
-    return target.set(
-        values, unique_indices=True, mode="promise_in_bounds", wrap_negative_indices=False
-    )
+    """Undoes `permuted(values, order)`."""
+    return jnp.zeros_like(values).at[order].set(values, unique_indices=True, **IN_RANGE)
 
 
 def indices(n: int) -> Array:
@@ -72,11 +94,12 @@ def _sort_packed(key: Array, last: Any) -> tuple[Array, Array]:
 
 
 def _sort_pairs(key: Array, last: Any) -> tuple[Array, Array]:
+    # A GPU has a radix sort for one key with one value, and only a slower sort for two keys.
     row = indices(len(key))
     if last is not None:
-        raised = jnp.cumsum(last, dtype=jnp.int32)
-        row = place(row, jnp.where(last, len(key) - raised[-1] + raised - 1, row - raised))
-    key, order = lax.sort((take(key, row), row), num_keys=1, is_stable=True)
+        row = lax.sort((last.astype(jnp.uint8), row), num_keys=1, is_stable=True)[1]
+        key = take(key, row)
+    key, order = lax.sort((key, row), num_keys=1, is_stable=True)
     return order, changes(key) if last is None else changes(key, take(last, order))
 
 
@@ -87,7 +110,7 @@ def _sort(key: Array, last: Any, start: Any) -> tuple[Array, Array]:
         order = _sort((key >> 32).astype(jnp.int32), None, low)[0]
         return order, changes(*(take(x, order) for x in (key, last) if x is not None))
     moved = key if start is None else take(key, start)
-    order, first = lax.platform_dependent(moved, last, cpu=_sort_packed, default=_sort_pairs)
+    order, first = either(serial, _sort_packed, _sort_pairs, moved, last)
     return order if start is None else take(start, order), first
 
 
@@ -107,8 +130,10 @@ def ranking(values: Array, *, last: Array | None = None, start: Array | None = N
     """
     key = integer_key(values)
     order, first = _sort(key, last, start)
-    if len(key) > dense_limit(smooth=False):
-        return Ranking(order, run_start(first))
+    ranked = Ranking(order, run_start(first))
+
+    def few(platform: Platform) -> bool:
+        return len(key) <= platform.dense_scan
 
     # Counting leaves the sort unused, so a minibatch loss compiles without one.
     def smaller(row: tuple[Array, ...], other: tuple[Array, ...]) -> Array:
@@ -117,5 +142,7 @@ def ranking(values: Array, *, last: Array | None = None, start: Array | None = N
             below |= (other[0] == row[0]) & row[1] & ~other[1]
         return below.astype(jnp.int32)
 
-    rank = lane_sums(smaller, (key, last))
-    return Ranking(order, take(rank, order), rank)
+    if not anywhere(few):
+        return ranked
+    counted = either(few, lambda: lane_sums(smaller, (key, last)), lambda: ranked.rank)
+    return ranked._replace(counted=counted)

@@ -21,34 +21,45 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxsurv._engine.batches import even_batch
 from jaxsurv._engine.blocks import Block, Sums, credit_sums, kernel_sums
 from jaxsurv._engine.dense import add, lane_sums
 from jaxsurv._engine.kernels import Kernel, Term
-from jaxsurv._engine.scans import changes, pad_to, run_end, segment_sum_before, shift, sum_before
-from jaxsurv._engine.sort import indices, place, take
-
-# Bits of a chunk's size, and the most bits of a node's number of buckets.
-_EXACT_BITS, _SMOOTH_BITS = (7, 7), (6, 4)
+from jaxsurv._engine.scans import changes, pad_to, run_end, run_start, shift, sum_before
+from jaxsurv._engine.sort import IN_RANGE, indices, place, take
+from jaxsurv._engine.tuning import by_platform, either, serial, tuning
 
 
-class Tree(NamedTuple):
-    """The layout of a padded set of rows.
+class Ties(NamedTuple):
+    """How equal keys run on from each chunk into the later ones, or back into the earlier ones.
+
+    A chunk has two slots in the table, so that the rows tied with the one at its near edge (its
+    first, looking towards later chunks) can be passed over by rows with that same key.
 
     Attributes:
-        rows: (levels, bands, buckets, chunk size): the nodes of each level, end to end. A band
-            is as many chunks as a node has buckets, and never straddles two nodes.
-        keys: The keys of the rows in numerical order, which is the last level.
+        edge: The key at the chunk's near edge.
+        next_edge: That of the next chunk in the node, or -1.
+        past: The slot of the last rows that have the key `next_edge`.
+    """
+
+    edge: Array
+    next_edge: Array
+    past: Array
+
+
+class Level(NamedTuple):
+    """The nodes of one level, end to end; or all the levels, stacked.
+
+    Attributes:
+        rows: (bands, buckets, chunk size). A band is as many chunks as a node has buckets, and
+            never straddles two nodes.
+        bits: The number of low bits that vary within one of its buckets.
     """
 
     rows: Array
-    keys: Array
-
-
-class _Level(NamedTuple):
-    """One level's rows, with the number of low bits that vary within one of its buckets."""
-
-    rows: Array
     bits: Array
+    later: Any = None
+    earlier: Any = None
 
     @property
     def buckets(self) -> int:
@@ -59,30 +70,36 @@ class _Level(NamedTuple):
         return (self.rows >> self.bits) & ((1 << _bits(self.buckets)) - 1)
 
     @property
-    def node(self) -> Array:
-        """The node of each band."""
-        return self.rows[:, 0, 0] >> (self.bits + _bits(self.buckets))
+    def chunk(self) -> Array:
+        return indices(len(self.rows) * self.buckets).reshape(-1, self.buckets, 1)
 
-    def cell(self, slot: Array, slots: int) -> Array:
-        """Each row's index in a (bands, buckets, slots) table, given its slot over all bands."""
-        band, within = slot >> _bits(slots), slot & ((1 << _bits(slots)) - 1)
-        return (band * self.buckets + self.bucket) * slots + within
+    def node(self, per_band: int = 1) -> Array:
+        """The node of each band, or of each of its `per_band` parts."""
+        band = lax.div(indices(len(self.rows) * per_band), jnp.int32(per_band))
+        return band >> (self.bits - _bits(self.rows.shape[2]))
 
-    def tabulate(self, values: Array, cell: Array, slots: int) -> Array:
-        replicates = values.shape[3:]
-        table = jnp.zeros((len(self.rows) * self.buckets * slots, *replicates), values.dtype)
-        table = table.at[cell].add(values, mode="promise_in_bounds", wrap_negative_indices=False)
-        return table.reshape(-1, self.buckets, slots, *replicates)
+    def cell(self, slot: Array) -> Array:
+        """Each row's index in a flattened (slots, buckets) table."""
+        return slot * self.buckets + self.bucket
 
     def accumulate(self, table: Array, *, reverse: bool) -> Array:
-        """Sums of a table over the node's earlier slots, or its later ones; flattened."""
-        sums = sum_before(table, 2, reverse=reverse)
-        if len(table) > 1:
-            edge = 0 if reverse else -1
-            totals = sums[:, :, edge] + table[:, :, edge]
-            start = self.node << self.bits - _bits(self.rows.shape[2])
-            sums += segment_sum_before(totals, start, reverse=reverse)[:, :, None]
-        return _flat(sums)
+        """Sums of a (slots, buckets) table over the node's earlier slots, or its later ones."""
+        bands = len(self.rows)
+        sums = sum_before(
+            table, self.node(len(table) // bands) if bands > 1 else None, reverse=reverse
+        )
+        return sums.reshape(-1, *sums.shape[2:])
+
+
+class Tree(NamedTuple):
+    """The layout of a padded set of rows.
+
+    Attributes:
+        keys: The keys of the rows in numerical order, in which they form the last chunks.
+    """
+
+    levels: Level
+    keys: Array
 
 
 def _flat(x: Array) -> Array:
@@ -93,106 +110,148 @@ def _bits(count: int) -> int:
     return (count - 1).bit_length()
 
 
-def _bucket_bits(shape: tuple[int, ...]) -> Array:
-    levels, _, buckets, chunk = shape
-    return _bits(chunk) + _bits(buckets) * jnp.arange(levels, dtype=jnp.int32)[::-1]
+def _scattered(level: Level, cell: Array, values: Array, halves: int = 2) -> Array:
+    """The (slots, buckets) sums of the values by cell, with `halves` slots to a chunk."""
+    slots, replicates = halves * len(level.rows) * level.buckets, values.shape[3:]
+    table = jnp.zeros((slots * level.buckets, *replicates), values.dtype)
+    return table.at[cell].add(values, **IN_RANGE).reshape(slots, level.buckets, *replicates)
 
 
-def _split(level: _Level) -> Array:
+def _multiplied(level: Level, cell: Array, values: Array) -> Array:
+    """The same by products, which unlike a scatter add in a fixed order on any device."""
+    cells = (
+        2 * level.buckets * level.chunk[..., None] + indices(2 * level.buckets)[None, None, :, None]
+    )
+    member = (cell[:, :, None] == cells).astype(values.dtype)
+    table = jnp.einsum("bcsr,bcr...->bcs...", member, values, precision="highest")
+    return table.reshape(-1, level.buckets, *values.shape[3:])
+
+
+def _split(level: Level) -> Array:
     """The next level's rows: each bucket's rows together, in the same order."""
-    rows, buckets = level.rows, level.buckets
-    cell = level.cell(indices(len(rows) * buckets).reshape(-1, buckets, 1), buckets)
+    rows = level.rows
+    cell = level.cell(level.chunk)
     ones = jnp.ones(rows.shape, jnp.float32 if rows.size <= 1 << 24 else jnp.int32)
-    counts = level.tabulate(ones, cell, buckets)  # Floats sum faster, while they are exact.
-    far = take(level.accumulate(counts, reverse=False), cell)
+    counts = _scattered(level, cell, ones, 1)  # Floats sum faster, while they are exact.
+    far = take(level.accumulate(counts, reverse=False), cell).astype(jnp.int32)
     near = lane_sums(
         lambda row, other: ((other[0] == row[0]) & (other[1] < row[1])).astype(jnp.uint8),
         (level.bucket.astype(jnp.uint8), lax.broadcasted_iota(jnp.uint8, rows.shape, 2)),
     )
-    target = (rows >> level.bits << level.bits) + far.astype(jnp.int32) + near.astype(jnp.int32)
+    target = (rows >> level.bits << level.bits) + far + near.astype(jnp.int32)
     return place(rows.reshape(-1), target.reshape(-1)).reshape(rows.shape)
+
+
+def _by_splitting(top: Array, bits: Array) -> Array:
+    """The rows of the lower levels, given the bits of the levels above them."""
+    return lax.scan(lambda rows, bits: (_split(Level(rows, bits)),) * 2, top, bits)[1]
+
+
+def _by_sorting(top: Array, bits: Array) -> Array:
+    rows = top.reshape(-1)
+    return jnp.stack([lax.sort((rows >> k, rows), num_keys=1)[1].reshape(top.shape) for k in bits])
+
+
+def _ties(level: Level, keys: Array, *, earlier: bool) -> Ties:
+    edge = take(keys, level.rows[:, :, -1 if earlier else 0].reshape(-1))
+    node, of_next = (
+        level.node(level.buckets),
+        functools.partial(shift, reverse=not earlier, fill=-1),
+    )
+    first = changes(node, edge)
+    past = 2 * run_start(first) + 1 if earlier else 2 * run_end(first)
+    ties = Ties(edge, jnp.where(of_next(node) == node, of_next(edge), -1), of_next(past))
+    return jax.tree.map(lambda x: x.reshape(level.chunk.shape), ties)
+
+
+def _shape(n: int, smooth: bool) -> tuple[int, int, int, int]:
+    """The numbers of levels, of bands, of buckets, and of rows in a chunk."""
+    chunk_bits, most_bits = tuning().smooth_tree if smooth else tuning().exact_tree
+    if n <= 1 << 2 * chunk_bits:
+        chunk_bits = max(3, (_bits(n) + 1) // 2 + smooth)
+        most_bits = chunk_bits
+    elif not smooth:  # Smaller chunks, if they add no level.
+        fewest = math.ceil(_bits(n) / math.ceil(_bits(n) / chunk_bits))
+        chunk_bits = most_bits = max(3, chunk_bits - 1, fewest)
+    chunks = -(-n >> chunk_bits)
+    levels = max(1, math.ceil(_bits(chunks) / most_bits))
+    buckets = chunks if levels == 1 else 1 << math.ceil(_bits(chunks) / levels)
+    return levels, -(-chunks // buckets), buckets, 1 << chunk_bits
 
 
 def build(by_key: Array, key: Array, *, smooth: bool) -> Tree:
     """Lays out rows that are numbered by score, given their ranks `key` and their order by it."""
-    n, (chunk_bits, most_bits) = len(key), _SMOOTH_BITS if smooth else _EXACT_BITS
-    if n <= 1 << 2 * chunk_bits:
-        chunk_bits = max(3, (_bits(n) + 1) // 2 + smooth)
-        most_bits = chunk_bits
-    elif not smooth:  # The smallest chunks that add no level.
-        chunk_bits = most_bits = max(6, math.ceil(_bits(n) / math.ceil(_bits(n) / chunk_bits)))
-    chunks = -(-n >> chunk_bits)
-    levels = max(1, math.ceil(_bits(chunks) / most_bits))
-    buckets = chunks if levels == 1 else 1 << math.ceil(_bits(chunks) / levels)
-    shape = levels, -(-chunks // buckets), buckets, 1 << chunk_bits
-    size = math.prod(shape[1:])
-    rows = jnp.concatenate([by_key, indices(size)[n:]]).reshape(1, *shape[1:])
-    if levels > 1:
-        lower = lax.scan(
-            lambda rows, bits: (_split(_Level(rows, bits)),) * 2, rows[0], _bucket_bits(shape)[:-1]
+    n = len(key)
+    count, *shape = _shape(n, smooth)
+    size = math.prod(shape)
+    bits = _bits(shape[2]) + _bits(shape[1]) * indices(count)[::-1]
+    rows, keys = (
+        jnp.concatenate([by_key, indices(size)[n:]]).reshape(1, *shape),
+        pad_to(key, size, n),
+    )
+    if count > 1:
+        rows = jnp.concatenate(
+            [rows, either(serial, _by_splitting, _by_sorting, rows[0], bits[:-1])]
         )
-        rows = jnp.concatenate([rows, lower[1]])
-    return Tree(rows, pad_to(key, size, n))
+
+    def with_ties(level: Level) -> Level:
+        later, earlier = (_ties(level, keys, earlier=x) for x in (False, True))
+        return level._replace(later=later, earlier=earlier)
+
+    return Tree(jax.vmap(with_ties)(Level(rows, bits)), keys)
 
 
-def _sum_beyond(level: _Level, keys: Array, *, earlier: bool) -> Callable[..., Array]:
+def _sum_beyond(level: Level, keys: Array, *, earlier: bool) -> Callable[..., Array]:
     """A function that sums values over the node's other chunks, for rows of greater key.
 
     With `earlier`, for rows of smaller key. Its second argument maps a table by the buckets of
     those rows to one by the buckets of the rows that read it.
-
-    A chunk has two slots in the table: one for the rows tied with its first, one for the rest.
-    A row whose key runs on into later chunks reads from the slot where that key ends.
     """
-    slots, chunks = 2 * level.buckets, len(keys) * level.buckets
-    node, keys = jnp.repeat(level.node, level.buckets), keys.reshape(chunks, -1)
-    flip = slice(None, None, -1 if earlier else 1)
-    first, node = keys[flip, -1 if earlier else 0], node[flip]
-
-    def per_row(x: Array) -> Array:
-        return x[flip, None]
-
-    following = functools.partial(shift, reverse=True, fill=-1)
-    here = per_row(indices(chunks))
-    runs_on = keys == per_row(jnp.where(following(node) == node, following(first), -1))
-    ends_in = per_row(following(run_end(changes(node, first))))
-    write, read = (
-        level.cell((2 * chunks - 1 - slot if earlier else slot).reshape(level.rows.shape), slots)
-        for slot in (
-            2 * here + (keys != per_row(first)).astype(jnp.int32),
-            jnp.where(runs_on, 2 * ends_in, 2 * here + 1),
-        )
-    )
+    ties = level.earlier if earlier else level.later
+    write = level.cell(2 * level.chunk + ((keys == ties.edge) == earlier).astype(jnp.int32))
+    own = 2 * level.chunk + (0 if earlier else 1)
+    read = level.cell(jnp.where(keys == ties.next_edge, ties.past, own))
 
     def total(values: Array, across: Callable[[Array], Array]) -> Array:
-        table = across(level.tabulate(values, write, slots))
+        whole = jnp.issubdtype(values.dtype, jnp.integer)  # These add up alike in any order.
+        table = either(lambda p: p.serial or whole, _scattered, _multiplied, level, write, values)
+        table = across(table)
         return take(level.accumulate(table, reverse=not earlier), read)
 
     return total
 
 
 def _over_levels(
-    tree: Tree, leaves: Block, near: Callable[[Block], Sums], far: Callable[[_Level, Block], Sums]
+    tree: Tree, leaves: Block, near: Callable[[Block], Sums], far: Callable[[Level, Block], Sums]
 ) -> Sums:
     """Adds up `near` within the chunks of every level, and `far` between them."""
-    n, shape = len(leaves.a), tree.rows.shape[1:]
+    n, shape = len(leaves.a), tree.levels.rows.shape[1:]
     size = len(tree.keys)
     score, group = jax.tree.map(lambda x: pad_to(x, size, x[-1]), (leaves.score, leaves.group))
     leaves = Block(tree.keys, score, pad_to(leaves.a, size), pad_to(leaves.b, size), group)
 
-    def visit(totals: Sums, level: _Level) -> tuple[Sums, None]:
+    def visit(totals: Sums, level: Level) -> tuple[Sums, None]:
         block = jax.tree.map(lambda x: take(x, level.rows), leaves)
         block = block._replace(bucket=level.rows >> level.bits)
-        order = level.rows.reshape(-1)
-        found = add(near(block), far(level, block))
-        return add(totals, jax.tree.map(lambda x: place(_flat(x), order), found)), None
+
+        def added(total: Array, found: Array) -> Array:
+            return total.at[level.rows].add(found, unique_indices=True, **IN_RANGE)
+
+        return jax.tree.map(added, totals, add(near(block), far(level, block))), None
 
     last = jax.tree.map(
         lambda x: x.reshape(*shape, *x.shape[1:]), leaves._replace(bucket=indices(size))
     )
-    totals = jax.tree.map(_flat, near(last))
-    totals = lax.scan(visit, totals, _Level(tree.rows, _bucket_bits(tree.rows.shape)))[0]
+    totals = lax.scan(visit, jax.tree.map(_flat, near(last)), tree.levels)[0]
     return jax.tree.map(lambda x: x[:n], totals)
+
+
+def _over_buckets(table: Array, *, higher: bool) -> Array:
+    """Sums of a (slots, buckets) table over the lower buckets, or the `higher` ones."""
+    if jnp.issubdtype(table.dtype, jnp.integer) or table.ndim > 2:
+        return jax.vmap(functools.partial(sum_before, reverse=higher))(table)
+    lower = jnp.tri(table.shape[1], k=-1, dtype=table.dtype)
+    return jnp.matmul(table, lower if higher else lower.T, precision="highest")
 
 
 def count_sums(tree: Tree, a: Array, b: Array, both: bool) -> Sums:
@@ -201,18 +260,17 @@ def count_sums(tree: Tree, a: Array, b: Array, both: bool) -> Sums:
     def near(block: Block) -> Sums:
         return credit_sums(Block(block.key, block.bucket, block.a, block.b), jnp.greater, both)
 
-    def far(level: _Level, block: Block) -> Sums:
-        lower = functools.partial(sum_before, axis=1)
-        leading = _sum_beyond(level, block.key, earlier=False)(block.b, lower)
-        if not both:
-            return Sums(leading)
-        higher = functools.partial(lower, reverse=True)
-        return Sums(leading, _sum_beyond(level, block.key, earlier=True)(block.a, higher))
+    def far(level: Level, block: Block) -> Sums:
+        def side(values: Array, earlier: bool) -> Array:
+            across = functools.partial(_over_buckets, higher=earlier)
+            return _sum_beyond(level, block.key, earlier=earlier)(values, across)
+
+        return Sums(side(block.b, False), side(block.a, True) if both else None)
 
     return _over_levels(tree, Block(None, None, a, b), near, far)
 
 
-def _distances(level: _Level, rows: Block, block: Block, scale: Array) -> tuple[Array, ...]:
+def _distances(level: Level, rows: Block, block: Block, scale: Array) -> tuple[Array, ...]:
     """The parts of a scaled difference between buckets; negative where groups differ.
 
     Returns:
@@ -233,7 +291,7 @@ def _distances(level: _Level, rows: Block, block: Block, scale: Array) -> tuple[
     low, high = edges(block.bucket)
     own = block.score, block.group
     lows, highs = edges(
-        (level.node[:, None] << _bits(level.buckets)) + indices(level.buckets)[None]
+        (level.node()[:, None] << _bits(level.buckets)) + indices(level.buckets)[None]
     )
     between = gap(
         jax.tree.map(lambda x: x[:, :, None], lows), jax.tree.map(lambda x: x[:, None, :], highs)
@@ -242,30 +300,48 @@ def _distances(level: _Level, rows: Block, block: Block, scale: Array) -> tuple[
     return gap(own, low), gap(high, own), jnp.where(ordered, between, -1)
 
 
-def smooth_sums(tree: Tree, rows: Block, kernel: Kernel, both: bool) -> Sums:
-    """Sums of the kernel over all pairs, one separable term at a time."""
+def _over_terms(function: Callable[[Term], Sums], terms: Term, zero: Sums) -> Sums:
+    """The sum of `function` over the terms: one by one on a serial device, else many at once."""
 
-    def far(level: _Level, block: Block) -> Sums:
+    def in_batches(size: int) -> Sums:
+        if size == 1:
+            return lax.scan(lambda found, term: (add(found, function(term)), None), zero, terms)[0]
+
+        def visit(found: Sums, batch: Term) -> tuple[Sums, None]:
+            return add(found, jax.tree.map(lambda x: x.sum(0), jax.vmap(function)(batch))), None
+
+        batches = (np.pad(x, (0, -len(x) % size)).reshape(-1, size) for x in terms)
+        return lax.scan(visit, zero, Term(*batches))[0]
+
+    function = jax.jit(function)  # Traced once for both platforms.
+    most = even_batch(len(terms.rate), 2 * tuning().most_elements // zero.leading.size)
+    return by_platform(lambda platform: 1 if platform.serial else most, in_batches)
+
+
+def smooth_sums(tree: Tree, rows: Block, kernel: Kernel, both: bool) -> Sums:
+    """Sums of the kernel over all pairs, as a sum of separable terms."""
+
+    def far(level: Level, block: Block) -> Sums:
         down, up, between = _distances(level, rows, block, kernel.scale)
         later = _sum_beyond(level, block.key, earlier=False)
         earlier = _sum_beyond(level, block.key, earlier=True) if both else None
 
-        def visit(totals: Sums, term: Term) -> tuple[Sums, None]:
+        def across(bridge: Array, table: Array) -> Array:
+            by_band = table.reshape(len(bridge), -1, level.buckets)
+            return jnp.matmul(by_band, bridge, precision="highest").reshape(table.shape)
+
+        def of_term(term: Term) -> Sums:
             lead = term.factor(jnp.where(term.negative, up, down), 0)
             bridge = term.factor(jnp.where(term.negative, between.mT, between), 1)
             other = term.factor(jnp.where(term.negative, down, up), 2)
-
-            def across(bridge: Array) -> Callable[[Array], Array]:
-                return functools.partial(jnp.matmul, bridge, precision="highest")
-
-            leading = lead * later(other * block.b, across(bridge))
+            leading = lead * later(other * block.b, functools.partial(across, bridge.mT))
             if earlier is None:
-                return add(totals, Sums(term.value * leading)), None
-            trailing = other * earlier(lead * block.a, across(bridge.mT))
+                return Sums(term.value * leading)
+            trailing = other * earlier(lead * block.a, functools.partial(across, bridge))
             slope = term.slope * (block.a * leading - block.b * trailing)
-            return add(totals, Sums(term.value * leading, term.value * trailing, slope)), None
+            return Sums(term.value * leading, term.value * trailing, slope)
 
         zero = jnp.zeros_like(down * block.a * block.b)
-        return lax.scan(visit, Sums(*[zero] * (3 if both else 1)), kernel.terms())[0]
+        return _over_terms(of_term, kernel.terms(), Sums(*[zero] * (3 if both else 1)))
 
     return _over_levels(tree, rows, lambda block: kernel_sums(block, kernel, both), far)

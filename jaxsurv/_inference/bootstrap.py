@@ -9,18 +9,21 @@ import jax.numpy as jnp
 from jax import Array
 from jax.sharding import Mesh
 
+from jaxsurv._engine.batches import within_memory
 from jaxsurv._engine.ratios import defined, divide
+from jaxsurv._engine.tuning import tuning
 from jaxsurv._inference.resampling import (
     Design,
-    Plan,
+    batch_limit,
     checked_count,
     checked_key,
     design,
+    in_rounds,
     over_replicates,
 )
 from jaxsurv._inference.subject import Metric, Subject, staged
 from jaxsurv._inputs.arrays import ArrayLike
-from jaxsurv._inputs.gate import Checks
+from jaxsurv._inputs.gate import Checks, positive_integer
 from jaxsurv._inputs.traced import poisoned
 
 
@@ -79,18 +82,26 @@ class Optimism(NamedTuple):
 
 
 def _round(
-    tasks: Sequence[Any], plan: Design, key: Array, numbers: Array, mesh: Mesh | None
+    tasks: Sequence[Any], plan: Design, key: Array, numbers: Array, *, batch_size: Any, mesh: Any
 ) -> Array:
     function, weights = staged(tasks)
+    function = jax.jit(function)  # Traced once for both platforms.
 
     def batch(numbers: Array) -> Array:
         return jax.vmap(function)(weights[None] * plan.counts(key, numbers, len(weights)))
 
-    # The data as given go through as a replicate, so that they need no compiling of their own.
-    return over_replicates(batch, numbers - 1, mesh)
+    return over_replicates(batch, numbers, len(weights), batch_size, mesh)
 
 
-_compiled_round = jax.jit(_round, static_argnames="mesh")
+@functools.partial(jax.jit, static_argnames=["batch_size", "mesh"])
+def _compiled_round(*args: Any, batch_size: int | None, mesh: Mesh | None) -> Array:
+    tasks, *_, numbers = args
+    n, one_round = (
+        len(tasks[0].weights),
+        functools.partial(_round, batch_size=batch_size, mesh=mesh),
+    )
+    held = n * min(len(numbers), batch_limit(tuning().accelerator, n, batch_size))
+    return within_memory(one_round, *[held] * len(args))(*args)
 
 
 @functools.partial(jax.jit, static_argnums=1)
@@ -117,13 +128,15 @@ def _bootstrap(
     gate, tasks = subject.gate, [job.task for job in subject.jobs]
     count, key, level = checked_count(replicates, gate.n), checked_key(key), gate.level(level)
     draws = design(gate, cluster, resample_within)
+    batch_size = None if batch_size is None else positive_integer("batch_size", batch_size)
+    function = _compiled_round if subject.known else _round
     one_round: Callable[[Array], Array]
-    if subject.known:
-        one_round = functools.partial(_compiled_round, tasks, draws, key, mesh=mesh)
-    else:  # JAX's cache would keep the function, and so the data, alive.
-        one_round = jax.jit(functools.partial(_round, tasks, draws, key, mesh=mesh))
-    plan = Plan.of(count + 1, gate.n, batch_size, progress, mesh)
-    found = _summarise(plan.run(one_round, count, progress), count, level, gate.valid)
+    one_round = functools.partial(function, tasks, draws, key, batch_size=batch_size, mesh=mesh)
+    if not subject.known:  # Compiled apart, as JAX's cache would keep it, and so the data, alive.
+        one_round = jax.jit(one_round)
+    # The data as given go through as a replicate, so that they need no compiling of their own.
+    least = batch_limit(tuning().cpu, gate.n, batch_size)
+    found = _summarise(in_rounds(one_round, count, least, progress, mesh), count, level, gate.valid)
     return subject.finish(found)
 
 

@@ -7,8 +7,10 @@ import jax.numpy as jnp
 from jax import Array
 from jax.scipy.special import ndtr, ndtri
 
-from jaxsurv._engine.derivatives import map_in_batches
-from jaxsurv._engine.ratios import defined, divide
+from jaxsurv._engine.batches import map_items
+from jaxsurv._engine.ratios import defined, difference, divide
+from jaxsurv._engine.scans import changes, sum_before, widen
+from jaxsurv._engine.sort import Ranking, permuted
 from jaxsurv._inference.subject import Metric, Subject
 from jaxsurv._inputs.arrays import ArrayLike, fetch, namespace, varying_alike
 from jaxsurv._inputs.job import Task, padded
@@ -46,7 +48,13 @@ class Linear(NamedTuple):
     units: Array
 
 
-def _linear(task: Task[Array], cluster: Array | None) -> Linear:
+def _by_cluster(values: Array, cluster: Ranking) -> Array:
+    """Each cluster's sum in one row, and zeros in the others."""
+    sums = sum_before(permuted(values, cluster.order), cluster.start, reverse=True, inclusive=True)
+    return jnp.where(widen(changes(cluster.start), sums), sums, 0)
+
+
+def _linear(task: Task[Array], cluster: Ranking | None) -> Linear:
     function, weights = task.staged()
     if jax.sharding.get_abstract_mesh().manual_axes:  # A user's metric keeps its data to itself.
         weights = varying_alike((weights, function(weights)))[0]
@@ -57,10 +65,10 @@ def _linear(task: Task[Array], cluster: Array | None) -> Linear:
         seed = varying_alike((basis.reshape(value.shape), value))[0]
         return jnp.where(counted, weights * pull(seed)[0], 0)
 
-    terms = map_in_batches(of_entry, jnp.eye(value.size, dtype=value.dtype), len(weights))
+    terms = map_items(of_entry, jnp.eye(value.size, dtype=value.dtype), len(weights))
     if cluster is not None:
-        terms = jnp.zeros_like(terms).at[:, cluster].add(terms)
-        counted = jnp.zeros_like(counted).at[cluster].max(counted)
+        terms = _by_cluster(terms.T, cluster).T
+        counted = _by_cluster(counted.astype(jnp.int32), cluster) > 0
     units = counted.sum(dtype=weights.dtype)
     terms = jnp.where(counted[None], terms - divide(terms.sum(1, keepdims=True), units), 0)
     terms = defined(terms.reshape(*value.shape, -1), jnp.isfinite(value)[..., None])
@@ -75,8 +83,8 @@ def linearise(subject: Subject, cluster: ArrayLike | None) -> list[Linear]:
     tasks = [job.padded() if subject.known else job.task for job in subject.jobs]
     if len(tasks[0].weights) != len(tasks[-1].weights):
         tasks = [job.task for job in subject.jobs]
-    codes = padded(subject.gate.labels("cluster", cluster), len(tasks[0].weights))
-    return [(_compiled_linear if subject.known else _linear)(task, codes) for task in tasks]
+    clusters = padded(subject.gate.grouping("cluster", cluster), len(tasks[0].weights))
+    return [(_compiled_linear if subject.known else _linear)(task, clusters) for task in tasks]
 
 
 @jax.jit
@@ -84,7 +92,9 @@ def wald(part: Linear, base: Linear | None, level: Array) -> Comparison:
     """The interval and test for a metric, or for its difference from `base`."""
     value, terms, units = part
     if base is not None:
-        value, terms = value - base.value, terms - base.terms
+        # A metric near zero may itself be a difference. Its terms then tell the size of its parts.
+        value = difference(value, base.value, jnp.abs(terms).sum(-1))
+        terms -= base.terms
     se = defined(jnp.sqrt((terms**2).sum(-1)), units > 1)
     margin = -ndtri((1 - level) / 2) * se
     z = jnp.abs(value) / jnp.where((value == 0) & (se == 0), 1, se)

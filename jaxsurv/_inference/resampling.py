@@ -9,11 +9,13 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from jaxsurv._engine.scans import changes, run_end, run_start
-from jaxsurv._engine.sort import grouped, indices, place, take
+from jaxsurv._engine.batches import even_batch, in_batches
+from jaxsurv._engine.scans import changes, run_end, run_start, sum_before
+from jaxsurv._engine.sort import IN_RANGE, grouped, indices, place, take
+from jaxsurv._engine.tuning import Platform, by_platform
 from jaxsurv._inputs.arrays import ArrayLike, fetch, float_type, replicated
 from jaxsurv._inputs.gate import Gate, positive_integer
 
@@ -37,6 +39,7 @@ class Design(NamedTuple):
 
     def counts(self, key: Array, numbers: Array, n: int) -> Array:
         """How often each row is in each numbered resample. Number -1 is the data as given."""
+        key = _threefry(key)
 
         def picks(number: Array) -> Array:
             bits = jax.random.bits(jax.random.fold_in(key, number), (n,), jnp.uint32)
@@ -44,11 +47,9 @@ class Design(NamedTuple):
             return jnp.where(number < 0, indices(n), drawn)
 
         cells = jax.vmap(picks)(numbers) + n * indices(len(numbers))[:, None]
-        made = jnp.broadcast_to(self.choices > 0, cells.shape).astype(float_type())
+        made = jnp.broadcast_to(self.choices > 0, cells.shape).astype(jnp.int32)
         slots = jnp.zeros(cells.size, made.dtype).at[cells]
-        counts = slots.add(made, mode="promise_in_bounds", wrap_negative_indices=False).reshape(
-            cells.shape
-        )
+        counts = slots.add(made, **IN_RANGE).reshape(cells.shape).astype(float_type())
         return counts if self.unit is None else take(counts.T, self.unit).T
 
 
@@ -67,7 +68,7 @@ def _design(live: Array, cluster: Any, group: Any) -> Design:
     cluster = indices(n) if cluster is None else cluster
     order = grouped(grouped(None, cluster), group)
     group = take(group, order)
-    unit = jnp.cumsum(changes(group, take(cluster, order)), dtype=jnp.int32) - 1
+    unit = sum_before(changes(group, take(cluster, order)).astype(jnp.int32), inclusive=True) - 1
     of_unit = jnp.full(n, n, jnp.int32).at[unit].min(group)
     starts = changes(of_unit)
     first = run_start(starts)
@@ -101,69 +102,68 @@ def checked_count(replicates: int, n: int, most: int = MAX_DRAWS) -> int:
 
 
 def checked_key(key: Array) -> Array:
-    typed = isinstance(key, jax.Array) and jnp.issubdtype(key.dtype, jax.dtypes.prng_key)
-    if not (key.shape == () if typed else np.shape(key) == (2,)):
+    """The key's words. Resamples are drawn by Threefry, whatever kind of key was given."""
+    if isinstance(key, jax.Array) and jnp.issubdtype(key.dtype, jax.dtypes.prng_key):
+        key = jax.random.key_data(key)
+    if np.shape(key) not in ((2,), (4,)) or getattr(key, "dtype", None) != np.uint32:
         raise ValueError("`key` must be one JAX random key, such as `jax.random.key(0)`.")
-    return key
+    return fetch(key)
 
 
-class Plan(NamedTuple):
-    """How replicates are cut up: into rounds, each of `batches` batches of `batch_size`."""
-
-    rounds: int
-    batches: int
-    batch_size: int
-    mesh: Mesh | None
-
-    @classmethod
-    def of(
-        cls, replicates: int, n: int, batch_size: int | None, progress: bool, mesh: Mesh | None
-    ) -> "Plan":
-        if batch_size is None:
-            batch_size = max(1, (1 << 25) // n)
-            if jax.default_backend() == "cpu":  # Few enough to stay in cache, enough to share work.
-                batch_size = min(batch_size // 8 + 1, max(64, (1 << 18) // n))
-                batch_size = batch_size // 16 * 16 or batch_size
-        batch_size = min(positive_integer("batch_size", batch_size), MAX_STORED // n)
-        devices = 1 if mesh is None else mesh.size
-        batches = math.ceil(replicates / devices / batch_size)
-        rounds = min(batches, 25) if progress else 1
-        batches = math.ceil(batches / rounds)
-        size = math.ceil(replicates / (devices * rounds * batches))
-        size = min(size + -size % 16, batch_size)  # Whole vector registers.
-        batches = math.ceil(replicates / (devices * rounds * size))
-        rounds = math.ceil(replicates / (devices * batches * size))
-        return cls(rounds, devices * batches, size, mesh)
-
-    def run(self, one_round: Callable[[Any], Any], replicates: int, progress: bool) -> Any:
-        """Calls `one_round` on the numbers of each round's replicates, and joins the results."""
-        numbers = np.arange(self.rounds * self.batches * self.batch_size, dtype=np.int32)
-        results = []
-        for done, batch in enumerate(numbers.reshape(self.rounds, self.batches, -1), 1):
-            results.append(one_round(batch))
-            if progress and not isinstance(jax.tree.leaves(results[-1])[0], jax.core.Tracer):
-                jax.block_until_ready(results[-1])
-                bar = "#" * (25 * done // self.rounds)
-                count = min(done * batch.size, replicates)
-                end = "\n" * (done == self.rounds)
-                print(
-                    f"\rbootstrap [{bar:25}] {count}/{replicates}",
-                    end=end,
-                    file=sys.stderr,
-                    flush=True,
-                )
-        return results
+def _threefry(words: Array) -> Array:
+    """Other generators give numbers that depend on how a `vmap` batches their keys."""
+    key = jax.random.wrap_key_data(words[:2], impl="threefry2x32")
+    return functools.reduce(jax.random.fold_in, words[2:], key)
 
 
-def over_replicates(function: Callable[[Array], Array], numbers: Array, mesh: Mesh | None) -> Array:
-    """`function` of each batch (a row of `numbers`), with one in memory at a time."""
-    run = functools.partial(lax.map, function)
-    if mesh is not None:
-        spec = PartitionSpec(mesh.axis_names)
-        numbers = jax.device_put(numbers, NamedSharding(mesh, spec))
-        run = jax.shard_map(run, mesh=mesh, in_specs=spec, out_specs=spec, check_vma=False)
-    values = replicated(run(numbers))
-    return values.reshape(-1, *values.shape[2:])
+def batch_limit(platform: Platform, n: int, given: int | None) -> int:
+    """The most replicates to hold at once."""
+    if given is not None:
+        return min(given, MAX_STORED // n)
+    most = min(platform.replicate_elements // n + 1, max(64, platform.cached_elements // n))
+    return most // 16 * 16 or most  # Whole vector registers.
+
+
+def in_rounds(
+    one_round: Callable[[Any], Array], count: int, least: int, progress: bool, mesh: Mesh | None
+) -> list[Array]:
+    """`one_round` of the numbers -1 to `count` - 1 or more, in rounds if there is a bar to draw.
+
+    Args:
+        least: The fewest replicates that are worth a round on one device.
+    """
+    devices = 1 if mesh is None else mesh.size
+    share = math.ceil((count + 1) / devices)
+    size = devices * (even_batch(share, max(least, math.ceil(share / 25))) if progress else share)
+    rounds, results = math.ceil((count + 1) / size), []
+    for done in range(1, rounds + 1):
+        results.append(one_round(np.arange((done - 1) * size, done * size, dtype=np.int32) - 1))
+        if progress and not isinstance(results[-1], jax.core.Tracer):
+            jax.block_until_ready(results[-1])
+            bar, end = "#" * (25 * done // rounds), "\n" * (done == rounds)
+            line = f"\rbootstrap [{bar:25}] {min(done * size, count)}/{count}"
+            print(line, end=end, file=sys.stderr, flush=True)
+    return results
+
+
+def over_replicates(
+    function: Callable[[Array], Array], numbers: Array, n: int, given: int | None, mesh: Mesh | None
+) -> Array:
+    """`function` of the numbers, with one batch of them in each device's memory at a time."""
+
+    def run(numbers: Array) -> Array:
+        def batch_size(platform: Platform) -> int:
+            most = batch_limit(platform, n, given)
+            size = even_batch(len(numbers), most)
+            return min(size + -size % 16, most)
+
+        return by_platform(batch_size, functools.partial(in_batches, function, numbers))
+
+    if mesh is None:
+        return run(numbers)
+    spec = PartitionSpec(mesh.axis_names)
+    spread = jax.shard_map(run, mesh=mesh, in_specs=spec, out_specs=spec, check_vma=False)
+    return replicated(spread(jax.device_put(numbers, NamedSharding(mesh, spec))))
 
 
 @functools.partial(jax.jit, static_argnums=(2, 3))

@@ -6,6 +6,7 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array
 
+from jaxsurv._engine.ratios import difference
 from jaxsurv._inputs.gate import Gate
 from jaxsurv._inputs.job import Job, Weighted, preparer
 from jaxsurv._inputs.traced import T
@@ -54,4 +55,4 @@ def staged(tasks: Sequence[Any]) -> tuple[Weighted[Array], Array]:
     functions, weights = zip(*(task.staged() for task in tasks), strict=True)
     if len(functions) == 1:
         return functions[0], weights[0]
-    return lambda w: functions[1](w) - functions[0](w), weights[0]
+    return lambda w: difference(functions[1](w), functions[0](w)), weights[0]

@@ -8,6 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxsurv._engine.sort import Ranking
 from jaxsurv._inputs.arrays import (
     ArrayLike,
     Column,
@@ -226,14 +227,19 @@ class Gate(Checks):
         self.forbid_rows(~raised & (values != 0), message, advice)
         return raised
 
-    def labels(self, name: str, given: ArrayLike | None) -> Column:
-        """Codes below n that are equal where the labels are."""
+    def grouping(self, name: str, given: ArrayLike | None) -> Ranking | None:
+        """The rows in the order of their labels."""
         if given is None:
             return None
         values = self.column(name, given, "label")
         if values.dtype.kind in "UST":
             values = np.unique(values, return_inverse=True)[1]
-        return rank_of(ranking(values))
+        return ranking(values)
+
+    def labels(self, name: str, given: ArrayLike | None) -> Column:
+        """Codes below n that are equal where the labels are."""
+        groups = self.grouping(name, given)
+        return None if groups is None else rank_of(groups)
 
     def _weights(self, given: ArrayLike) -> Column:
         values = widened(self.column("weights", given))

@@ -12,6 +12,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxsurv._engine.pairs import Scores
+from jaxsurv._engine.tuning import tuning
 from jaxsurv._inputs.arrays import Column, fetch, float_type, on_host, varying_alike
 from jaxsurv._inputs.gate import Gate
 from jaxsurv._inputs.traced import poisoned
@@ -47,7 +48,9 @@ class Task(Generic[T]):
     def staged(self) -> tuple[Weighted[T], Array]:
         """The result as a function of the case weights, and the call's own."""
         rows, options, weights = varying_alike((self.rows, self.options, self.weights))
-        if len(weights) > 4096:  # Or XLA would work through closed-over arrays while compiling.
+        if (
+            len(weights) > tuning().long_rows
+        ):  # Or XLA would work through closed-over arrays while compiling.
             rows, weights = jax.tree.map(lax.optimization_barrier, (rows, weights))
         function = self.stage(*rows, **options)
         return lambda w: poisoned(function(w), self.valid), jnp.asarray(weights, float_type())
@@ -121,7 +124,7 @@ class Job(Generic[T]):
         if not n or on_host(*jax.tree.leaves((task.rows, task.weights))):
             size = _padded_size(n)
         else:  # Long loops vectorise only if they split evenly between threads.
-            size = n + -n % 32 * (n > 4096)
+            size = n + -n % 32 * (n > tuning().long_rows)
             if self.gate.weights is None and self.gate.active is None:
                 weights = jnp.ones(n, bool)  # XLA can simplify these, and need not be sent them.
         rows, weights = padded((task.rows, weights), size)

@@ -1,13 +1,16 @@
 """Ranks and comparisons in the input's own precision, so that narrowing merges no values."""
 
 import functools
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
 from jaxsurv._engine import sort
-from jaxsurv._engine.sort import Ranking
+from jaxsurv._engine.sort import Ranking, take
+from jaxsurv._engine.tuning import Platform, by_platform, either, serial
 from jaxsurv._inputs.arrays import Column, is_float, namespace, on_host, to_float, widened
 from jaxsurv._inputs.host_sort import host_ranking
 
@@ -82,10 +85,18 @@ def count_up_to(
     The times are sorted, or else `order` sorts them.
     """
     time, limit = _comparable(name, time, limit, inclusive)
-    found = namespace(time, limit).searchsorted(
-        time, limit, "right" if inclusive else "left", sorter=order
-    )
-    return namespace(found).asarray(found, np.int32)
+    side: Any = "right" if inclusive else "left"
+    if on_host(time, limit):
+        return np.asarray(np.searchsorted(time, limit, side, sorter=order), np.int32)
+    return _search(time if order is None else take(time, order), limit, side)
+
+
+@functools.partial(jax.jit, static_argnums=2)
+def _search(time: Array, limit: Array, side: str) -> Array:
+    def search(loops: bool) -> Array:
+        return jnp.searchsorted(time, limit, side, method="scan" if loops else "scan_unrolled")
+
+    return by_platform(serial, search).astype(jnp.int32)
 
 
 def count_unsorted(
@@ -94,12 +105,22 @@ def count_unsorted(
     """`count_up_to` for times that `order` sorts. A few limits do not need it to be computed."""
     if limit.size > 1 and on_host(time, order, limit):
         return count_up_to(name, time, limit, inclusive=inclusive, order=order)
-    if limit.size == 1 or limit.size * len(time) <= 1 << 18:
-        time, limit = _comparable(name, time, limit, inclusive)
-        time = time.reshape(*(1,) * limit.ndim, -1)
-        below = time <= limit[..., None] if inclusive else time < limit[..., None]
+
+    def compared() -> Column:
+        times, limits = _comparable(name, time, limit, inclusive)
+        times = times.reshape(*(1,) * limit.ndim, -1)
+        below = times <= limits[..., None] if inclusive else times < limits[..., None]
         return namespace(below).asarray(below.sum(-1, dtype=np.int32))
-    return count_up_to(name, in_order(time, order), limit, inclusive=inclusive)
+
+    def searched() -> Column:
+        return count_up_to(name, in_order(time, order), limit, inclusive=inclusive)
+
+    def few(platform: Platform) -> bool:
+        return limit.size == 1 or limit.size * len(time) <= platform.comparisons
+
+    if on_host(time, limit):
+        return compared() if limit.size == 1 else searched()
+    return either(few, compared, searched)
 
 
 def in_order(values: Column, order: Column) -> Column:

@@ -4,13 +4,14 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
 from jaxsurv._engine.derivatives import map_scalars
 from jaxsurv._engine.kernels import Kernel
-from jaxsurv._engine.line import Line
+from jaxsurv._engine.line import Line, by_method
 from jaxsurv._engine.pairs import Scores
 from jaxsurv._engine.ratios import bounded, defined, divide, share
+from jaxsurv._engine.sort import permuted
 from jaxsurv._inputs import fixed_weights, predictions
 from jaxsurv._inputs.arrays import ArrayLike, Column
 from jaxsurv._inputs.job import Job, Weighted, metric
@@ -47,20 +48,23 @@ def mean_credits(
     """From case weights to each horizon's mean credit, and whether it has any pair."""
     if kernel is not None:
         scores = scores._replace(value=bounded(scores.value, summed=kernel.logistic))
-    line, lines = None, None
-    if scores.ranking.order.ndim == 1:
-        line = Line.of(scores)
-    else:
-        lines = lax.map(Line.of, jax.tree.map(jnp.transpose, scores))
     weighed = weigh(cohort, ipcw, cuts)
 
     def at(weights: Array) -> tuple[Array, Array]:
         subjects, horizons = weighed(weights)
-        aligned = subjects if line is None else line.align(subjects)
-        swept = line is not None and line.sweeps(cuts.size) and subjects.inverse is not None
-        shared, items = (aligned, line, kernel), (horizons, lines)
-        credits = map_scalars(_mean_credit, shared, items, _mean_credits if swept else None)
-        return credits, _any_pairs(subjects, horizons)
+
+        def credits(dense: bool) -> Array:
+            if scores.ranking.order.ndim == 2:
+                items = horizons, Line.of_columns(scores, dense)
+                return map_scalars(_mean_credit, (subjects, None, kernel), items)
+            line = Line.of(scores, dense)
+            swept = line.sweeps(cuts.size) and subjects.inverse is not None
+            shared = line.align(subjects), line, kernel
+            return map_scalars(
+                _mean_credit, shared, (horizons, None), _mean_credits if swept else None
+            )
+
+        return by_method(scores, credits), _any_pairs(subjects, horizons)
 
     return at
 
@@ -169,7 +173,7 @@ def _mean_auc(
             return jnp.where((subjects.rank >= low) & (subjects.rank < high), mass, 0).sum()
 
         rise = jax.vmap(between)(jnp.pad(cuts[order], (1, 0))[:-1], cuts[order])
-        auc = aucs(weights)[order]
+        auc = permuted(aucs(weights), order)
         undefined = jnp.isnan(auc)
         mean = divide((rise * jnp.where(undefined, 0, auc)).sum(), rise.sum())
         mean = defined(mean, (rise > 0).any() & ~(undefined & (rise > 0)).any())

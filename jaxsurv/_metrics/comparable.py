@@ -25,7 +25,7 @@ def orders(cohort: Cohort, score: Ranking) -> tuple[Ranking, Ranking, Any]:
     """The engine's keys, scores and groups. With delayed entry each row stands twice."""
     if cohort.entry is None:
         return cohort.time, score, cohort.stratum
-    stratum = None if cohort.stratum is None else 2 * jnp.tile(cohort.stratum, 2)
+    stratum = None if cohort.stratum is None else jnp.tile(cohort.stratum, 2)
     return *_reranked(with_entries(cohort), jnp.tile(score.rank, 2)), stratum
 
 
@@ -51,17 +51,23 @@ class Comparable(NamedTuple):
 
     def sums(self, lead: Array, partner: Array) -> tuple[Array, Array]:
         """The credit earned, and the credit at stake, when a pair weighs lead_i * partner_j."""
+        smooth = self.kernel is not None
         if self.layout.size > len(lead):
             # Weights that cancel can leave a rounding error where there is no pair. Counts cannot.
             present = doubled(lead, (partner > 0).astype(jnp.int32))[1]
             lead, partner = doubled(lead, partner)
-            lead = jnp.where(pairs.partners(self.layout, present) > 0, lead, 0)
+            lead = jnp.where(pairs.partners(self.layout, present, smooth=smooth) > 0, lead, 0)
         earned = pairs.credit(self.layout, lead, partner, self.value, self.kernel)
-        return earned, pairs.total(self.layout, lead, partner)
+        return earned, pairs.total(self.layout, lead, partner, smooth=smooth)
 
 
 def leaders(cohort: Cohort, tau: Array | None) -> Array:
     return cohort.scored if tau is None else cohort.scored & (cohort.time.rank < tau)
+
+
+def pair_weights(cohort: Cohort, tau: Array | None, ipcw: Array | None) -> Array:
+    """What each row's pairs weigh, apart from case weights: Harrell's 1, or Uno's `ipcw` squared."""
+    return jnp.where(leaders(cohort, tau), 1.0 if ipcw is None else ipcw, 0) ** 2
 
 
 def concordance_sums(
@@ -74,7 +80,7 @@ def concordance_sums(
         fit: Whether to fit them instead. With neither, pairs have Harrell's weights.
     """
     outlasting, leads = Comparable.of(cohort, scores, kernel), leaders(cohort, tau)
-    inverse = fit_inverse(cohort) if fit else lambda _: (1 if ipcw is None else ipcw, None)
+    inverse = fit_inverse(cohort) if fit else lambda _: (1.0 if ipcw is None else ipcw, None)
     if cohort.case is not None:
         # Whoever had another cause by then will never have this one: the same sum, back in time.
         time, score = _reranked(-2 * cohort.time.rank - cohort.case, scores.ranking.rank)

@@ -4,19 +4,21 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
 from jaxsurv._engine import pairs
+from jaxsurv._engine.derivatives import map_scalars
 from jaxsurv._engine.kernels import Kernel
+from jaxsurv._engine.line import Line, by_method
 from jaxsurv._engine.pairs import Scores
 from jaxsurv._engine.ratios import bounded, rescaled, share
-from jaxsurv._engine.sort import Ranking, indices
+from jaxsurv._engine.sort import Ranking, indices, ranking
 from jaxsurv._inputs import fixed_weights, predictions
 from jaxsurv._inputs.arrays import ArrayLike
 from jaxsurv._inputs.gate import Gate
 from jaxsurv._inputs.job import Job, Weighted, metric
 from jaxsurv._inputs.outcomes import Cohort, Outcomes
-from jaxsurv._metrics.comparable import Comparable, concordance_sums, leaders
+from jaxsurv._metrics.comparable import Comparable, concordance_sums, pair_weights
 
 
 def concordance_job(
@@ -127,24 +129,45 @@ def uno_c(
     return concordance_job(_fitted if ipcw is None else _fixed, gate, risk, tau, ipcw, temperature)
 
 
+def _against_later_columns(shared: Any, item: tuple[Array, Line]) -> Array:
+    """The credit that one column's events earn against the rows that outlast the column."""
+    (rows, kernel), (k, line) = shared, item
+    column, lead, weights = line.align(rows)
+    return line.credit(jnp.where(column == k, lead, 0), jnp.where(column > k, weights, 0), kernel)
+
+
 def _antolini(
     cohort: Cohort, scores: Scores, ipcw: Any, *, kernel: Any, tau: Any, cuts: Array
 ) -> Weighted[Array]:
-    column = jnp.maximum(jnp.searchsorted(cuts, cohort.time.rank, side="right") - 1, 0)
-    pair_weight = jnp.where(leaders(cohort, tau), 1 if ipcw is None else ipcw, 0) ** 2
-    by_column = lax.map(
-        lambda scores: Comparable.of(cohort, scores, kernel), jax.tree.map(jnp.transpose, scores)
+    # A row's column is the one in force at its time. Pairs within a column are one stratified
+    # concordance. Against later columns the order of time is known, which leaves an AUC.
+    columns = indices(len(cuts))
+    column = (cuts[None, 1:] <= cohort.time.rank[:, None]).sum(1, dtype=jnp.int32)
+    ranks = jax.vmap(lambda ranked: ranked.rank, 1, 1)(scores.ranking)
+    if kernel is not None:
+        scores = scores._replace(value=bounded(scores.value, summed=False))
+    rank, value = jax.tree.map(
+        lambda x: jnp.where(column[:, None] == columns[None], x, 0).sum(1, dtype=x.dtype),
+        (ranks, scores.value),
     )
+    own = Scores(ranking(rank, start=cohort.time.order), value)
+    within = Comparable.of(cohort._replace(stratum=column), own, kernel)
+    pair_weight = pair_weights(cohort, tau, ipcw)
 
     def index(weights: Array) -> Array:
         weights = rescaled(weights)
         lead = weights * pair_weight
 
-        def sums(item: tuple[Array, Comparable]) -> tuple[Array, Array]:
-            return item[1].sums(jnp.where(column == item[0], lead, 0), weights)
+        def at_stake(k: Array) -> Array:
+            return jnp.where(column == k, lead, 0).sum() * jnp.where(column > k, weights, 0).sum()
 
-        earned, total = lax.map(sums, (indices(len(cuts)), by_column))
-        return share(earned.sum(), total.sum())
+        def across(dense: bool) -> Array:
+            items = columns, Line.of_columns(scores, dense)
+            return map_scalars(_against_later_columns, ((column, lead, weights), kernel), items)
+
+        earned, total = within.sums(lead, weights)
+        earned += by_method(scores, across).sum()
+        return share(earned, total + jax.vmap(at_stake)(columns).sum())
 
     return index
 
@@ -185,7 +208,7 @@ def antolini_c(
     cuts = gate.increasing("grid", grid, least=1, inclusive=False)
     values = gate.column("risk", risk, wide=True, least=True)
     values = predictions.per_horizon("risk", values, len(cuts), shared=False)
-    scores, kernel = predictions.scores(gate, values, temperature, start=gate.cohort.time.order)
+    scores, kernel = predictions.scores(gate, values, temperature)
     cut = gate.tau(tau)
     fixed = None if ipcw is None else fixed_weights.per_row(gate, ipcw, cut)
     return Job(gate, _antolini, gate.cohort, scores, fixed, kernel=kernel, tau=cut, cuts=cuts)
@@ -250,7 +273,7 @@ def _gonen_heller(scores: Scores, *, kernel: Kernel) -> Weighted[Array]:
             jnp.where(weights > 1, unit * unit * (1 - 1 / jnp.maximum(weights, 1)), 0).sum() / 2
         )
         earned = pairs.credit(layout, unit, unit, value, kernel)
-        return share(earned + copies / 2, pairs.total(layout, unit, unit) + copies)
+        return share(earned + copies / 2, pairs.total(layout, unit, unit, smooth=True) + copies)
 
     return index
 

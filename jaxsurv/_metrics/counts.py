@@ -11,7 +11,7 @@ from jax import Array, lax
 
 from jaxsurv._engine import pairs, tree
 from jaxsurv._engine.pairs import Scores
-from jaxsurv._engine.scans import segment_sum_before
+from jaxsurv._engine.scans import sum_before
 from jaxsurv._engine.sort import ranking, take
 from jaxsurv._inputs import predictions
 from jaxsurv._inputs.arrays import ArrayLike, fetch, float_type, namespace, on_host
@@ -105,7 +105,7 @@ def _weighted(cohort: Cohort, scores: Scores, *, tau: Any) -> Weighted[Array]:
 
         tied_risk = take(a, rising.order) * rising.ties.later(take(b, rising.order))
         events = take(a, by_key.order)
-        tied_time = events * segment_sum_before(events, by_key.runs.start)
+        tied_time = events * sum_before(events, by_key.runs.start)
         return jax.vmap(_total)(jnp.stack([beaten(rising), beaten(falling), tied_risk, tied_time]))
 
     return count

@@ -1,31 +1,98 @@
 """Cox's partial likelihood, which is both a loss and the basis of the calibration slope."""
 
+from typing import Any, NamedTuple
+
+import jax
 import jax.numpy as jnp
 from jax import Array
 
 from jaxsurv._censoring.risk_sets import Timeline
-from jaxsurv._engine.pairs import Runs
 from jaxsurv._engine.ratios import divide
-from jaxsurv._engine.scans import segment_total, sum_before
-from jaxsurv._engine.sort import take
+from jaxsurv._engine.runs import Runs
+from jaxsurv._engine.scaled import Scaled
+from jaxsurv._engine.scans import sum_before
+from jaxsurv._engine.sort import indices
+from jaxsurv._inputs.outcomes import Cohort
 
 
-def mean_loss(
-    timeline: Timeline, ties: Runs, log_hazard: Array, weights: Array, *, efron: bool
-) -> Array:
-    """The negative log partial likelihood per unit of event weight, for sorted rows."""
-    counted = timeline.event & (weights > 0)
+class Sorted(NamedTuple):
+    """Risk sets as running sums along a timeline. Methods take and return arrays in its order."""
+
+    timeline: Timeline
+    ties: Runs
+
+    @classmethod
+    def of(cls, cohort: Cohort) -> "Sorted":
+        timeline = Timeline.of(cohort)
+        return cls(timeline, timeline.ties())
+
+    @property
+    def event(self) -> Array:
+        return self.timeline.event
+
+    def sort(self, values: Array) -> Array:
+        return self.timeline.sort(values)
+
+    def hazard_sums(self, log_hazard: Array, weights: Array) -> tuple[Array, Array, Array]:
+        return self.timeline.hazard_sums(log_hazard, weights, self.ties)
+
+    def tied_sums(self, values: Array) -> tuple[Array, Array]:
+        """Sums over the earlier rows that are tied with each row, and over all that are."""
+        earlier = sum_before(values, self.ties.start)
+        return earlier, self.ties.last(earlier + values)
+
+
+class AllPairs(NamedTuple):
+    """The same sums from a comparison of every row with every other, which needs no sort."""
+
+    rank: Array
+    event: Array
+    stratum: Any
+    entry: Any
+
+    @classmethod
+    def of(cls, cohort: Cohort) -> "AllPairs":
+        return cls(cohort.time.rank, cohort.event, cohort.stratum, cohort.entry)
+
+    def sort(self, values: Array) -> Array:
+        return values
+
+    def _at_risk(self) -> Array:
+        """Whether the row in each column is at risk when the row on each line leaves."""
+        found = self.rank[None] >= self.rank[:, None]
+        if self.stratum is not None:
+            found &= self.stratum[None] == self.stratum[:, None]
+        return found if self.entry is None else found & (self.entry[None] <= self.rank[:, None])
+
+    def _tied(self) -> Array:
+        return self._at_risk() & (self.rank[None] == self.rank[:, None])
+
+    @jax.checkpoint  # Or a gradient would store every pair.
+    def hazard_sums(self, log_hazard: Array, weights: Array) -> tuple[Array, Array, Array]:
+        terms = Scaled.of(log_hazard[None], weights[None]).only(weights[None] > 0)
+        top = terms.only(self._at_risk()).top.max(1)
+        factors = jnp.where(self._at_risk(), terms.relative_to(top[:, None]), 0)
+        return top, factors.sum(1), jnp.where(self._tied(), 0, factors).sum(1)
+
+    @jax.checkpoint
+    def tied_sums(self, values: Array) -> tuple[Array, Array]:
+        row, tied = indices(len(values)), jnp.where(self._tied(), values[None], 0)
+        earlier = jnp.where(row[None] < row[:, None], tied, 0)
+        return earlier.sum(1, dtype=values.dtype), tied.sum(1, dtype=values.dtype)
+
+
+def mean_loss(sets: Sorted | AllPairs, log_hazard: Array, weights: Array, *, efron: bool) -> Array:
+    """The negative log partial likelihood per unit of event weight, for rows in the sets' order."""
+    counted = sets.event & (weights > 0)
     events = jnp.where(counted, weights, 0)
-    top, at_risk, untied = timeline.hazard_sums(log_hazard, weights, ties)
+    top, at_risk, untied = sets.hazard_sums(log_hazard, weights)
     shares = events
     if efron:
         # The k-th of d tied events has k / d of them taken out, and carries their mean weight.
-        earlier = sum_before(counted.astype(jnp.int32))
-        first = take(earlier, ties.start)
-        tied = jnp.maximum(take(earlier + counted, ties.end) - first, 1).astype(weights.dtype)
-        gone = (earlier - first).astype(weights.dtype)
+        gone, tied = (x.astype(weights.dtype) for x in sets.tied_sums(counted.astype(jnp.int32)))
+        tied = jnp.maximum(tied, 1)
         at_risk = ((tied - gone) * at_risk + gone * untied) / tied
-        shares = jnp.where(counted, segment_total(events, ties.start) / tied, 0)
+        shares = jnp.where(counted, sets.tied_sums(events)[1] / tied, 0)
     terms = events * jnp.where(counted, top - log_hazard, 0) + shares * jnp.log(
         jnp.where(counted, at_risk, 1)
     )

@@ -5,11 +5,12 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
 from jaxsurv._engine.ratios import corrected, share
-from jaxsurv._engine.scans import sum_before
-from jaxsurv._engine.sort import Ranking, take
+from jaxsurv._engine.runs import Runs
+from jaxsurv._engine.scans import running_max, sum_before
+from jaxsurv._engine.sort import Ranking, permuted
 from jaxsurv._inputs import fixed_weights
 from jaxsurv._inputs.arrays import ArrayLike, namespace, on_host, to_float
 from jaxsurv._inputs.job import Job, Weighted, trimmed
@@ -37,13 +38,13 @@ class Roc(NamedTuple):
 def _rates(
     cohort: Cohort, score: Ranking, ipcw: Any, *, cut: Array, known: Any
 ) -> Weighted[list[Array]]:
-    order, passed = score.order[::-1], len(score.order) - score.start[::-1]
+    ties = Runs.of(None, score.start)
     weighed = weigh(cohort, ipcw, cut)
 
     def rate(mass: Array) -> Array:
-        called = sum_before(jnp.append(take(mass, order), 0))
-        called = corrected(called, lax.cummax(lax.stop_gradient(called)))
-        return share(take(called, jnp.pad(passed, (1, 0))), called[-1])
+        called = sum_before(permuted(mass, score.order), reverse=True, inclusive=True)
+        called = ties.first(corrected(called, running_max(called, reverse=True)))
+        return share(jnp.pad(called[::-1], (1, 0)), called[0])
 
     def at(weights: Array) -> list[Array]:
         subjects, horizons = weighed(weights)

@@ -13,7 +13,7 @@ from jaxsurv._engine.sort import ranking
 from jaxsurv._inputs.arrays import ArrayLike
 from jaxsurv._inputs.job import Job, Weighted, metric
 from jaxsurv._inputs.outcomes import Cohort, Outcomes
-from jaxsurv._metrics.comparable import Comparable, leaders
+from jaxsurv._metrics.comparable import Comparable, pair_weights
 from jaxsurv._metrics.concordance import concordance_job
 
 _FLAT = 6  # This many temperatures from a tie, the sigmoid's slope is 1% of its peak.
@@ -24,7 +24,7 @@ def _saturation(
 ) -> Weighted[Array]:
     # Each row stands twice: once to lead pairs, with a head start, and once to follow.
     time = ranking(jnp.tile(cohort.time.rank, 2))
-    stratum = None if cohort.stratum is None else 2 * jnp.tile(cohort.stratum, 2)
+    stratum = None if cohort.stratum is None else jnp.tile(cohort.stratum, 2)
     twice = Cohort(time, jnp.tile(cohort.event, 2), stratum=stratum)
     score = lax.stop_gradient(bounded(scores.value, summed=False))
 
@@ -34,7 +34,7 @@ def _saturation(
         return Comparable.of(twice, Scores(ranked), None)
 
     layouts = jax.vmap(with_head_start)(jnp.array([_FLAT, 0], score.dtype) / kernel.scale)
-    pair_weight = jnp.where(leaders(cohort, tau), 1 if ipcw is None else ipcw, 0) ** 2
+    pair_weight = pair_weights(cohort, tau, ipcw)
 
     def at(weights: Array) -> Array:
         weights, n = rescaled(weights), len(weights)

@@ -7,13 +7,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxsurv._censoring.risk_sets import Timeline
 from jaxsurv._engine.ratios import defined, divide
 from jaxsurv._inputs import predictions
 from jaxsurv._inputs.arrays import ArrayLike, widened
 from jaxsurv._inputs.job import Job, Weighted, metric
 from jaxsurv._inputs.outcomes import Cohort, Outcomes
-from jaxsurv._metrics.likelihood import mean_loss
+from jaxsurv._metrics.likelihood import Sorted, mean_loss
 
 
 def _derivatives(function: Callable[[Array], Array], x: Array) -> tuple[Array, Array]:
@@ -40,24 +39,24 @@ def _minimise(convex: Callable[[Array], Array], start: Array, wanted: Array) -> 
 
 
 def _slope(cohort: Cohort, risk: Array) -> Weighted[Array]:
-    timeline = Timeline.of(cohort)
-    ties, risk = timeline.ties(), timeline.sort(risk)
+    sets = Sorted.of(cohort)
+    risk = sets.sort(risk)
 
     def at(weights: Array) -> Array:
-        weights = timeline.sort(weights)
+        weights = sets.sort(weights)
         used = jnp.where(weights > 0, risk, 0)
         mean = lax.stop_gradient(divide((weights * used).sum(), weights.sum()))
         spread = lax.stop_gradient(divide((weights * jnp.abs(used - mean)).sum(), weights.sum()))
         score = divide(used - mean, spread)
 
         def loss(slope: Array, score: Array = score, weights: Array = weights) -> Array:
-            return mean_loss(timeline, ties, slope * score, weights, efron=True)
+            return mean_loss(sets, slope * score, weights, efron=True)
 
         fixed = lax.stop_gradient((score, weights))
 
         def always_first(sign: Array) -> Array:
-            top = timeline.hazard_sums(sign * fixed[0], fixed[1], ties)[0]
-            return ((top == sign * fixed[0]) | ~timeline.event | (weights == 0)).all()
+            top = sets.hazard_sums(sign * fixed[0], fixed[1])[0]
+            return ((top == sign * fixed[0]) | ~sets.event | (weights == 0)).all()
 
         # If no event is ever outranked, the likelihood rises without end.
         rises, falls = jax.vmap(always_first)(jnp.array([1, -1], risk.dtype))
