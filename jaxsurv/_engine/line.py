@@ -15,7 +15,7 @@ from jaxsurv._engine.derivatives import pair_sum
 from jaxsurv._engine.kernels import FAR, Kernel
 from jaxsurv._engine.pairs import Scores, block_sums
 from jaxsurv._engine.runs import Runs
-from jaxsurv._engine.scans import Rows, in_blocks, pad_to, scan, shift, sum_before
+from jaxsurv._engine.scans import Rows, in_blocks, pad_to, scan, shift, sum_along, sum_before
 from jaxsurv._engine.sort import indices, permuted, take
 from jaxsurv._engine.tuning import by_platform, tuning
 
@@ -94,7 +94,7 @@ class Line(NamedTuple):
 
             zero = jnp.zeros_like(split(item, jax.tree.map(lambda x: x[0], columns))[0])
             within, a, b = (x.reshape(2, -1) for x in lax.scan(step, (zero,) * 3, columns)[0])
-            return (within + a * jax.vmap(sum_before)(b)).sum() / 2, a[0].sum(), b[0].sum()
+            return (within + a * sum_along(b, 1)).sum() / 2, a[0].sum(), b[0].sum()
 
         return lax.map(totals, items, batch_size=_STEPS)
 
@@ -121,16 +121,17 @@ def _from_lower_blocks(kernel: Kernel, line: tuple[Array, Array, Array]) -> Arra
         The sum for each polynomial, stacked.
     """
     weight, score, powers = line
-    to_edge, edge, from_edge = _distances(score, kernel)
-    rates = jnp.arange(len(powers), dtype=score.dtype)[None]
-    terms = weight[:, None] * jnp.exp(-rates[..., None] * jnp.minimum(to_edge, FAR)[:, None])
-    totals = jnp.matmul(terms, jnp.ones(_BLOCK, score.dtype), precision="highest")
-    rates = jnp.broadcast_to(rates * kernel.scale, totals.shape)
-    carried = shift(scan(Rows(totals, None, edge, rates)))
+    # Loops vectorise along the last axis, so the blocks go there.
+    weight, to_edge, edge, from_edge = (x.T for x in (weight, *_distances(score, kernel)))
+    rates = jnp.arange(len(powers), dtype=score.dtype)[:, None]
+    to_edge = jnp.minimum(to_edge, FAR)[:, None]
+    totals = add(*(w[None] * jnp.exp(-rates * x) for w, x in zip(weight, to_edge, strict=True)))
+    rows = Rows(totals, None, *jnp.broadcast_arrays(edge, rates * kernel.scale))
+    carried = jax.vmap(lambda rows: shift(scan(rows)))(rows)
     y, found = jnp.exp(-from_edge)[None], 0
     for k in reversed(range(len(powers))):
-        found = found * y + powers[k, :, None, None] * carried[None, :, k, None]
-    return found
+        found = found * y + powers[k, :, None, None] * carried[None, None, k]
+    return found.mT
 
 
 def _distances(score: Array, kernel: Kernel) -> tuple[Array, Array, Array]:

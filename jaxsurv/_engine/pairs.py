@@ -59,7 +59,7 @@ class ByScore(NamedTuple):
 
 
 def _few(n: int, *, smooth: bool, scored: bool = True) -> Callable[[Platform], bool]:
-    """Whether a device visits all pairs. A sum that reads no score needs no tree, so sorts early."""
+    """Whether a device visits all pairs. Sorting pays earlier if no score is read."""
 
     def test(platform: Platform) -> bool:
         limit = platform.dense_smooth if smooth else platform.dense_exact

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxsurv._engine.scans import changes, run_end, run_start, sum_before, widen
+from jaxsurv._engine.scans import changes, run_end, run_start, sum_before, tangent_sums, widen
 from jaxsurv._engine.sort import indices, take
 
 
@@ -22,7 +22,7 @@ def _spread_jvp(reverse: bool, primals: Any, tangents: Any) -> tuple[Array, Arra
     # The derivative of a gather would add up a long run one row at a time, and drift.
     values, edge = primals
     alone = jnp.where(widen(edge == indices(len(edge)), values), tangents[0], 0)
-    return _spread(values, edge, reverse), sum_before(alone, edge, reverse=reverse, inclusive=True)
+    return _spread(values, edge, reverse), tangent_sums(alone, edge, reverse=reverse)
 
 
 class Runs(NamedTuple):
@@ -52,10 +52,6 @@ class Runs(NamedTuple):
 
     def last(self, values: Array) -> Array:
         return _spread(values, self.end, True)
-
-    def total(self, values: Array) -> Array:
-        """For each row, the sum over its run."""
-        return self.last(sum_before(values, self.start, inclusive=True))
 
     def later(self, values: Array) -> Array:
         """For each row, the sum over the segment's later runs."""

@@ -15,11 +15,12 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from jaxsurv._engine.tuning import either, serial, tuning
 
-_LANES = 16  # One vector register of float32.
+_SHORT, _LONG = 16, 32  # Rows in a block.
 
 
 def pad_to(values: Array, size: int, fill: Array | float = 0, axis: int = 0) -> Array:
@@ -74,7 +75,7 @@ class Rows:
     rate: Any = None
     maximum: bool = False
 
-    def holding(self, value: Array) -> "Rows":
+    def holding(self, value: Any) -> "Rows":
         return dataclasses.replace(self, value=value)
 
     def map(self, function: Callable[[Array], Array]) -> "Rows":
@@ -116,60 +117,43 @@ def _by_blocks(
     return lax.slice_in_dim(lax.collapse(found, 0, 2), 0, len(rows.value))
 
 
-def _as_one_block(within: Callable[[Rows], Array], rows: Rows) -> Array:
-    return lax.squeeze(within(rows.map(lambda x: lax.expand_dims(x, [0]))), [0])
-
-
-def _product(blocks: Rows) -> Array:
-    """Scans each block by a product with a triangle of ones."""
-    value = blocks.value
-    count, width, *trailing = value.shape
-    reaches = lax.ge(*(lax.broadcasted_iota(jnp.int32, (width, width), k) for k in (0, 1)))
-    if blocks.segment is None and not trailing:
-        return lax.dot_general(
-            value, reaches.astype(value.dtype), (((1,), (1,)), ((), ())), "highest"
-        )
-    reaches = lax.broadcast(reaches, [count])  # One product per block saves transposing twice.
-    if blocks.segment is not None:
-        reaches &= lax.eq(*(blocks.segment.reshape(count, *x) for x in ((-1, 1), (1, -1))))
-    found = lax.batch_matmul(
-        reaches.astype(value.dtype), value.reshape(count, width, -1), "highest"
-    )
-    return found.reshape(value.shape)
-
-
-def _by_products(rows: Rows) -> Array:
-    width = _LANES if rows.value.ndim > 1 else 2 * _LANES
-    if len(rows.value) <= 2 * width:
-        return _as_one_block(_product, rows)
-    return _by_blocks(rows, width, _product, _by_products)
-
-
-def _doubling(blocks: Rows) -> Array:
-    """Scans each block in a loop. A turn reaches back twice as far as the turn before."""
-    shape = blocks.value.shape
-    rows, width = blocks.map(lambda x: lax.collapse(x, 0, 2)), shape[1]
+def _doubling(rows: Rows) -> Array:
+    """Scans in a loop, of which each turn reaches back twice as far as the turn before."""
     n, row = len(rows.value), _iota(rows.value, 0)
-    lane = row if shape[0] == 1 else row & (width - 1)
+
+    def padded(x: Array) -> Array:
+        return lax.pad(x, x.dtype.type(0), [(n, 0, 0)] + [(0, 0, 0)] * (x.ndim - 1))
+
+    # The loop vectorises only if it pads nothing but the values.
+    labels = lax.optimization_barrier(rows.holding(None).map(padded))
 
     def step(turn: Array, found: Array) -> Array:
         gap = jnp.int32(1) << turn.astype(jnp.int32)
+        earlier = labels.holding(padded(found)).map(
+            lambda x: lax.dynamic_slice_in_dim(x, n - gap, n, allow_negative_indices=False)
+        )
+        return rows.holding(found).join(earlier.at(rows, lax.ge(row, gap)))
 
-        def moved(x: Array) -> Array:
-            padded = lax.pad(x, x.dtype.type(0), [(width, 0, 0)] + [(0, 0, 0)] * (x.ndim - 1))
-            return lax.dynamic_slice_in_dim(padded, width - gap, n, allow_negative_indices=False)
+    return lax.fori_loop(0, (n - 1).bit_length(), step, rows.value)
 
-        so_far = rows.holding(found)
-        return so_far.join(so_far.map(moved).at(rows, lax.ge(lane, gap)))
 
-    return lax.fori_loop(0, (width - 1).bit_length(), step, rows.value).reshape(shape)
+def _walk(blocks: Rows) -> Array:
+    """Scans all the blocks side by side, one row of each at a time."""
+
+    def step(so_far: Rows, row: Rows) -> tuple[Rows, Array]:
+        found = row.join(so_far.at(row))
+        return row.holding(found), found
+
+    steps = blocks.map(lambda x: x.swapaxes(0, 1))
+    first = steps.map(lambda x: x[0])
+    empty = first.holding(jnp.full_like(first.value, first.nothing))
+    return lax.scan(step, empty, steps)[1].swapaxes(0, 1)
 
 
 def _with_loops(rows: Rows) -> Array:
-    whole = functools.partial(_as_one_block, _doubling)
     if rows.value.size <= tuning().scan_elements:
-        return whole(rows)
-    return _by_blocks(rows, _LANES, _doubling, whole)
+        return _doubling(rows)
+    return _by_blocks(rows, _LONG, _walk, _doubling)
 
 
 def _masked(blocks: Rows) -> Array:
@@ -182,29 +166,19 @@ def _masked(blocks: Rows) -> Array:
 
 
 def _in_few_launches(rows: Rows, first: bool = True) -> Array:
-    if rows.segment is None and rows.level is None:
-        return (lax.cummax if rows.maximum else lax.cumsum)(rows.value)
+    if rows.maximum and rows.segment is None:
+        return lax.cummax(rows.value)
     n, most = len(rows.value), tuning().scan_block
     if n <= most:
-        return _as_one_block(_masked, rows)
+        return _masked(rows.map(lambda x: x[None]))[0]
     # The first blocks are short, as they hold most of the work. Two more rounds usually finish.
-    width = min(most, _LANES if first else 1 << ((n - 1).bit_length() + 1) // 2)
+    width = min(most, _SHORT if first else 1 << ((n - 1).bit_length() + 1) // 2)
     return _by_blocks(rows, width, _masked, functools.partial(_in_few_launches, first=False))
-
-
-def _suits_products(rows: Rows) -> bool:
-    """Whether these are plain float sums, with enough columns to pay for any masks."""
-    plain = (
-        not rows.maximum and rows.level is None and jnp.issubdtype(rows.value.dtype, jnp.floating)
-    )
-    return plain and (rows.segment is None or math.prod(rows.value.shape[1:]) >= _LANES // 2)
 
 
 @jax.jit
 def scan(rows: Rows) -> Array:
     """For each row, the sum or the maximum of the finite values up to and including its own."""
-    if _suits_products(rows):
-        return _by_products(rows)
     return either(serial, _with_loops, _in_few_launches, rows)
 
 
@@ -212,21 +186,54 @@ def _backwards(function: Callable[[Rows], Array], rows: Rows) -> Array:
     return lax.rev(function(rows.map(lambda x: lax.rev(x, [0]))), [0])
 
 
-_linear_scan = jax.custom_jvp(scan)
+def _transposable_sum(rows: Rows) -> Array:
+    # JAX would transpose a scan turn by turn. Stated as the solution of `sums - previous sums =
+    # values`, it can be given its transpose outright: the same scan, backwards.
+    mirrored = rows if rows.level is None else dataclasses.replace(rows, level=-rows.level)
+    return lax.custom_linear_solve(
+        lambda sums: sums - rows.holding(sums).previous().at(rows),
+        rows.value,
+        lambda _, x: scan(rows.holding(x)),
+        lambda _, x: _backwards(scan, mirrored.holding(x)),
+    )
+
+
+_linear_scan = jax.custom_jvp(scan)  # The transpose is traced only for a derivative.
 
 
 @_linear_scan.defjvp
 def _linear_scan_jvp(primals: tuple[Rows], tangents: tuple[Rows]) -> tuple[Array, Array]:
-    # JAX would transpose a scan turn by turn. Stated as the solution of `sums - previous sums =
-    # values`, it can be given its transpose outright: the same scan, backwards.
     (rows,) = primals
-    mirrored = rows if rows.level is None else dataclasses.replace(rows, level=-rows.level)
-    return _linear_scan(rows), lax.custom_linear_solve(
-        lambda sums: sums - rows.holding(sums).previous().at(rows),
-        tangents[0].value,
-        lambda _, x: scan(rows.holding(x)),
-        lambda _, x: _backwards(scan, mirrored.holding(x)),
-    )
+    return _linear_scan(rows), _transposable_sum(rows.holding(tangents[0].value))
+
+
+def tangent_sums(tangents: Array, segment: Array, *, reverse: bool) -> Array:
+    """An inclusive `sum_before` for use on the tangents in a derivative rule."""
+    rows = Rows(tangents, widen(segment, tangents))
+    return _backwards(_transposable_sum, rows) if reverse else _transposable_sum(rows)
+
+
+def sum_along(values: Array, axis: int, *, reverse: bool = False) -> Array:
+    """`sum_before` along any axis, with no segments. A block is a product with a triangle."""
+    if not jnp.issubdtype(values.dtype, jnp.floating):
+        return lax.cumsum(values, axis, reverse=reverse) - values
+    n, outer, inner = values.shape[axis], values.shape[:axis], values.shape[axis + 1 :]
+    width = math.prod(inner)
+    block = _LONG if width < 8 else _SHORT
+    if n <= 2 * block:
+        earlier = np.tri(n, k=-1, dtype=values.dtype)
+        matrix, lanes = earlier.T if reverse else earlier, values.reshape(-1, n, width)
+        if width < 8:
+            sums = jnp.einsum("ij,ajb->aib", matrix, lanes, precision="highest")
+        else:  # One product per block saves transposing there and back.
+            sums = jnp.matmul(lax.broadcast(matrix, [len(lanes)]), lanes, precision="highest")
+        return sums.reshape(values.shape)
+    count = -(-n // block)
+    blocks = pad_to(values, count * block, axis=axis).reshape(*outer, count, block, *inner)
+    within = sum_along(blocks, axis + 1, reverse=reverse)
+    edge = functools.partial(lax.index_in_dim, index=0 if reverse else block - 1, axis=axis + 1)
+    sums = within + sum_along(edge(within) + edge(blocks), axis, reverse=reverse)
+    return lax.slice_in_dim(sums.reshape(*outer, -1, *inner), 0, n, axis=axis)
 
 
 def sum_before(
@@ -243,9 +250,11 @@ def sum_before(
     """
 
     def summed(rows: Rows) -> Array:
-        rows = rows if inclusive else rows.holding(rows.previous().at(rows))
-        return scan(rows) if _suits_products(rows) else _linear_scan(rows)
+        return _linear_scan(rows if inclusive else rows.holding(rows.previous().at(rows)))
 
+    if segment is None and level is None:
+        before = sum_along(values, 0, reverse=reverse)
+        return before + values if inclusive else before
     rows = Rows(values, segment, lax.stop_gradient(level)).map(lambda x: widen(x, values))
     return _backwards(summed, rows) if reverse else summed(rows)
 

@@ -25,7 +25,7 @@ from jaxsurv._engine.batches import even_batch
 from jaxsurv._engine.blocks import Block, Sums, credit_sums, kernel_sums
 from jaxsurv._engine.dense import add, lane_sums
 from jaxsurv._engine.kernels import Kernel, Term
-from jaxsurv._engine.scans import changes, pad_to, run_end, run_start, shift, sum_before
+from jaxsurv._engine.scans import changes, pad_to, run_end, run_start, shift, sum_along, sum_before
 from jaxsurv._engine.sort import IN_RANGE, indices, place, take
 from jaxsurv._engine.tuning import by_platform, either, serial, tuning
 
@@ -73,22 +73,24 @@ class Level(NamedTuple):
     def chunk(self) -> Array:
         return indices(len(self.rows) * self.buckets).reshape(-1, self.buckets, 1)
 
-    def node(self, per_band: int = 1) -> Array:
-        """The node of each band, or of each of its `per_band` parts."""
-        band = lax.div(indices(len(self.rows) * per_band), jnp.int32(per_band))
-        return band >> (self.bits - _bits(self.rows.shape[2]))
+    @property
+    def node(self) -> Array:
+        """The node of each band."""
+        return indices(len(self.rows)) >> (self.bits - _bits(self.rows.shape[2]))
 
-    def cell(self, slot: Array) -> Array:
-        """Each row's index in a flattened (slots, buckets) table."""
-        return slot * self.buckets + self.bucket
+    def cell(self, slot: Array, slots: int) -> Array:
+        """Each row's index in a (bands, buckets, slots) table, given its slot over all bands."""
+        band, within = slot >> _bits(slots), slot & ((1 << _bits(slots)) - 1)
+        return (band * self.buckets + self.bucket) * slots + within
 
     def accumulate(self, table: Array, *, reverse: bool) -> Array:
-        """Sums of a (slots, buckets) table over the node's earlier slots, or its later ones."""
-        bands = len(self.rows)
-        sums = sum_before(
-            table, self.node(len(table) // bands) if bands > 1 else None, reverse=reverse
-        )
-        return sums.reshape(-1, *sums.shape[2:])
+        """Sums of a table over the node's earlier slots, or its later ones; flattened."""
+        sums = sum_along(table, 2, reverse=reverse)
+        if len(table) > 1:
+            edge = 0 if reverse else -1
+            totals = sums[:, :, edge] + table[:, :, edge]
+            sums += sum_before(totals, self.node, reverse=reverse)[:, :, None]
+        return _flat(sums)
 
 
 class Tree(NamedTuple):
@@ -111,26 +113,25 @@ def _bits(count: int) -> int:
 
 
 def _scattered(level: Level, cell: Array, values: Array, halves: int = 2) -> Array:
-    """The (slots, buckets) sums of the values by cell, with `halves` slots to a chunk."""
-    slots, replicates = halves * len(level.rows) * level.buckets, values.shape[3:]
-    table = jnp.zeros((slots * level.buckets, *replicates), values.dtype)
-    return table.at[cell].add(values, **IN_RANGE).reshape(slots, level.buckets, *replicates)
+    """The (bands, buckets, slots) sums of the values by cell, with `halves` slots to a chunk."""
+    shape, replicates = (len(level.rows), level.buckets, halves * level.buckets), values.shape[3:]
+    table = jnp.zeros((math.prod(shape), *replicates), values.dtype)
+    return table.at[cell].add(values, **IN_RANGE).reshape(*shape, *replicates)
 
 
 def _multiplied(level: Level, cell: Array, values: Array) -> Array:
     """The same by products, which unlike a scatter add in a fixed order on any device."""
-    cells = (
-        2 * level.buckets * level.chunk[..., None] + indices(2 * level.buckets)[None, None, :, None]
-    )
-    member = (cell[:, :, None] == cells).astype(values.dtype)
-    table = jnp.einsum("bcsr,bcr...->bcs...", member, values, precision="highest")
-    return table.reshape(-1, level.buckets, *values.shape[3:])
+    kind = 2 * level.bucket + (cell & 1)
+    member = kind[:, :, None] == indices(2 * level.buckets)[None, None, :, None]
+    table = jnp.einsum("bckr,bcr...->bck...", member.astype(values.dtype), values, precision="highest")
+    by_bucket = table.reshape(*table.shape[:2], -1, 2, *values.shape[3:]).swapaxes(1, 2)
+    return lax.collapse(by_bucket, 2, 4)
 
 
 def _split(level: Level) -> Array:
     """The next level's rows: each bucket's rows together, in the same order."""
     rows = level.rows
-    cell = level.cell(level.chunk)
+    cell = level.cell(level.chunk, level.buckets)
     ones = jnp.ones(rows.shape, jnp.float32 if rows.size <= 1 << 24 else jnp.int32)
     counts = _scattered(level, cell, ones, 1)  # Floats sum faster, while they are exact.
     far = take(level.accumulate(counts, reverse=False), cell).astype(jnp.int32)
@@ -154,10 +155,8 @@ def _by_sorting(top: Array, bits: Array) -> Array:
 
 def _ties(level: Level, keys: Array, *, earlier: bool) -> Ties:
     edge = take(keys, level.rows[:, :, -1 if earlier else 0].reshape(-1))
-    node, of_next = (
-        level.node(level.buckets),
-        functools.partial(shift, reverse=not earlier, fill=-1),
-    )
+    node = jnp.repeat(level.node, level.buckets)
+    of_next = functools.partial(shift, reverse=not earlier, fill=-1)
     first = changes(node, edge)
     past = 2 * run_start(first) + 1 if earlier else 2 * run_end(first)
     ties = Ties(edge, jnp.where(of_next(node) == node, of_next(edge), -1), of_next(past))
@@ -208,15 +207,15 @@ def _sum_beyond(level: Level, keys: Array, *, earlier: bool) -> Callable[..., Ar
     those rows to one by the buckets of the rows that read it.
     """
     ties = level.earlier if earlier else level.later
-    write = level.cell(2 * level.chunk + ((keys == ties.edge) == earlier).astype(jnp.int32))
+    cell = functools.partial(level.cell, slots=2 * level.buckets)
+    write = cell(2 * level.chunk + ((keys == ties.edge) == earlier).astype(jnp.int32))
     own = 2 * level.chunk + (0 if earlier else 1)
-    read = level.cell(jnp.where(keys == ties.next_edge, ties.past, own))
+    read = cell(jnp.where(keys == ties.next_edge, ties.past, own))
 
     def total(values: Array, across: Callable[[Array], Array]) -> Array:
         whole = jnp.issubdtype(values.dtype, jnp.integer)  # These add up alike in any order.
         table = either(lambda p: p.serial or whole, _scattered, _multiplied, level, write, values)
-        table = across(table)
-        return take(level.accumulate(table, reverse=not earlier), read)
+        return take(level.accumulate(across(table), reverse=not earlier), read)
 
     return total
 
@@ -246,14 +245,6 @@ def _over_levels(
     return jax.tree.map(lambda x: x[:n], totals)
 
 
-def _over_buckets(table: Array, *, higher: bool) -> Array:
-    """Sums of a (slots, buckets) table over the lower buckets, or the `higher` ones."""
-    if jnp.issubdtype(table.dtype, jnp.integer) or table.ndim > 2:
-        return jax.vmap(functools.partial(sum_before, reverse=higher))(table)
-    lower = jnp.tri(table.shape[1], k=-1, dtype=table.dtype)
-    return jnp.matmul(table, lower if higher else lower.T, precision="highest")
-
-
 def count_sums(tree: Tree, a: Array, b: Array, both: bool) -> Sums:
     """Sums over the pairs in which the leading row has the higher number."""
 
@@ -262,7 +253,7 @@ def count_sums(tree: Tree, a: Array, b: Array, both: bool) -> Sums:
 
     def far(level: Level, block: Block) -> Sums:
         def side(values: Array, earlier: bool) -> Array:
-            across = functools.partial(_over_buckets, higher=earlier)
+            across = functools.partial(sum_along, axis=1, reverse=earlier)
             return _sum_beyond(level, block.key, earlier=earlier)(values, across)
 
         return Sums(side(block.b, False), side(block.a, True) if both else None)
@@ -291,7 +282,7 @@ def _distances(level: Level, rows: Block, block: Block, scale: Array) -> tuple[A
     low, high = edges(block.bucket)
     own = block.score, block.group
     lows, highs = edges(
-        (level.node()[:, None] << _bits(level.buckets)) + indices(level.buckets)[None]
+        (level.node[:, None] << _bits(level.buckets)) + indices(level.buckets)[None]
     )
     between = gap(
         jax.tree.map(lambda x: x[:, :, None], lows), jax.tree.map(lambda x: x[:, None, :], highs)
@@ -326,18 +317,17 @@ def smooth_sums(tree: Tree, rows: Block, kernel: Kernel, both: bool) -> Sums:
         later = _sum_beyond(level, block.key, earlier=False)
         earlier = _sum_beyond(level, block.key, earlier=True) if both else None
 
-        def across(bridge: Array, table: Array) -> Array:
-            by_band = table.reshape(len(bridge), -1, level.buckets)
-            return jnp.matmul(by_band, bridge, precision="highest").reshape(table.shape)
+        def across(bridge: Array) -> Callable[[Array], Array]:
+            return functools.partial(jnp.matmul, bridge, precision="highest")
 
         def of_term(term: Term) -> Sums:
             lead = term.factor(jnp.where(term.negative, up, down), 0)
             bridge = term.factor(jnp.where(term.negative, between.mT, between), 1)
             other = term.factor(jnp.where(term.negative, down, up), 2)
-            leading = lead * later(other * block.b, functools.partial(across, bridge.mT))
+            leading = lead * later(other * block.b, across(bridge))
             if earlier is None:
                 return Sums(term.value * leading)
-            trailing = other * earlier(lead * block.a, functools.partial(across, bridge))
+            trailing = other * earlier(lead * block.a, across(bridge.mT))
             slope = term.slope * (block.a * leading - block.b * trailing)
             return Sums(term.value * leading, term.value * trailing, slope)
 

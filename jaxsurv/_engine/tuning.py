@@ -107,7 +107,7 @@ class Tuning:
     dense_line: int = 128
     product_lanes: int = 16
     sweep_horizons: int = 3
-    scan_elements: int = 1 << 15
+    scan_elements: int = 1 << 13
     scan_block: int = 256
     long_rows: int = 4096
 

@@ -66,7 +66,7 @@ def leaders(cohort: Cohort, tau: Array | None) -> Array:
 
 
 def pair_weights(cohort: Cohort, tau: Array | None, ipcw: Array | None) -> Array:
-    """What each row's pairs weigh, apart from case weights: Harrell's 1, or Uno's `ipcw` squared."""
+    """What each row's pairs weigh before case weights: Harrell's 1, or Uno's `ipcw` squared."""
     return jnp.where(leaders(cohort, tau), 1.0 if ipcw is None else ipcw, 0) ** 2
 
 

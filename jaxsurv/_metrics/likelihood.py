@@ -38,7 +38,11 @@ class Sorted(NamedTuple):
 
     def tied_sums(self, values: Array) -> tuple[Array, Array]:
         """Sums over the earlier rows that are tied with each row, and over all that are."""
-        earlier = sum_before(values, self.ties.start)
+        if jnp.issubdtype(values.dtype, jnp.integer):  # A difference of counts loses nothing.
+            passed = sum_before(values)
+            earlier = passed - self.ties.first(passed)
+        else:
+            earlier = sum_before(values, self.ties.start)
         return earlier, self.ties.last(earlier + values)
 
 
