@@ -131,7 +131,7 @@ def _cox_breslow(cohort: Cohort, log_hazard: Array, efron: bool = False) -> Weig
 
     def loss(weights: Array, dense: bool) -> Array:
         sets = AllPairs.of(cohort) if dense else Sorted.of(cohort)
-        return mean_loss(sets, sets.sort(score), sets.sort(weights), efron=efron)
+        return mean_loss(sets, sets.sort(weights), efron=efron)(sets.sort(score))
 
     def few(platform: Platform) -> bool:
         return len(score) <= platform.dense_cox

@@ -79,6 +79,16 @@ def lane_sums(term: Callable[[Any, Any], T], rows: Any) -> T:
     return either(serial, _unrolled, _reduced, term, rows)
 
 
+def leading_sum(term: Callable[..., Array], *arrays: Array) -> Array:
+    """The sum of an elementwise `term` over the arrays' short first axis."""
+
+    def in_turn() -> Array:
+        zero = jnp.zeros_like(term(*(x[0] for x in arrays)))
+        return lax.scan(lambda total, row: (total + term(*row), None), zero, arrays)[0]
+
+    return either(serial, in_turn, lambda: jax.vmap(term)(*arrays).sum(0))
+
+
 def _chained_columns(term: Callable[[Any], Array], rows: Any) -> Array:
     n = max(map(len, jax.tree.leaves(rows)))
     depth = min(64, n // (2 * _UNROLL))

@@ -10,7 +10,7 @@ from jax import Array, lax
 
 from jaxsurv._engine.batches import map_items
 from jaxsurv._engine.blocks import Block, Sums, kernel_sums
-from jaxsurv._engine.dense import add
+from jaxsurv._engine.dense import add, leading_sum
 from jaxsurv._engine.derivatives import pair_sum
 from jaxsurv._engine.kernels import FAR, Kernel
 from jaxsurv._engine.pairs import Scores, block_sums
@@ -124,8 +124,9 @@ def _from_lower_blocks(kernel: Kernel, line: tuple[Array, Array, Array]) -> Arra
     # Loops vectorise along the last axis, so the blocks go there.
     weight, to_edge, edge, from_edge = (x.T for x in (weight, *_distances(score, kernel)))
     rates = jnp.arange(len(powers), dtype=score.dtype)[:, None]
-    to_edge = jnp.minimum(to_edge, FAR)[:, None]
-    totals = add(*(w[None] * jnp.exp(-rates * x) for w, x in zip(weight, to_edge, strict=True)))
+    totals = leading_sum(
+        lambda w, x: w[None] * jnp.exp(-rates * jnp.minimum(x, FAR)[None]), weight, to_edge
+    )
     rows = Rows(totals, None, *jnp.broadcast_arrays(edge, rates * kernel.scale))
     carried = jax.vmap(lambda rows: shift(scan(rows)))(rows)
     y, found = jnp.exp(-from_edge)[None], 0

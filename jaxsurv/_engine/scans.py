@@ -15,7 +15,6 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 
 from jaxsurv._engine.tuning import either, serial, tuning
@@ -106,17 +105,6 @@ class Rows:
         return self.map(shift).holding(shift(self.value, fill=self.nothing))
 
 
-def _by_blocks(
-    rows: Rows, width: int, within: Callable[[Rows], Array], across: Callable[[Rows], Array]
-) -> Array:
-    blocks = rows.map(lambda x: in_blocks(x, width))
-    blocks = blocks.holding(within(blocks))
-    ends = blocks.map(lambda x: lax.index_in_dim(x, width - 1, 1, keepdims=False))
-    carried = ends.holding(across(ends)).previous().map(lambda x: lax.expand_dims(x, [1]))
-    found = blocks.join(carried.at(blocks))
-    return lax.slice_in_dim(lax.collapse(found, 0, 2), 0, len(rows.value))
-
-
 def _doubling(rows: Rows) -> Array:
     """Scans in a loop, of which each turn reaches back twice as far as the turn before."""
     n, row = len(rows.value), _iota(rows.value, 0)
@@ -137,30 +125,29 @@ def _doubling(rows: Rows) -> Array:
     return lax.fori_loop(0, (n - 1).bit_length(), step, rows.value)
 
 
-def _walk(blocks: Rows) -> Array:
-    """Scans all the blocks side by side, one row of each at a time."""
+def _walk(rows: Rows) -> Array:
+    """Scans blocks side by side in a loop, one row of each at a time."""
 
     def step(so_far: Rows, row: Rows) -> tuple[Rows, Array]:
         found = row.join(so_far.at(row))
         return row.holding(found), found
 
-    steps = blocks.map(lambda x: x.swapaxes(0, 1))
+    stored = lax.optimization_barrier  # Whatever XLA fused with a transpose would not vectorise.
+    steps = stored(rows).map(lambda x: in_blocks(x, _LONG).swapaxes(0, 1))
     first = steps.map(lambda x: x[0])
-    empty = first.holding(jnp.full_like(first.value, first.nothing))
-    return lax.scan(step, empty, steps)[1].swapaxes(0, 1)
+    ends, within = lax.scan(step, first.holding(jnp.full_like(first.value, first.nothing)), steps)
+    carried = ends.holding(_doubling(ends)).previous().map(lambda x: x[None])
+    found = stored(steps.holding(within).join(carried.at(steps)))
+    return stored(lax.collapse(found.swapaxes(0, 1), 0, 2)[: len(rows.value)])
 
 
 def _with_loops(rows: Rows) -> Array:
-    if rows.value.size <= tuning().scan_elements:
-        return _doubling(rows)
-    return _by_blocks(rows, _LONG, _walk, _doubling)
+    return _doubling(rows) if rows.value.size <= tuning().scan_elements else _walk(rows)
 
 
 def _masked(blocks: Rows) -> Array:
     """Scans each block by one reduction over all its pairs of rows."""
-    source, target = (
-        blocks.map(functools.partial(lax.expand_dims, dimensions=[k])) for k in (1, 2)
-    )
+    source, target = blocks.map(lambda x: x[:, None]), blocks.map(lambda x: x[:, :, None])
     terms = source.at(target, lax.le(_iota(source.value, 2), _iota(target.value, 1)))
     return (lax.reduce_max if blocks.maximum else lax.reduce_sum)(terms, (2,))
 
@@ -173,7 +160,11 @@ def _in_few_launches(rows: Rows, first: bool = True) -> Array:
         return _masked(rows.map(lambda x: x[None]))[0]
     # The first blocks are short, as they hold most of the work. Two more rounds usually finish.
     width = min(most, _SHORT if first else 1 << ((n - 1).bit_length() + 1) // 2)
-    return _by_blocks(rows, width, _masked, functools.partial(_in_few_launches, first=False))
+    blocks = rows.map(lambda x: in_blocks(x, width))
+    blocks = blocks.holding(_masked(blocks))
+    ends = blocks.map(lambda x: x[:, -1])
+    carried = ends.holding(_in_few_launches(ends, first=False)).previous()
+    return lax.collapse(blocks.join(carried.map(lambda x: x[:, None]).at(blocks)), 0, 2)[:n]
 
 
 @jax.jit
@@ -221,7 +212,7 @@ def sum_along(values: Array, axis: int, *, reverse: bool = False) -> Array:
     width = math.prod(inner)
     block = _LONG if width < 8 else _SHORT
     if n <= 2 * block:
-        earlier = np.tri(n, k=-1, dtype=values.dtype)
+        earlier = jnp.tri(n, k=-1, dtype=values.dtype)
         matrix, lanes = earlier.T if reverse else earlier, values.reshape(-1, n, width)
         if width < 8:
             sums = jnp.einsum("ij,ajb->aib", matrix, lanes, precision="highest")

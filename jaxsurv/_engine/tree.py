@@ -123,7 +123,9 @@ def _multiplied(level: Level, cell: Array, values: Array) -> Array:
     """The same by products, which unlike a scatter add in a fixed order on any device."""
     kind = 2 * level.bucket + (cell & 1)
     member = kind[:, :, None] == indices(2 * level.buckets)[None, None, :, None]
-    table = jnp.einsum("bckr,bcr...->bck...", member.astype(values.dtype), values, precision="highest")
+    table = jnp.einsum(
+        "bckr,bcr...->bck...", member.astype(values.dtype), values, precision="highest"
+    )
     by_bucket = table.reshape(*table.shape[:2], -1, 2, *values.shape[3:]).swapaxes(1, 2)
     return lax.collapse(by_bucket, 2, 4)
 

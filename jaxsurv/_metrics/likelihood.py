@@ -1,5 +1,6 @@
 """Cox's partial likelihood, which is both a loss and the basis of the calibration slope."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -40,9 +41,9 @@ class Sorted(NamedTuple):
         """Sums over the earlier rows that are tied with each row, and over all that are."""
         if jnp.issubdtype(values.dtype, jnp.integer):  # A difference of counts loses nothing.
             passed = sum_before(values)
-            earlier = passed - self.ties.first(passed)
-        else:
-            earlier = sum_before(values, self.ties.start)
+            first = self.ties.first(passed)
+            return passed - first, self.ties.last(passed + values) - first
+        earlier = sum_before(values, self.ties.start)
         return earlier, self.ties.last(earlier + values)
 
 
@@ -85,19 +86,25 @@ class AllPairs(NamedTuple):
         return earlier.sum(1, dtype=values.dtype), tied.sum(1, dtype=values.dtype)
 
 
-def mean_loss(sets: Sorted | AllPairs, log_hazard: Array, weights: Array, *, efron: bool) -> Array:
-    """The negative log partial likelihood per unit of event weight, for rows in the sets' order."""
+def mean_loss(sets: Sorted | AllPairs, weights: Array, *, efron: bool) -> Callable[[Array], Array]:
+    """From log-hazards to the negative log partial likelihood per unit of event weight.
+
+    Rows are in the sets' order.
+    """
     counted = sets.event & (weights > 0)
-    events = jnp.where(counted, weights, 0)
-    top, at_risk, untied = sets.hazard_sums(log_hazard, weights)
-    shares = events
+    events = shares = jnp.where(counted, weights, 0)
     if efron:
         # The k-th of d tied events has k / d of them taken out, and carries their mean weight.
         gone, tied = (x.astype(weights.dtype) for x in sets.tied_sums(counted.astype(jnp.int32)))
         tied = jnp.maximum(tied, 1)
-        at_risk = ((tied - gone) * at_risk + gone * untied) / tied
         shares = jnp.where(counted, sets.tied_sums(events)[1] / tied, 0)
-    terms = events * jnp.where(counted, top - log_hazard, 0) + shares * jnp.log(
-        jnp.where(counted, at_risk, 1)
-    )
-    return divide(terms.sum(), events.sum())
+
+    def loss(log_hazard: Array) -> Array:
+        top, at_risk, untied = sets.hazard_sums(log_hazard, weights)
+        if efron:
+            at_risk = ((tied - gone) * at_risk + gone * untied) / tied
+        behind = jnp.where(counted, top - log_hazard, 0)
+        terms = events * behind + shares * jnp.log(jnp.where(counted, at_risk, 1))
+        return divide(terms.sum(), events.sum())
+
+    return loss

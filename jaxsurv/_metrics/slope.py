@@ -1,5 +1,6 @@
 """The calibration slope: a Cox model with one covariate."""
 
+import functools
 from collections.abc import Callable
 
 import jax
@@ -15,22 +16,22 @@ from jaxsurv._inputs.outcomes import Cohort, Outcomes
 from jaxsurv._metrics.likelihood import Sorted, mean_loss
 
 
-def _derivatives(function: Callable[[Array], Array], x: Array) -> tuple[Array, Array]:
-    one = jnp.ones_like(x)
-    return jax.jvp(lambda x: jax.jvp(function, (x,), (one,))[1], (x,), (one,))
+def _with_derivative(function: Callable[[Array], Array], x: Array) -> tuple[Array, Array]:
+    return jax.jvp(function, (x,), (jnp.ones_like(x),))
 
 
-def _minimise(convex: Callable[[Array], Array], start: Array, wanted: Array) -> Array:
+def _root(rising: Callable[[Array], Array], start: Array, wanted: Array) -> Array:
     """Newton's method, kept inside a bracket and from more than doubling. NaN if it fails."""
     tolerance = jnp.finfo(start.dtype).eps ** 0.5
 
     def step(state: tuple[Array, ...]) -> tuple[Array, ...]:
         count, x, low, high, _ = state
-        slope, curvature = _derivatives(convex, x)
+        slope, curvature = _with_derivative(rising, x)
         low, high = jnp.where(slope < 0, x, low), jnp.where(slope > 0, x, high)
         reach = 1 + jnp.abs(x)
         new = x - divide(slope, jnp.maximum(curvature, jnp.abs(slope) / reach))
-        new = jnp.where((new < low) | (new > high), (low + high) / 2, new)
+        astray = ((new < low) | (new > high)) & (jnp.abs(new - x) > tolerance * reach)
+        new = jnp.where(astray, (low + high) / 2, new)
         return count + 1, new, low, high, jnp.abs(new - x) > tolerance * reach
 
     state = 0, start, start - jnp.inf, start + jnp.inf, wanted
@@ -49,8 +50,10 @@ def _slope(cohort: Cohort, risk: Array) -> Weighted[Array]:
         spread = lax.stop_gradient(divide((weights * jnp.abs(used - mean)).sum(), weights.sum()))
         score = divide(used - mean, spread)
 
-        def loss(slope: Array, score: Array = score, weights: Array = weights) -> Array:
-            return mean_loss(sets, slope * score, weights, efron=True)
+        loss = mean_loss(sets, weights, efron=True)
+
+        def gradient(slope: Array) -> Array:
+            return _with_derivative(lambda slope: loss(slope * score), slope)[1]
 
         fixed = lax.stop_gradient((score, weights))
 
@@ -61,9 +64,13 @@ def _slope(cohort: Cohort, risk: Array) -> Weighted[Array]:
         # If no event is ever outranked, the likelihood rises without end.
         rises, falls = jax.vmap(always_first)(jnp.array([1, -1], risk.dtype))
         finite = ~(rises | falls)
-        slope = _minimise(lambda x: loss(x, *fixed), jnp.zeros_like(fixed[0].sum()), finite)
-        # One more step, outside the loop, carries the derivatives.
-        slope = divide(slope - divide(*_derivatives(loss, slope)), spread)
+        slope = lax.custom_root(
+            gradient,
+            jnp.zeros_like(fixed[0].sum()),
+            functools.partial(_root, wanted=finite),
+            lambda linear, change: divide(change, linear(jnp.ones_like(change))),
+        )
+        slope = divide(slope, spread)
         return jnp.where(
             finite, slope, defined(jnp.where(rises, jnp.inf, -jnp.inf), rises != falls)
         )
