@@ -1,5 +1,6 @@
 """Gathering the batches of an evaluation loop. Pairs span batches, so every row is kept."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
@@ -8,18 +9,35 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxsurv._engine.scans import pad_to
-from jaxsurv._inputs.arrays import ArrayLike, Column, fetch, is_float, namespace, on_host, widened
+from jaxsurv._inputs.arrays import (
+    ArrayLike,
+    Column,
+    at_hand,
+    fetch,
+    is_float,
+    namespace,
+    on_host,
+    widened,
+)
 from jaxsurv._inputs.gate import MAX_ROWS, Checks, Gate, positive_integer
+from jaxsurv._inputs.placement import Home, home_of, run_at
 
 T = TypeVar("T")
 Columns = dict[str, Column]
 
 
 class _Chunk(NamedTuple):
-    """A batch added on the host, which keeps its precision and costs no copy of the others."""
+    """A batch added eagerly, which keeps its precision and costs no copy of the others."""
 
     columns: Columns
     earlier: Any
+    home: Home
+
+
+def _joined(parts: list[Column]) -> Column:
+    """The parts end to end, on their device unless that would narrow one from the host."""
+    wide = any(x.dtype != jax.dtypes.canonicalize_dtype(x.dtype) for x in parts)
+    return (np if wide else namespace(*parts)).concatenate(parts)
 
 
 def _read(gate: Gate, name: str, given: ArrayLike) -> Column:
@@ -85,7 +103,7 @@ class Accumulator:
         return new
 
     def _rows(self) -> Columns:
-        """The rows so far, when they are on the host."""
+        """The rows so far, when they are not traced."""
         if not isinstance(self._stored, _Chunk):
             return {name: fetch(x)[: fetch(self.count)] for name, x in self._stored.items()}
         batches, chunk = [], self._stored
@@ -93,19 +111,22 @@ class Accumulator:
             batches.append(chunk.columns)
             chunk = chunk.earlier
         batches = [batch for batch in batches[::-1] if len(batch["time"])] or batches[-1:]
-        return {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
+        return {name: _joined([batch[name] for batch in batches]) for name in batches[0]}
 
     def _buffers(self) -> Columns:
         if not isinstance(self._stored, _Chunk):
             return self._stored
         return {
-            name: np.concatenate([x, np.zeros((self.capacity - len(x), *x.shape[1:]), x.dtype)])
+            name: _joined([x, np.zeros((self.capacity - len(x), *x.shape[1:]), x.dtype)])
             for name, x in self._rows().items()
         }
 
     def _concrete(self) -> bool:
         stored = () if isinstance(self._stored, _Chunk) else self._stored.values()
         return not any(isinstance(x, jax.core.Tracer) for x in (self.count, *stored))
+
+    def _home(self) -> Home:
+        return self._stored.home if isinstance(self._stored, _Chunk) else home_of([self._stored])
 
     def _check_room(self, checks: Checks, count: Column) -> None:
         checks.forbid(count > self.capacity, f"More rows than `capacity`, {self.capacity:,}.")
@@ -143,13 +164,14 @@ class Accumulator:
         if held and was != now:
             raise ValueError(f"This batch's columns and row shapes are {now}, but were {was}.")
         keep = gate.live
-        if self._concrete() and on_host(keep, *batch.values()):
-            count: Column = np.int32(fetch(self.count) + keep.sum())
+        if self._concrete() and at_hand(keep, *batch.values()):
+            count: Column = np.int32(fetch(self.count) + int(keep.sum()))
             self._check_room(gate, count)
             earlier = self._stored if isinstance(self._stored, _Chunk) else None
             if held and earlier is None:
-                earlier = _Chunk(self._rows(), None)
-            chunk = _Chunk({name: x[keep] for name, x in batch.items()}, earlier)
+                earlier = _Chunk(self._rows(), None, None)
+            kept = {name: x[keep] for name, x in batch.items()}
+            chunk = _Chunk(kept, earlier, self._home() or home_of(given.values()))
             return self.tree_unflatten(self.capacity, (count, chunk))
         buffers = self._buffers() or {
             name: pad_to(jnp.asarray(x)[:0], self.capacity) for name, x in batch.items()
@@ -183,4 +205,5 @@ class Accumulator:
             held = jnp.arange(self.capacity, dtype=jnp.int32) < self.count
             columns = {**self._buffers(), "where": held}
         first = [columns.pop(name) for name in ("risk", "time", "event")]
-        return checks.finish(metric(*first, *args, **columns, **options))
+        call = functools.partial(metric, *first, *args, **columns, **options)
+        return checks.finish(run_at(self._home(), call))

@@ -139,6 +139,14 @@ CALLS = {**TRACEABLE, "evaluate": _evaluate}
 EVERYTHING = {**CALLS, "optimism": _optimism}
 
 
+def with_gradient(name):
+    if name not in LOSSES:
+        return TRACEABLE[name]
+    return lambda d, **options: jax.value_and_grad(
+        lambda risk: LOSSES[name]({**d, "risk": risk}, **options)
+    )(d["risk"])
+
+
 @functools.cache
 def reads(name):
     """The arguments that a call uses."""

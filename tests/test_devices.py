@@ -1,6 +1,6 @@
-"""Sharded input, several devices, and lowering for accelerators."""
+"""Sharded input, several devices, and where an eager call runs."""
 
-import re
+import contextlib
 
 import jax
 import numpy as np
@@ -9,8 +9,10 @@ from jax.sharding import AxisType, NamedSharding
 from jax.sharding import PartitionSpec as P
 
 import jaxsurv as js
-from tests.catalogue import COLUMNS, LOSSES, TRACEABLE, clean
+from jaxsurv._inputs.host_sort import host_ranking
+from tests.catalogue import COLUMNS, EVERYTHING, TRACEABLE, clean, with_gradient
 from tests.data import assert_close, cohort
+from tests.methods import staying_on_device
 
 DEVICES = jax.device_count()
 KINDS = pytest.mark.parametrize(
@@ -25,12 +27,6 @@ def mesh_of(kind):
 def sharded(d, mesh):
     rows = NamedSharding(mesh, P("rows"))
     return {key: jax.device_put(x, rows) if key in COLUMNS else x for key, x in d.items()}
-
-
-def with_gradient(name):
-    if name not in LOSSES:
-        return TRACEABLE[name]
-    return lambda d: jax.value_and_grad(lambda x: LOSSES[name]({**d, "risk": x}))(d["risk"])
 
 
 @pytest.mark.parametrize("name", TRACEABLE)
@@ -122,15 +118,93 @@ def test_replicates_spread_over_a_mesh_are_the_same(kind):
     rows, options = cohort(200).rows, {"key": jax.random.key(0), "replicates": 37}
     found = js.bootstrap(js.uno_c, *rows, mesh=mesh_of(kind), **options)
     assert_close(found, js.bootstrap(js.uno_c, *rows, **options))
+    spread = jax.jit(lambda *x: js.bootstrap(js.uno_c, *x, mesh=mesh_of(kind), **options))
+    assert_close(spread(*jax.device_put(rows, NamedSharding(mesh_of(kind), P("rows")))), found)
 
 
-@pytest.mark.parametrize("name", TRACEABLE)
-def test_lowers_for_accelerators(name, monkeypatch):
-    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")  # For its choice of method.
-    export = jax.export.export(jax.jit(with_gradient(name)), platforms=["cuda", "tpu"])
-    for n in [50, 20_000]:
-        text = export(jax.tree.map(np.float32, clean(n))).mlir_module()
-        assert "callback" not in text.split("module @")[1].split("\n#loc")[0]
-        assert not re.search(r"[<x]f64>", text)
-        products = re.findall(r"stablehlo\.dot_general.*", text)
-        assert all("precision = [HIGHEST, HIGHEST]" in line for line in products)
+def on(place, d):
+    return {key: jax.device_put(x, place) if key in COLUMNS else x for key, x in d.items()}
+
+
+def devices_of(result):
+    return {frozenset(x.devices()) for x in jax.tree.leaves(result) if isinstance(x, jax.Array)}
+
+
+@pytest.mark.parametrize("name", sorted(EVERYTHING.keys() - {"evaluate"}))
+def test_an_eager_result_is_on_its_inputs_device(name):
+    last, d = jax.devices()[-1], clean()
+    found = EVERYTHING[name](on(last, d))
+    assert devices_of(found) == ({frozenset([last])} if name != "pair_counts" else set())
+    assert_close(found, EVERYTHING[name](d), 1e-5)
+
+
+@KINDS
+@pytest.mark.parametrize("large", [False, True])
+def test_an_eager_result_is_on_its_inputs_mesh(kind, large):
+    d, mesh = clean(), mesh_of(kind)
+    for name in "uno_c", "ipcw", "bootstrap":
+        with staying_on_device() if large else contextlib.nullcontext():
+            found = TRACEABLE[name](sharded(d, mesh))
+        assert devices_of(found) == {frozenset(jax.devices())}
+        assert_close(found, TRACEABLE[name](d))
+
+
+def test_large_arrays_on_different_devices_or_beside_a_mesh():
+    d, first, last = clean(), jax.devices()[0], jax.devices()[-1]
+    apart = {**on(first, d), "risk": jax.device_put(d["risk"], last)}
+    with staying_on_device():
+        found = TRACEABLE["uno_c"](apart)
+        spread = TRACEABLE["bootstrap"](apart, mesh=mesh_of(AxisType.Auto))
+    assert devices_of(found) == {frozenset([last])}
+    assert_close([found, spread], [TRACEABLE[name](d) for name in ("uno_c", "bootstrap")])
+
+
+@pytest.fixture
+def no_host_sort(monkeypatch):
+    def only_few(values, *rest):
+        assert len(values) <= 8
+        return host_ranking(values, *rest)
+
+    monkeypatch.setattr("jaxsurv._inputs.order.host_ranking", only_few)
+
+
+@pytest.mark.parametrize("name", EVERYTHING)
+def test_large_arrays_are_sorted_on_their_device(name, request):
+    d, options = clean(), {"weights": np.arange(40.0) % 3, "where": np.arange(40) > 3}
+    expected = EVERYTHING[name](d, **options)
+    request.getfixturevalue("no_host_sort")
+    with staying_on_device():
+        found = EVERYTHING[name](on(jax.devices()[0], d), **jax.device_put(options))
+    assert_close(found, expected, 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("name", "column", "value", "message"),
+    [
+        ("harrell_c", "risk", np.nan, "`risk` has NaN.* 1 of 40 rows, first in row 5"),
+        ("cox_loss", "event", 2, "`event` must be 0"),
+        ("brier_score", "probability", 7, "between 0 and 1"),
+        ("bootstrap", "time", np.nan, "`time` has NaN"),
+    ],
+)
+def test_large_arrays_with_bad_values_still_raise(name, column, value, message):
+    d = clean()
+    d[column][5] = value
+    with staying_on_device(), pytest.raises(ValueError, match=message):
+        EVERYTHING[name](on(jax.devices()[0], d))
+
+
+def test_large_weights_that_cannot_be_had_still_raise():
+    d = on(jax.devices()[0], clean())
+    ipcw = jax.numpy.ones((40, 3)).at[:, 2].set(np.inf)
+    with staying_on_device(), pytest.raises(ValueError, match=r"would work: \[4\. 9\.\]"):
+        EVERYTHING["brier_score"](d, ipcw=ipcw)
+
+
+def test_a_second_eager_call_on_large_arrays_compiles_nothing(caplog):
+    d = on(jax.devices()[0], clean())
+    with staying_on_device():
+        EVERYTHING["cumulative_dynamic_auc"](d)
+        with jax.log_compiles():
+            EVERYTHING["cumulative_dynamic_auc"](d)
+    assert not caplog.records

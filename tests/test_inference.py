@@ -114,3 +114,20 @@ def test_vmap_over_models():
     found = jax.jit(jax.vmap(lambda x: js.estimate(js.uno_c, x, d.time, d.event).se))
     expected = [js.estimate(js.uno_c, x, d.time, d.event).se for x in (d.risk, d.other)]
     assert_close(found(np.stack([d.risk, d.other])), expected)
+
+
+@pytest.mark.parametrize("clustered", [False, True])
+def test_rounding_between_equal_models_is_not_a_difference(clustered):
+    def rounded(risk, *rest, **options):
+        """Off in the last digits, as if its terms were added in another order."""
+        value = js.uno_c(risk, *rest, **options)
+        return value + jax.lax.stop_gradient(value) * (risk.max() > 50) * 2.0**-22
+
+    d = cohort(60)
+    rows = d.risk, d.risk + 100, d.time, d.event
+    options = {"cluster": np.arange(60) % 7} if clustered else {}
+    assert rounded(*rows[1:]) != rounded(rows[0], *rows[2:])
+    found = js.compare(rounded, *rows, **options)
+    assert (found.value, found.p_value) == (0, 1)
+    found = js.bootstrap_compare(rounded, *rows, key=jax.random.key(0), replicates=20, **options)
+    assert found.low == found.high == 0

@@ -18,6 +18,7 @@ from jaxsurv._inputs.gate import Checks, Gate
 from jaxsurv._inputs.job import Job, Weighted, trimmed
 from jaxsurv._inputs.order import count_up_to, in_order
 from jaxsurv._inputs.outcomes import Cohort, Outcomes
+from jaxsurv._inputs.placement import entry_point
 from jaxsurv._inputs.predictions import centred, origin
 
 
@@ -56,6 +57,7 @@ class Curve:
         """P(T >= time), in the shape of `time`."""
         return self._checked(time, inclusive=False)
 
+    @entry_point
     def _checked(self, time: ArrayLike, inclusive: bool) -> Array:
         checks = Checks()
         query = checks.option("time", time, "time", ndim=None)
@@ -96,6 +98,7 @@ def _fit_curve(gate: Outcomes, leaving: Column) -> Curve:
     )
 
 
+@entry_point
 def kaplan_meier(
     time: ArrayLike,
     event: ArrayLike,
@@ -122,6 +125,7 @@ def kaplan_meier(
     return _fit_curve(gate, gate.cohort.event)
 
 
+@entry_point
 def censoring_curve(
     time: ArrayLike,
     event: ArrayLike,
@@ -156,6 +160,7 @@ class Baseline:
     _followed: Array
     _origin: Any
 
+    @entry_point
     def event_probability(
         self, log_hazard: ArrayLike, horizons: ArrayLike, *, where: ArrayLike | None = None
     ) -> Array:
@@ -206,6 +211,7 @@ def _baseline(cohort: Cohort, log_hazard: Array) -> Weighted[tuple[Scaled, Array
     return fit
 
 
+@entry_point
 def breslow(
     log_hazard: ArrayLike,
     time: ArrayLike,

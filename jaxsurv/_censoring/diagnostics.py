@@ -13,6 +13,7 @@ from jaxsurv._inputs.arrays import ArrayLike, to_float
 from jaxsurv._inputs.gate import Gate, positive_integer
 from jaxsurv._inputs.job import Job, Weighted
 from jaxsurv._inputs.order import ranking
+from jaxsurv._inputs.placement import entry_point
 
 
 class WeightDiagnostics(NamedTuple):
@@ -59,6 +60,7 @@ def _diagnose(ipcw: Array, score: Any, *, bands: Array) -> Weighted[WeightDiagno
     return at
 
 
+@entry_point
 def weight_diagnostics(
     ipcw: ArrayLike,
     *,

@@ -17,6 +17,7 @@ from jaxsurv._engine.sort import lookup
 from jaxsurv._inputs.arrays import ArrayLike, Column, namespace
 from jaxsurv._inputs.job import Job, Weighted, trimmed
 from jaxsurv._inputs.outcomes import Cohort, Outcomes
+from jaxsurv._inputs.placement import entry_point
 from jaxsurv._inputs.predictions import centred
 
 
@@ -84,6 +85,7 @@ def _inverse(curve: Curve, name: str, query: Column, inclusive: bool, wanted: Co
         return xp.where(wanted, 1 / xp.where(wanted, value, 1), 0)
 
 
+@entry_point
 def ipcw(
     time: ArrayLike,
     event: ArrayLike,
@@ -120,6 +122,7 @@ def ipcw(
     return gate.finish(jax.device_put(_inverse(curve, "time", gate.time, False, events)))
 
 
+@entry_point
 def horizon_ipcw(
     time: ArrayLike,
     event: ArrayLike,

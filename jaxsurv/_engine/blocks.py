@@ -78,7 +78,9 @@ def kernel_sums(block: Block, kernel: Kernel | None, both: bool) -> Sums:
     """Sums of the kernel. Without one, a higher score earns 1 and an equal one 1/2."""
     if kernel is None:
         half = block.a.dtype.type(0.5)
-        return credit_sums(block, lambda x, y: jnp.where(x == y, half, x > y), both)
+        return credit_sums(
+            block, lambda x, y: jnp.where(x == y, half, (x > y).astype(half.dtype)), both
+        )
     if not both:
         return credit_sums(block, lambda lead, other: kernel.value(lead - other), False)
 

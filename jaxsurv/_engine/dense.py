@@ -75,8 +75,8 @@ def lane_sums(term: Callable[[Any, Any], T], rows: Any) -> T:
     `rows` is a pytree of arrays of one shape: one block, or many whose size is a multiple of 8.
     The term is an array, or a pair of float arrays.
     """
-    term = jax.jit(term)  # Traced once, not once per link of a chain.
-    return either(serial, _unrolled, _reduced, term, rows)
+    once: Any = jax.jit(term)  # Traced once, not once per link of a chain.
+    return either(serial, lambda: _unrolled(once, rows), lambda: _reduced(once, rows))
 
 
 def leading_sum(term: Callable[..., Array], *arrays: Array) -> Array:

@@ -127,9 +127,9 @@ def _from_lower_blocks(kernel: Kernel, line: tuple[Array, Array, Array]) -> Arra
     totals = leading_sum(
         lambda w, x: w[None] * jnp.exp(-rates * jnp.minimum(x, FAR)[None]), weight, to_edge
     )
-    rows = Rows(totals, None, *jnp.broadcast_arrays(edge, rates * kernel.scale))
-    carried = jax.vmap(lambda rows: shift(scan(rows)))(rows)
-    y, found = jnp.exp(-from_edge)[None], 0
+    level, rate = jnp.broadcast_arrays(edge, rates * kernel.scale)
+    carried = jax.vmap(lambda rows: shift(scan(rows)))(Rows(totals, None, level, rate))
+    y, found = jnp.exp(-from_edge)[None], jnp.zeros((), score.dtype)
     for k in reversed(range(len(powers))):
         found = found * y + powers[k, :, None, None] * carried[None, None, k]
     return found.mT

@@ -94,7 +94,7 @@ def arrange(key: Ranking, score: Ranking, group: Array | None, *, smooth: bool) 
         by_key = ByKey.of(key, group)
         if anywhere(lambda platform: not few(platform)):
             by_score = ByScore.of(by_key, score, group, smooth=smooth)
-    return Pairs(*ranks, group, by_key, by_score)
+    return Pairs(ranks[0], ranks[1], group, by_key, by_score)
 
 
 def _run_sums(runs: Runs, rows: Block, _: None, both: bool) -> Sums:

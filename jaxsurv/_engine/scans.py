@@ -116,7 +116,7 @@ def _doubling(rows: Rows) -> Array:
     labels = lax.optimization_barrier(rows.holding(None).map(padded))
 
     def step(turn: Array, found: Array) -> Array:
-        gap = jnp.int32(1) << turn.astype(jnp.int32)
+        gap = jnp.int32(1) << jnp.int32(turn)
         earlier = labels.holding(padded(found)).map(
             lambda x: lax.dynamic_slice_in_dim(x, n - gap, n, allow_negative_indices=False)
         )

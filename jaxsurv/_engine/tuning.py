@@ -35,7 +35,7 @@ class Platform:
         replicate_elements: The most replicates times rows in a batch of the bootstrap.
         cached_elements: The size that a batch of over 64 replicates keeps to.
         radix: How many blocks make up the next larger block, in sums over intervals.
-        host_rows: The most rows of an eager call's JAX array that NumPy is left to check and sort.
+        host_rows: The most rows of a JAX array that an eager call copies to the host to sort.
     """
 
     serial: bool

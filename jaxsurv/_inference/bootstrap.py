@@ -19,11 +19,13 @@ from jaxsurv._inference.resampling import (
     checked_key,
     design,
     in_rounds,
+    over_mesh,
     over_replicates,
 )
 from jaxsurv._inference.subject import Metric, Subject, staged
 from jaxsurv._inputs.arrays import ArrayLike
 from jaxsurv._inputs.gate import Checks, positive_integer
+from jaxsurv._inputs.placement import entry_point
 from jaxsurv._inputs.traced import poisoned
 
 
@@ -84,22 +86,24 @@ class Optimism(NamedTuple):
 def _round(
     tasks: Sequence[Any], plan: Design, key: Array, numbers: Array, *, batch_size: Any, mesh: Any
 ) -> Array:
-    function, weights = staged(tasks)
-    function = jax.jit(function)  # Traced once for both platforms.
+    def on_one_device(shared: Any, numbers: Array) -> Array:
+        tasks, plan, key = shared
+        function, weights = staged(tasks)
+        function = jax.jit(function)  # Traced once for both platforms.
 
-    def batch(numbers: Array) -> Array:
-        return jax.vmap(function)(weights[None] * plan.counts(key, numbers, len(weights)))
+        def batch(numbers: Array) -> Array:
+            return jax.vmap(function)(weights[None] * plan.counts(key, numbers, len(weights)))
 
-    return over_replicates(batch, numbers, len(weights), batch_size, mesh)
+        return over_replicates(batch, numbers, len(weights), batch_size)
+
+    return over_mesh(on_one_device, (tasks, plan, key), numbers, mesh)
 
 
 @functools.partial(jax.jit, static_argnames=["batch_size", "mesh"])
 def _compiled_round(*args: Any, batch_size: int | None, mesh: Mesh | None) -> Array:
     tasks, *_, numbers = args
-    n, one_round = (
-        len(tasks[0].weights),
-        functools.partial(_round, batch_size=batch_size, mesh=mesh),
-    )
+    n = len(tasks[0].weights)
+    one_round = functools.partial(_round, batch_size=batch_size, mesh=mesh)
     held = n * min(len(numbers), batch_limit(tuning().accelerator, n, batch_size))
     return within_memory(one_round, *[held] * len(args))(*args)
 
@@ -140,6 +144,7 @@ def _bootstrap(
     return subject.finish(found)
 
 
+@entry_point
 def bootstrap(
     metric: Metric,
     risk: ArrayLike,
@@ -185,6 +190,7 @@ def bootstrap(
     )
 
 
+@entry_point
 def bootstrap_compare(
     metric: Metric,
     risk_a: ArrayLike,
@@ -209,6 +215,7 @@ def bootstrap_compare(
     )
 
 
+@entry_point
 def optimism(
     fit: Callable[[Array], Array],
     metric: Metric,

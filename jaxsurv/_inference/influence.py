@@ -14,6 +14,7 @@ from jaxsurv._engine.sort import Ranking, permuted
 from jaxsurv._inference.subject import Metric, Subject
 from jaxsurv._inputs.arrays import ArrayLike, fetch, namespace, varying_alike
 from jaxsurv._inputs.job import Task, padded
+from jaxsurv._inputs.placement import entry_point
 
 
 class Estimate(NamedTuple):
@@ -107,6 +108,7 @@ def _test(subject: Subject, level: ArrayLike, cluster: ArrayLike | None) -> Comp
     return subject.finish(wald(part, base[0] if base else None, level))
 
 
+@entry_point
 def influence(
     metric: Metric, risk: ArrayLike, time: ArrayLike, event: ArrayLike, *args: Any, **options: Any
 ) -> Array:
@@ -128,6 +130,7 @@ def influence(
     return subject.finish(jax.device_put(namespace(terms).moveaxis(terms, -1, 0)))
 
 
+@entry_point
 def estimate(
     metric: Metric,
     risk: ArrayLike,
@@ -165,6 +168,7 @@ def estimate(
     )
 
 
+@entry_point
 def compare(
     metric: Metric,
     risk_a: ArrayLike,

@@ -18,6 +18,7 @@ from jaxsurv._engine.sort import IN_RANGE, grouped, indices, place, take
 from jaxsurv._engine.tuning import Platform, by_platform
 from jaxsurv._inputs.arrays import ArrayLike, fetch, float_type, replicated
 from jaxsurv._inputs.gate import Gate, positive_integer
+from jaxsurv._inputs.placement import entry_point
 
 MAX_REPLICATES = 10_000_000
 MAX_DRAWS = 10**12
@@ -147,23 +148,29 @@ def in_rounds(
 
 
 def over_replicates(
-    function: Callable[[Array], Array], numbers: Array, n: int, given: int | None, mesh: Mesh | None
+    function: Callable[[Array], Array], numbers: Array, n: int, given: int | None
 ) -> Array:
-    """`function` of the numbers, with one batch of them in each device's memory at a time."""
+    """`function` of the numbers, with one batch of them in the device's memory at a time."""
 
-    def run(numbers: Array) -> Array:
-        def batch_size(platform: Platform) -> int:
-            most = batch_limit(platform, n, given)
-            size = even_batch(len(numbers), most)
-            return min(size + -size % 16, most)
+    def batch_size(platform: Platform) -> int:
+        most = batch_limit(platform, n, given)
+        size = even_batch(len(numbers), most)
+        return min(size + -size % 16, most)
 
-        return by_platform(batch_size, functools.partial(in_batches, function, numbers))
+    return by_platform(batch_size, functools.partial(in_batches, function, numbers))
 
+
+def over_mesh(
+    function: Callable[[Any, Array], Array], shared: Any, numbers: Array, mesh: Mesh | None
+) -> Array:
+    """`function(shared, numbers)`, with each device taking a share of the numbers."""
     if mesh is None:
-        return run(numbers)
+        return function(shared, numbers)
     spec = PartitionSpec(mesh.axis_names)
-    spread = jax.shard_map(run, mesh=mesh, in_specs=spec, out_specs=spec, check_vma=False)
-    return replicated(spread(jax.device_put(numbers, NamedSharding(mesh, spec))))
+    spread = jax.shard_map(
+        function, mesh=mesh, in_specs=(PartitionSpec(), spec), out_specs=spec, check_vma=False
+    )
+    return replicated(spread(shared, jax.device_put(numbers, NamedSharding(mesh, spec))))
 
 
 @functools.partial(jax.jit, static_argnums=(2, 3))
@@ -171,6 +178,7 @@ def _all_counts(plan: Design, key: Array, n: int, replicates: int) -> Array:
     return plan.counts(key, indices(replicates), n)
 
 
+@entry_point
 def bootstrap_weights(
     key: Array,
     n: int,

@@ -1,4 +1,4 @@
-"""From any usual container to a NumPy array at full precision, or else a traced array."""
+"""From any usual container to a NumPy array at full precision, or else a JAX array."""
 
 import datetime
 import math
@@ -10,8 +10,11 @@ import numpy as np
 import numpy.typing as npt
 from jax.sharding import NamedSharding, PartitionSpec
 
+from jaxsurv._engine.tuning import tuning
+from jaxsurv._inputs.placement import sent_home
+
 ArrayLike: TypeAlias = jax.Array | npt.ArrayLike
-Column: TypeAlias = Any  # A NumPy array, or a JAX array whose values are not at hand.
+Column: TypeAlias = Any  # A NumPy array, or a JAX array that is traced or stays on its device.
 
 
 def on_host(*arrays: Any) -> bool:
@@ -67,13 +70,25 @@ def varying_alike(tree: Any) -> Any:
     return jax.tree.map(lambda x: jax.lax.pcast(x, tuple(every - axes(x)), to="varying"), tree)
 
 
+def at_hand(*arrays: Any) -> bool:
+    """Whether this process can read all their values: none is traced, or partly on other hosts."""
+    return not any(
+        isinstance(x, jax.core.Tracer) or not (x.is_fully_addressable or x.is_fully_replicated)
+        for x in arrays
+        if isinstance(x, jax.Array)
+    )
+
+
 def fetch(x: Any) -> Column:
-    """A JAX array's values on the host, if they can be had."""
+    """A JAX array's values on the host, unless they cannot be had or are too many to copy."""
     if not isinstance(x, jax.Array):
         return x
-    if isinstance(x, jax.core.Tracer) or not (x.is_fully_addressable or x.is_fully_replicated):
+    if not at_hand(x):
         return replicated(x)
-    return np.asarray(x)
+    on_cpu = next(iter(x.devices())).platform == "cpu"
+    if max(x.shape, default=0) <= (tuning().cpu if on_cpu else tuning().accelerator).host_rows:
+        return np.asarray(x)
+    return replicated(sent_home(x))
 
 
 def _is_missing(item: Any) -> bool:

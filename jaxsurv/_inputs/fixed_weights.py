@@ -96,7 +96,7 @@ def by_horizon(
         )
     if unusable is None:
         return values, None
-    known = ~(needed & unusable.reshape(gate.n, -1)).any(0)
+    known = fetch(~(needed & unusable.reshape(gate.n, -1)).any(0))
     if not on_host(known, horizons):
         return values, known
     working = horizons.reshape(-1)[known]

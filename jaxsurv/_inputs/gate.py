@@ -1,4 +1,4 @@
-"""Checks on rows and options. A bad value raises on the host, and is NaN where it is traced."""
+"""Checks on rows and options. A bad value raises, or is NaN where it is traced."""
 
 import functools
 import operator
@@ -12,6 +12,7 @@ from jaxsurv._engine.sort import Ranking
 from jaxsurv._inputs.arrays import (
     ArrayLike,
     Column,
+    at_hand,
     fetch,
     is_float,
     namespace,
@@ -62,7 +63,7 @@ class Checks:
 
     @property
     def valid(self) -> Column:
-        """A traced boolean, or None while everything could be checked on the host."""
+        """A traced boolean, or None while no check has been traced."""
         by_shape: dict[tuple[int, ...], Column] = {}  # Each shape costs one reduction.
         for _, bad in self._failed:
             by_shape[bad.shape] = by_shape[bad.shape] | bad if bad.shape in by_shape else bad
@@ -71,9 +72,10 @@ class Checks:
 
     def forbid(self, bad: Column, message: str, detail: Callable[[], str] = str) -> None:
         bad = fetch(bad)
-        if not on_host(bad):
+        verdict = bad if on_host(bad) or not at_hand(bad) else fetch(bad.any())
+        if not on_host(verdict):
             self._failed.append((message, bad))
-        elif np.count_nonzero(bad):
+        elif np.count_nonzero(verdict):
             raise ValueError(f"{message} {detail()}".strip())
 
     def announce(self, result: T) -> T:
@@ -250,8 +252,9 @@ class Gate(Checks):
             weights = namespace(weights, self.active).where(self.active, weights, 0)
         too_wide = f"`weights` must be finite, and within the range of {weights.dtype}."
         self.forbid_rows(weights == np.inf, too_wide)
-        if on_host(weights) and values.any():
-            self.forbid(weights.max() < np.finfo(weights.dtype).tiny * 2**24, too_wide)
+        if at_hand(weights) and self.n:
+            tiny = weights.max() < np.finfo(weights.dtype).tiny * 2**24
+            self.forbid(tiny & values.any(), too_wide)
         return weights
 
 

@@ -13,8 +13,9 @@ from jax import Array, lax
 
 from jaxsurv._engine.pairs import Scores
 from jaxsurv._engine.tuning import tuning
-from jaxsurv._inputs.arrays import Column, fetch, float_type, on_host, varying_alike
+from jaxsurv._inputs.arrays import Column, at_hand, fetch, float_type, on_host, varying_alike
 from jaxsurv._inputs.gate import Gate
+from jaxsurv._inputs.placement import entry_point
 from jaxsurv._inputs.traced import poisoned
 
 P = ParamSpec("P")
@@ -48,9 +49,8 @@ class Task(Generic[T]):
     def staged(self) -> tuple[Weighted[T], Array]:
         """The result as a function of the case weights, and the call's own."""
         rows, options, weights = varying_alike((self.rows, self.options, self.weights))
-        if (
-            len(weights) > tuning().long_rows
-        ):  # Or XLA would work through closed-over arrays while compiling.
+        if len(weights) > tuning().long_rows:
+            # Or XLA would work through closed-over arrays while compiling.
             rows, weights = jax.tree.map(lax.optimization_barrier, (rows, weights))
         function = self.stage(*rows, **options)
         return lambda w: poisoned(function(w), self.valid), jnp.asarray(weights, float_type())
@@ -121,7 +121,7 @@ class Job(Generic[T]):
     def padded(self) -> Task[T]:
         """The task at a size that is shared, or if the caller compiles it anyway, just round."""
         task, n, weights = self.task, self.gate.n, self.task.weights
-        if not n or on_host(*jax.tree.leaves((task.rows, task.weights))):
+        if not n or at_hand(*jax.tree.leaves((task.rows, task.weights))):
             size = _padded_size(n)
         else:  # Long loops vectorise only if they split evenly between threads.
             size = n + -n % 32 * (n > tuning().long_rows)
@@ -140,6 +140,7 @@ _PREPARERS: dict[int, Callable[..., Job[Any]]] = {}
 def metric(prepare: Callable[P, Job[T]]) -> Callable[P, T]:
     """Makes a public function of one that returns a `Job`, and lets inference find the job."""
 
+    @entry_point
     @functools.wraps(prepare)
     def public(*args: P.args, **options: P.kwargs) -> T:
         return prepare(*args, **options).run()

@@ -11,7 +11,7 @@ from jax import Array
 from jaxsurv._engine import sort
 from jaxsurv._engine.sort import Ranking, take
 from jaxsurv._engine.tuning import Platform, by_platform, either, serial
-from jaxsurv._inputs.arrays import Column, is_float, namespace, on_host, to_float, widened
+from jaxsurv._inputs.arrays import Column, fetch, is_float, namespace, on_host, to_float, widened
 from jaxsurv._inputs.host_sort import host_ranking
 
 
@@ -99,28 +99,35 @@ def _search(time: Array, limit: Array, side: str) -> Array:
     return by_platform(serial, search).astype(jnp.int32)
 
 
+def _compared(time: Column, limit: Column, inclusive: bool) -> Column:
+    time = time.reshape(*(1,) * limit.ndim, -1)
+    below = time <= limit[..., None] if inclusive else time < limit[..., None]
+    return namespace(below).asarray(below.sum(-1, dtype=np.int32))
+
+
+@functools.partial(jax.jit, static_argnums=3)
+def _count_on_device(time: Array, order: Array, limit: Array, inclusive: bool) -> Array:
+    def few(platform: Platform) -> bool:
+        return limit.size == 1 or limit.size * len(time) <= platform.comparisons
+
+    def searched() -> Array:
+        return _search(take(time, order), limit, "right" if inclusive else "left")
+
+    return either(few, lambda: _compared(time, limit, inclusive), searched)
+
+
 def count_unsorted(
     name: str, time: Column, order: Column, limit: Column, inclusive: bool
 ) -> Column:
     """`count_up_to` for times that `order` sorts. A few limits do not need it to be computed."""
     if limit.size > 1 and on_host(time, order, limit):
         return count_up_to(name, time, limit, inclusive=inclusive, order=order)
-
-    def compared() -> Column:
-        times, limits = _comparable(name, time, limit, inclusive)
-        times = times.reshape(*(1,) * limit.ndim, -1)
-        below = times <= limits[..., None] if inclusive else times < limits[..., None]
-        return namespace(below).asarray(below.sum(-1, dtype=np.int32))
-
-    def searched() -> Column:
+    if limit.size > 1 and on_host(time, limit):
         return count_up_to(name, in_order(time, order), limit, inclusive=inclusive)
-
-    def few(platform: Platform) -> bool:
-        return limit.size == 1 or limit.size * len(time) <= platform.comparisons
-
+    time, limit = _comparable(name, time, limit, inclusive)
     if on_host(time, limit):
-        return compared() if limit.size == 1 else searched()
-    return either(few, compared, searched)
+        return _compared(time, limit, inclusive)
+    return fetch(_count_on_device(time, order, limit, inclusive))
 
 
 def in_order(values: Column, order: Column) -> Column:

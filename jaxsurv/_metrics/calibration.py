@@ -17,6 +17,7 @@ from jaxsurv._inputs.gate import positive_integer
 from jaxsurv._inputs.job import Job, Weighted, metric
 from jaxsurv._inputs.order import ranking
 from jaxsurv._inputs.outcomes import Cohort, Outcomes
+from jaxsurv._inputs.placement import entry_point
 from jaxsurv._inputs.traced import poisoned
 from jaxsurv._metrics.brier import observable, probability_job
 from jaxsurv._metrics.horizons import Horizon, Subjects, weigh, where_known
@@ -73,6 +74,7 @@ def _curve_job(
     return Job(gate, stage, *rows, cut=cut, known=known, bins=slots)
 
 
+@entry_point
 def calibration_curve(
     probability: ArrayLike,
     time: ArrayLike,

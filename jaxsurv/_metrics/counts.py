@@ -17,6 +17,7 @@ from jaxsurv._inputs import predictions
 from jaxsurv._inputs.arrays import ArrayLike, fetch, float_type, namespace, on_host
 from jaxsurv._inputs.job import Job, Weighted
 from jaxsurv._inputs.outcomes import Cohort, Outcomes
+from jaxsurv._inputs.placement import entry_point
 from jaxsurv._metrics.comparable import doubled, leaders, orders
 
 
@@ -116,6 +117,7 @@ def _whole(*rows: Any, **options: Any) -> Weighted[Array]:
     return lambda weights: count(weights.astype(jnp.int32))
 
 
+@entry_point
 def pair_counts(
     risk: ArrayLike,
     time: ArrayLike,

@@ -16,6 +16,7 @@ from jaxsurv._inputs.arrays import ArrayLike, namespace, on_host, to_float
 from jaxsurv._inputs.job import Job, Weighted, trimmed
 from jaxsurv._inputs.order import in_order, ranking
 from jaxsurv._inputs.outcomes import Cohort, Outcomes
+from jaxsurv._inputs.placement import entry_point
 from jaxsurv._inputs.traced import poisoned
 from jaxsurv._metrics.horizons import weigh
 
@@ -54,6 +55,7 @@ def _rates(
     return at
 
 
+@entry_point
 def roc_curve(
     risk: ArrayLike,
     time: ArrayLike,

@@ -12,8 +12,9 @@ from jaxsurv._censoring.diagnostics import weight_diagnostics
 from jaxsurv._censoring.weights import horizon_ipcw, ipcw
 from jaxsurv._inference.influence import Linear, estimate, linearise, wald
 from jaxsurv._inference.subject import Metric, Subject
-from jaxsurv._inputs.arrays import ArrayLike, Column
+from jaxsurv._inputs.arrays import ArrayLike, Column, fetch, namespace
 from jaxsurv._inputs.outcomes import Outcomes
+from jaxsurv._inputs.placement import entry_point
 from jaxsurv._inputs.predictions import per_horizon
 from jaxsurv._metrics.auc import cumulative_dynamic_auc
 from jaxsurv._metrics.brier import brier_score
@@ -84,19 +85,21 @@ class _Study:
                     name, horizon, model, base, value, se, low, high, None if base is None else p
                 )
 
-    def masses(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def masses(self) -> tuple[Column, Column, Column]:
         """Each row's censoring weight at each horizon, and whether it is a case or a control."""
         gate, cohort = self.gate, self.gate.cohort
         weights = horizon_ipcw(gate.time, cohort.event, self.horizons, **self.keywords)
-        within, live = gate.rank[:, None] < self.cuts, gate.live[:, None]
+        within, live = gate.rank[:, None] < self.cuts[None], gate.live[:, None]
         cases = live & within & cohort.scored[:, None]
-        return np.asarray(weights), cases, live & ~cases & (~within | cohort.event[:, None])
+        return fetch(weights), cases, live & ~cases & (~within | cohort.event[:, None])
 
     def support(self, tau: Any) -> Iterator[Support]:
         gate, cut = self.gate, self.gate.tau(tau)
         leads = gate.live & gate.cohort.scored & (True if cut is None else gate.rank < cut)
-        inverse = np.asarray(ipcw(gate.time, gate.cohort.event, **self.keywords))
-        found = weight_diagnostics(np.where(leads, inverse, 0) ** 2, where=gate.live)
+        inverse = fetch(ipcw(gate.time, gate.cohort.event, **self.keywords))
+        found = weight_diagnostics(
+            namespace(leads, inverse).where(leads, inverse, 0) ** 2, where=gate.live
+        )
         yield Support(None, int(leads.sum()), None, *map(float, found[:3]))
         if len(self.horizons):
             weights, cases, controls = self.masses()
@@ -108,10 +111,10 @@ class _Study:
     def incidence(self) -> np.ndarray:
         """The null model: everyone has the cohort's own risk by each horizon."""
         weights, cases, _ = self.masses()
-        own = np.asarray(self.gate.live if self.gate.weights is None else self.gate.weights, float)
-        return np.broadcast_to(
-            np.clip(own @ (weights * cases) / (own.sum() or 1), 0, 1), cases.shape
-        )
+        own = self.gate.live if self.gate.weights is None else self.gate.weights
+        own = own.astype(float)[:, None]
+        total = np.asarray((own * namespace(cases).where(cases, weights, 0)).sum(0))
+        return np.broadcast_to(np.clip(total / (float(own.sum()) or 1), 0, 1), cases.shape)
 
     def curves(self, curve: Any, models: dict[str, Any], **options: Any) -> dict[str, Any]:
         """`curve` for each model and horizon, of the horizon's own column if there are several."""
@@ -148,6 +151,7 @@ def _read(gate: Outcomes, name: str, models: dict[str, Any], columns: int | None
     return checked
 
 
+@entry_point
 def evaluate(
     risk: Models,
     time: ArrayLike,
