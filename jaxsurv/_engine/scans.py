@@ -135,9 +135,9 @@ def _walk(rows: Rows) -> Array:
     stored = lax.optimization_barrier  # Whatever XLA fused with a transpose would not vectorise.
     steps = stored(rows).map(lambda x: in_blocks(x, _LONG).swapaxes(0, 1))
     first = steps.map(lambda x: x[0])
-    ends, within = lax.scan(step, first.holding(jnp.full_like(first.value, first.nothing)), steps)
-    carried = ends.holding(_doubling(ends)).previous().map(lambda x: x[None])
-    found = stored(steps.holding(within).join(carried.at(steps)))
+    # The first walk finds what each block adds, and the second starts from all before it.
+    ends = lax.scan(step, first.holding(jnp.full_like(first.value, first.nothing)), steps)[0]
+    found = lax.scan(step, ends.holding(_doubling(ends)).previous(), steps)[1]
     return stored(lax.collapse(found.swapaxes(0, 1), 0, 2)[: len(rows.value)])
 
 
@@ -265,7 +265,18 @@ def changes(*keys: Array) -> Array:
 @jax.jit
 def run_start(first: Array) -> Array:
     """For each row, the first row of its run."""
-    return running_max(jnp.where(first, _iota(first, 0), 0))
+    if len(first) <= tuning().scan_elements:
+        return running_max(jnp.where(first, _iota(first, 0), 0))
+    # Packing the flags into words leaves the running maximum one value in 32.
+    bit = jnp.arange(32, dtype=jnp.uint32)[None]
+    words = (in_blocks(first, 32).astype(bit.dtype) << bit).sum(1, dtype=bit.dtype, keepdims=True)
+    ends = 32 * _iota(words, 0) + 31
+
+    def latest(bits: Array, otherwise: Array | int) -> Array:
+        return jnp.where(bits > 0, ends - lax.clz(bits).astype(jnp.int32), otherwise)
+
+    carried = shift(running_max(latest(words, 0)[:, 0]))[:, None]
+    return latest(words & ((2 << bit) - 1), carried).reshape(-1)[: len(first)]
 
 
 def run_end(first: Array) -> Array:
