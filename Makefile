@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint docs bench
+.PHONY: demo test lint docs bench gpu-report gpu-check
 
 demo: $(VENV)/.demo
 	$(BIN)/python examples/demo.py
@@ -21,6 +21,18 @@ docs: $(VENV)/.docs
 
 bench: $(VENV)/.bench
 	$(BIN)/python -m benchmarks.speed $(ARGS)
+
+# These have an environment of their own, as CUDA takes several GB and changes JAX's default device.
+gpu-report gpu-check:
+	$(MAKE) VENV=$(VENV)-gpu run-$@
+
+run-gpu-report: $(VENV)/.gpu-report
+	JAX_PLATFORMS=cpu $(BIN)/python -m benchmarks.gpu_report $(ARGS)
+
+run-gpu-check: export XLA_PYTHON_CLIENT_PREALLOCATE = false
+run-gpu-check: $(VENV)/.gpu-check
+	$(BIN)/python -m benchmarks.gpu_check $(ARGS)
+	$(BIN)/python -m pytest -n auto --maxprocesses 8 -m on_card
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

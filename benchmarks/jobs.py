@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 import fast_cindex
 import jax
-import jax.numpy as jnp
 import numpy as np
 import sksurv.metrics
 import sksurv.util
 from survival import core, validation
 
 import jaxsurv as js
+from benchmarks import by_hand
 from benchmarks.cohorts import HORIZONS, TAU, probability
 
 KEY = jax.random.key(0)
@@ -97,29 +97,13 @@ def _convention(*, events_leave_first, read_after):
     return ipcw
 
 
-def _dense_loss(xp, sigmoid, risk, time, event):
-    later = (time[None] > time[:, None]) | ((time[None] == time[:, None]) & (event[None] == 0))
-    pairs = later & (event[:, None] == 1)
-    return xp.where(pairs, sigmoid(risk[None] - risk[:, None]), 0).sum() / pairs.sum()
-
-
 def _plain_jax(d):
-    step = jax.jit(jax.value_and_grad(functools.partial(_dense_loss, jnp, jax.nn.sigmoid)))
-    return functools.partial(step, *jax.device_put(d.rows))
+    step = jax.jit(jax.value_and_grad(by_hand.concordance_loss))
+    return functools.partial(step, *jax.device_put((d.risk, d.time, d.event > 0)))
 
 
 def _torch(d):
-    import torch
-
-    device = "cuda" if torch.cuda.is_available() else "cpu"
-    risk, *outcome = (torch.tensor(x, dtype=torch.float32, device=device) for x in d.rows)
-
-    def call():
-        loss = _dense_loss(torch, torch.sigmoid, risk.requires_grad_(), *outcome)
-        gradient = torch.autograd.grad(loss, risk)[0]
-        return loss.item(), gradient.cpu().numpy()
-
-    return call
+    return by_hand.torch_step(*d.rows, "cuda" if jax.default_backend() == "gpu" else "cpu")
 
 
 def _if_installed(package, *peers):

@@ -12,6 +12,12 @@ def parser(description):
     return found
 
 
+def ms(seconds):
+    if seconds is None:
+        return ""
+    return f"{1000 * seconds:,.0f}" if seconds >= 0.1 else f"{1000 * seconds:#.3g}"[:4]
+
+
 def table(headings, rows, labels=1):
     """Markdown, with all but the first `labels` columns aligned right."""
     cells = [list(map(str, row)) for row in (headings, *rows)]

@@ -11,6 +11,7 @@ import jaxsurv as js
 from benchmarks import measure, pages
 from benchmarks.cohorts import cohort
 from benchmarks.jobs import WITH_PEERS, WITHOUT_PEERS
+from benchmarks.pages import ms
 
 JOBS = WITH_PEERS | WITHOUT_PEERS
 
@@ -50,12 +51,6 @@ def run(job, n, tied):
     times = {name: ms(x) for name, x in found["seconds"].items()}
     print(job.title, n, "tied" * tied, times, f"first {found['first']:.1f}", file=sys.stderr)
     return found
-
-
-def ms(seconds):
-    if seconds is None:
-        return ""
-    return f"{1000 * seconds:,.0f}" if seconds >= 0.1 else f"{1000 * seconds:#.3g}"[:4]
 
 
 def costs(found):

@@ -27,4 +27,4 @@ def using(method, **changes):
 
 def staying_on_device():
     """Eager calls treat JAX arrays of over 8 rows as an accelerator's large ones."""
-    return tuned(cpu=replace(CPU, host_rows=8))
+    return tuned(cpu=replace(CPU, host_rows=8), accelerator=replace(ACCELERATOR, host_rows=8))

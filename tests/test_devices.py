@@ -11,7 +11,7 @@ from jax.sharding import PartitionSpec as P
 import jaxsurv as js
 from jaxsurv._inputs.host_sort import host_ranking
 from tests.catalogue import COLUMNS, EVERYTHING, TRACEABLE, clean, with_gradient
-from tests.data import assert_close, cohort
+from tests.data import assert_close, cohort, relative_error
 from tests.methods import staying_on_device
 
 DEVICES = jax.device_count()
@@ -199,6 +199,16 @@ def test_large_weights_that_cannot_be_had_still_raise():
     ipcw = jax.numpy.ones((40, 3)).at[:, 2].set(np.inf)
     with staying_on_device(), pytest.raises(ValueError, match=r"would work: \[4\. 9\.\]"):
         EVERYTHING["brier_score"](d, ipcw=ipcw)
+
+
+@pytest.mark.on_card
+@pytest.mark.parametrize("name", ["estimate", "concordance_loss", "cox_loss", "mean_auc"])
+def test_many_rows_on_the_default_device_agree_with_a_cpu(name):
+    d, here, cpu = clean(40_000), jax.devices()[0], jax.devices("cpu")[-1]
+    found, expected = (with_gradient(name)(on(device, d)) for device in (here, cpu))
+    assert devices_of(found) == {frozenset([here])} and devices_of(expected) == {frozenset([cpu])}
+    for x, y in zip(jax.tree.leaves(found), jax.tree.leaves(expected), strict=True):
+        assert relative_error(x, np.asarray(y)) < 2e-4
 
 
 def test_a_second_eager_call_on_large_arrays_compiles_nothing(caplog):

@@ -14,7 +14,10 @@ from tests.methods import METHODS, using
 COHORTS = [cohort(200, tied=tied) for tied in (True, False)]
 
 
-@pytest.fixture(params=METHODS, autouse=True)
+@pytest.fixture(
+    params=[pytest.param(x, marks=[pytest.mark.on_card] * ("CPU" not in x)) for x in METHODS],
+    autouse=True,
+)
 def method(request):
     with using(request.param):
         yield request.param

@@ -15,6 +15,7 @@ from tests.methods import METHODS, using
 D = clean()
 
 
+@pytest.mark.on_card
 @pytest.mark.parametrize(
     ("name", "n"), [("concordance_loss", 256), ("concordance_loss", 1100), ("estimate", 1100)]
 )

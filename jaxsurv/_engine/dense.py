@@ -84,7 +84,9 @@ def leading_sum(term: Callable[..., Array], *arrays: Array) -> Array:
 
     def in_turn() -> Array:
         zero = jnp.zeros_like(term(*(x[0] for x in arrays)))
-        return lax.scan(lambda total, row: (total + term(*row), None), zero, arrays, unroll=_UNROLL)[0]
+        return lax.scan(
+            lambda total, row: (total + term(*row), None), zero, arrays, unroll=_UNROLL
+        )[0]
 
     return either(serial, in_turn, lambda: jax.vmap(term)(*arrays).sum(0))
 
