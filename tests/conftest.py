@@ -10,6 +10,12 @@ settings.register_profile("quick", derandomize=True, deadline=None, max_examples
 settings.load_profile("quick")
 
 
+def pytest_configure(config):
+    """Most of the tests' time is compilation, so modules and workers share what they compile."""
+    jax.config.update("jax_compilation_cache_dir", str(config.rootpath / ".jax_cache"))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+
+
 @pytest.fixture
 def x64():
     with jax.enable_x64(True):

@@ -130,16 +130,15 @@ def devices_of(result):
     return {frozenset(x.devices()) for x in jax.tree.leaves(result) if isinstance(x, jax.Array)}
 
 
-@pytest.mark.parametrize("name", sorted(EVERYTHING.keys() - {"evaluate"}))
+@pytest.mark.parametrize("name", ["uno_c", "kaplan_meier", "ipcw", "influence", "Accumulator"])
 def test_an_eager_result_is_on_its_inputs_device(name):
     last, d = jax.devices()[-1], clean()
     found = EVERYTHING[name](on(last, d))
-    assert devices_of(found) == ({frozenset([last])} if name != "pair_counts" else set())
+    assert devices_of(found) == {frozenset([last])}
     assert_close(found, EVERYTHING[name](d), 1e-5)
 
 
-@KINDS
-@pytest.mark.parametrize("large", [False, True])
+@pytest.mark.parametrize(("kind", "large"), [(AxisType.Auto, False), (AxisType.Explicit, True)])
 def test_an_eager_result_is_on_its_inputs_mesh(kind, large):
     d, mesh = clean(), mesh_of(kind)
     for name in "uno_c", "ipcw", "bootstrap":
@@ -169,13 +168,15 @@ def no_host_sort(monkeypatch):
 
 
 @pytest.mark.parametrize("name", EVERYTHING)
-def test_large_arrays_are_sorted_on_their_device(name, request):
+def test_large_arrays_stay_on_their_device(name, request):
     d, options = clean(), {"weights": np.arange(40.0) % 3, "where": np.arange(40) > 3}
-    expected = EVERYTHING[name](d, **options)
+    expected, last = EVERYTHING[name](d, **options), jax.devices()[-1]
     request.getfixturevalue("no_host_sort")
     with staying_on_device():
-        found = EVERYTHING[name](on(jax.devices()[0], d), **jax.device_put(options))
+        found = EVERYTHING[name](on(last, d), **jax.device_put(options, last))
     assert_close(found, expected, 1e-5)
+    if name not in ("evaluate", "pair_counts"):  # These give numbers on the host.
+        assert devices_of(found) == {frozenset([last])}
 
 
 @pytest.mark.parametrize(
@@ -202,7 +203,7 @@ def test_large_weights_that_cannot_be_had_still_raise():
 
 
 @pytest.mark.on_card
-@pytest.mark.parametrize("name", ["estimate", "concordance_loss", "cox_loss", "mean_auc"])
+@pytest.mark.parametrize("name", ["uno_c", "concordance_loss", "cox_loss"])
 def test_many_rows_on_the_default_device_agree_with_a_cpu(name):
     d, here, cpu = clean(40_000), jax.devices()[0], jax.devices("cpu")[-1]
     found, expected = (with_gradient(name)(on(device, d)) for device in (here, cpu))

@@ -138,6 +138,27 @@ def test_a_weight_is_a_repeated_row(name):
     assert_close(CALLS[name](D, weights=weights), expected, 1e-5)
 
 
+@pytest.mark.parametrize("name", ["harrell_c", "brier_score", "bootstrap"])
+def test_refilling_a_buffer_changes_no_earlier_result(name):
+    def aligned(x):
+        """JAX uses such an array without copying it."""
+        memory = np.empty(x.nbytes + 64, np.uint8)
+        return np.ndarray(x.shape, x.dtype, memory, -memory.ctypes.data % 64)
+
+    d = clean(256)
+    d |= {"event": d["event"] > 0, "probability": np.float32(d["probability"])}
+    d["weights"] = np.float32(d["positive"])
+    buffers = {key: aligned(d[key]) for key in ("event", "probability", "weights")}
+    expected, found = CALLS[name](d, weights=d["weights"]), []
+    for _ in range(30):
+        for key, buffer in buffers.items():
+            buffer[:] = d[key]
+        found.append(CALLS[name]({**d, **buffers}, weights=buffers["weights"]))
+        for buffer in buffers.values():
+            buffer[:] = 0
+    assert_close(found, [expected] * 30)
+
+
 def test_no_rows_gives_empty_results_by_row():
     assert js.influence(js.harrell_c, [], [], []).shape == (0,)
     assert_close(js.roc_curve([], [], [], 1), [np.inf, np.nan, np.nan])

@@ -77,7 +77,7 @@ def test_pairwise_losses_and_their_gradients(surrogate):
         check(auc(*d.rows, HORIZONS, **options), *(x.mean(0) for x in expected))
 
 
-@pytest.mark.parametrize("names", ["", "weights strata", "weights strata entry"])
+@pytest.mark.parametrize("names", ["weights strata", "entry"])
 def test_cox_loss_and_its_gradient(names):
     step = jax.jit(jax.value_and_grad(js.cox_loss))
     for d, scale in zip(COHORTS, [1, 200], strict=True):

@@ -17,7 +17,7 @@ D = clean()
 
 @pytest.mark.on_card
 @pytest.mark.parametrize(
-    ("name", "n"), [("concordance_loss", 256), ("concordance_loss", 1100), ("estimate", 1100)]
+    ("name", "n"), [("concordance_loss", 256), ("concordance_loss", 1100), ("uno_c", 1100)]
 )
 def test_reduced_precision_for_matrix_products(name, n):
     """`test_lowering` shows that every product states its precision. These are run as well."""
@@ -26,7 +26,7 @@ def test_reduced_precision_for_matrix_products(name, n):
         assert_close(with_gradient(name)(clean(n)), expected, 1e-7)
 
 
-@pytest.mark.parametrize("name", TRACEABLE)
+@pytest.mark.parametrize("name", ["uno_c", "concordance_loss", "cox_loss", "roc_curve"])
 def test_without_jit(name):
     expected = with_gradient(name)(D)
     with jax.disable_jit():

@@ -129,7 +129,7 @@ def _bootstrap(
     progress: bool,
     mesh: Mesh | None,
 ) -> Bootstrap:
-    gate, tasks = subject.gate, [job.task for job in subject.jobs]
+    gate, tasks = subject.gate, [job.unpadded() for job in subject.jobs]
     count, key, level = checked_count(replicates, gate.n), checked_key(key), gate.level(level)
     draws = design(gate, cluster, resample_within)
     batch_size = None if batch_size is None else positive_integer("batch_size", batch_size)

@@ -81,9 +81,9 @@ _compiled_linear = jax.jit(_linear)
 
 def linearise(subject: Subject, cluster: ArrayLike | None) -> list[Linear]:
     """The subject's metric on each of its scores."""
-    tasks = [job.padded() if subject.known else job.task for job in subject.jobs]
+    tasks = [job.padded() if subject.known else job.unpadded() for job in subject.jobs]
     if len(tasks[0].weights) != len(tasks[-1].weights):
-        tasks = [job.task for job in subject.jobs]
+        tasks = [job.unpadded() for job in subject.jobs]
     clusters = padded(subject.gate.grouping("cluster", cluster), len(tasks[0].weights))
     return [(_compiled_linear if subject.known else _linear)(task, clusters) for task in tasks]
 

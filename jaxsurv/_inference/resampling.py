@@ -89,7 +89,7 @@ def design(gate: Gate, cluster: ArrayLike | None, resample_within: ArrayLike | N
         highest = jnp.zeros(gate.n, jnp.int32).at[clusters].max(jnp.where(gate.live, groups, 0))
         message = "Each `cluster` must lie within one group of `resample_within`."
         gate.forbid_rows(gate.live & (fetch(highest[clusters]) != groups), message)
-    return _design(gate.live, clusters, groups)
+    return _design(gate.live.copy(), clusters, groups)
 
 
 def checked_count(replicates: int, n: int, most: int = MAX_DRAWS) -> int:

@@ -75,7 +75,7 @@ def _padded_size(n: int) -> int:
 
 def _extended(x: Column, size: int, fill: Column = 0) -> Column:
     n, shape = len(x), (size, *x.shape[1:])
-    if n == size:
+    if n == size and not on_host(x):  # JAX may read a host array after its owner has refilled it.
         return x
     if x.dtype.kind == "i":
         fill = np.arange(n, size, dtype=x.dtype).reshape(-1, *(1,) * (x.ndim - 1))
@@ -129,6 +129,10 @@ class Job(Generic[T]):
                 weights = jnp.ones(n, bool)  # XLA can simplify these, and need not be sent them.
         rows, weights = padded((task.rows, weights), size)
         return Task(task.stage, rows, task.options, weights, task.valid)
+
+    def unpadded(self) -> Task[T]:
+        """The task at its own size, on copies of the caller's arrays."""
+        return jax.tree.map(lambda x: x.copy() if type(x) is np.ndarray else x, self.task)
 
     def run(self) -> T:
         return self.gate.announce(_run(self.padded()))
