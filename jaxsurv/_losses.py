@@ -6,10 +6,11 @@ from typing import Any, Literal
 import jax.numpy as jnp
 from jax import Array
 
+from jaxsurv._engine.derivatives import bounded_scalar
 from jaxsurv._engine.kernels import Kernel
 from jaxsurv._engine.pairs import Scores
 from jaxsurv._engine.ratios import bounded, divide
-from jaxsurv._engine.tuning import Platform, by_platform
+from jaxsurv._engine.tuning import either
 from jaxsurv._inputs import predictions
 from jaxsurv._inputs.arrays import ArrayLike
 from jaxsurv._inputs.gate import one_of
@@ -127,16 +128,20 @@ def auc_loss(
 
 
 def _cox_breslow(cohort: Cohort, log_hazard: Array, efron: bool = False) -> Weighted[Array]:
-    score = bounded(log_hazard, summed=True)
+    score, n = bounded(log_hazard, summed=True), len(log_hazard)
 
-    def loss(weights: Array, dense: bool) -> Array:
-        sets = AllPairs.of(cohort) if dense else Sorted.of(cohort)
+    def loss(sets: Sorted | AllPairs, score: Array, weights: Array) -> Array:
         return mean_loss(sets, sets.sort(weights), efron=efron)(sets.sort(score))
 
-    def few(platform: Platform) -> bool:
-        return len(score) <= platform.dense_cox
+    def dense(weights: Array) -> Array:
+        # XLA stores a byte per pair for each set of outcomes, and partial sums for each score.
+        masks, sums = max(n, n * n // 4), max(n, n * n // 256)
+        return bounded_scalar(loss, (masks, sums, sums), AllPairs.of(cohort), score, weights)
 
-    return lambda weights: by_platform(few, functools.partial(loss, weights))
+    def in_order(weights: Array) -> Array:
+        return loss(Sorted.of(cohort), score, weights)
+
+    return functools.partial(either, lambda platform: n <= platform.dense_cox, dense, in_order)
 
 
 def _cox_efron(cohort: Cohort, log_hazard: Array) -> Weighted[Array]:

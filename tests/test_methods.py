@@ -128,6 +128,17 @@ def test_a_vmap_too_large_for_memory_goes_in_batches(method):
     assert_close(gradients, [-oracle.mean_and_gradient(pairs, x, 1)[1] for x in models])
 
 
+def test_cox_loss_of_many_cohorts_in_batches(method):
+    cohorts = [cohort(200, seed) for seed in range(3)]
+    with using(method, most_elements=20_000):
+        step = jax.jit(jax.vmap(jax.value_and_grad(js.cox_loss)))
+        found = step(*np.stack([d.rows for d in cohorts], 1))
+    for d, value, gradient in zip(cohorts, *found, strict=True):
+        loss = functools.partial(oracle.cox_loss, time=d.time, event=d.event)
+        expected = loss(d.risk), oracle.derivative(loss, d.risk, d.other)
+        assert_close([value, np.asarray(gradient) @ d.other], expected, 1e-5)
+
+
 @pytest.mark.parametrize("loss", [js.concordance_loss, js.cox_loss], ids=["concordance", "cox"])
 def test_reverse_mode_twice_in_float64(x64, loss):
     d = COHORTS[0]

@@ -91,6 +91,31 @@ def _pair_sum_jvp(sums: RowSums, primals: Any, tangents: Any) -> tuple[Array, Ar
     return value, sum(((x * dx).sum() for x, dx in pieces if moves(dx)), jnp.zeros_like(value))
 
 
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0, 1))
+def bounded_scalar(function: Callable[..., Array], sizes: tuple[int, ...], *args: Any) -> Array:
+    """`within_memory(function, *sizes)(*args)` for a scalar, whose gradient is bounded as well."""
+    return within_memory(function, *sizes)(*args)
+
+
+@functools.partial(bounded_scalar.defjvp, symbolic_zeros=True)
+def _bounded_scalar_jvp(function: Any, sizes: Any, primals: Any, tangents: Any) -> tuple[Any, Any]:
+    tangents = jax.tree.leaves(tangents)
+    both = _with_gradient(function, [moves(dx) for dx in tangents])
+    value, gradients = within_memory(both, *sizes)(*primals)
+    products = (x * dx for x, dx in zip(gradients, filter(moves, tangents), strict=True))
+    return value, sum((x.sum() for x in products), jnp.zeros_like(value))
+
+
+def _with_gradient(function: Callable[..., Array], free: list[bool]) -> Callable[..., Any]:
+    """`function`, giving also its gradient in the `free` leaves of its arguments."""
+
+    def both(*args: Any) -> tuple[Array, list[Array]]:
+        of, moving = restricted(function, args, free)
+        return jax.value_and_grad(of)(moving)
+
+    return both
+
+
 def _mapped(function: Callable[[Any, Any], Any], at_once: Any, shared: Any, items: Any) -> Any:
     """`function(shared, item)` for each item, in bounded memory."""
     rows = max(x.shape[-1] for x in jax.tree.leaves(shared) if x.ndim)
@@ -124,12 +149,7 @@ def _map_scalars_jvp(function: Any, _: Any, primals: Any, tangents: Any) -> tupl
     shared, items = primals
     in_shared, tangents = len(jax.tree.leaves(shared)), jax.tree.leaves(tangents)
     free = [moves(dx) for dx in tangents]
-
-    def value_and_gradient(*args: Any) -> tuple[Array, list[Array]]:
-        of, moving = restricted(function, args, free)
-        return jax.value_and_grad(of)(moving)
-
-    values, gradients = _mapped(value_and_gradient, None, shared, items)
+    values, gradients = _mapped(_with_gradient(function, free), None, shared, items)
     tangent = jnp.zeros_like(values)
     for k, gradient in zip((k for k, flag in enumerate(free) if flag), gradients, strict=True):
         gradient, dx = gradient.reshape(len(values), -1), tangents[k]
