@@ -14,6 +14,7 @@ from tests.catalogue import COLUMNS, EVERYTHING, TRACEABLE, clean, with_gradient
 from tests.data import assert_close, cohort, relative_error
 from tests.methods import staying_on_device
 
+pytestmark = pytest.mark.usefixtures("quick_compilation")
 DEVICES = jax.device_count()
 KINDS = pytest.mark.parametrize(
     "kind", [AxisType.Explicit, AxisType.Auto], ids=["explicit", "auto"]

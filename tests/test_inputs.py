@@ -14,6 +14,7 @@ import jaxsurv as js
 from tests.catalogue import CALLS, COLUMNS, EVERYTHING, LOSSES, METRICS, clean, reads
 from tests.data import assert_close
 
+pytestmark = pytest.mark.usefixtures("quick_compilation")
 D = clean()
 TIMES, SCORES = ("time", "horizons", "horizon", "tau"), ("risk", "other")
 RESAMPLED = {"bootstrap", "bootstrap_compare"}

@@ -11,6 +11,7 @@ from tests import oracle
 from tests.data import HORIZONS, assert_close, cohort, pick, relative_error
 from tests.methods import METHODS, using
 
+pytestmark = pytest.mark.usefixtures("quick_compilation")
 COHORTS = [cohort(200, tied=tied) for tied in (True, False)]
 
 

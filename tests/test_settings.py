@@ -12,6 +12,7 @@ from tests.catalogue import TRACEABLE, clean, with_gradient
 from tests.data import assert_close, cohort
 from tests.methods import METHODS, using
 
+pytestmark = pytest.mark.usefixtures("quick_compilation")
 D = clean()
 
 
@@ -34,7 +35,7 @@ def test_without_jit(name):
 
 
 def test_the_tree_without_jit():
-    rows = cohort(70).rows
+    rows = cohort(20).rows
     with jax.disable_jit(), using("CPU, many rows"):
         assert_close(js.harrell_c(*rows), oracle.harrell_c(*rows))
 

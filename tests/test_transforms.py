@@ -11,6 +11,7 @@ import jaxsurv as js
 from tests.catalogue import COLUMNS, LOSSES, METRICS, TRACEABLE, clean, reads
 from tests.data import assert_close, cohort
 
+pytestmark = pytest.mark.usefixtures("quick_compilation")
 D = clean()
 FAULTS = {"risk": np.nan, "time": np.nan, "event": 2, "probability": np.nan, "weights": -1}
 
