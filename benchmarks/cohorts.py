@@ -32,6 +32,11 @@ def cohort(n, tied, seed=0):
     )
 
 
+def models(d, count):
+    """(count, n) scores, from the true one to a noisy one."""
+    return d.risk + np.linspace(0, 1, count)[:, None] * d.other
+
+
 def probability(d, horizons=HORIZONS):
     """(n, H) true probabilities of the event, which float32 also holds exactly."""
     return -np.expm1(-np.outer(np.exp(d.risk), horizons / 8)).astype(np.float32).astype(float)

@@ -9,7 +9,7 @@ import numpy as np
 
 import jaxsurv as js
 from benchmarks import by_hand
-from benchmarks.cohorts import HORIZONS, cohort, probability
+from benchmarks.cohorts import HORIZONS, cohort, models, probability
 
 _REPLACED = {
     "causes": lambda d: {"event": d.causes},
@@ -40,7 +40,7 @@ class GpuJob(NamedTuple):
         for name in self.columns.split():
             found |= _REPLACED[name](d) if name in _REPLACED else {name: getattr(d, name)}
         if self.models:
-            found["risk"] = d.risk + np.linspace(0, 1, self.models)[:, None] * d.other
+            found["risk"] = models(d, self.models)
         return found
 
     def call(self, arguments):

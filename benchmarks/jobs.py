@@ -14,7 +14,7 @@ from survival import core, validation
 
 import jaxsurv as js
 from benchmarks import by_hand
-from benchmarks.cohorts import HORIZONS, TAU, probability
+from benchmarks.cohorts import HORIZONS, TAU, models, probability
 
 KEY = jax.random.key(0)
 ALL = 10**3, 10**4, 10**5, 10**6, 10**7
@@ -190,7 +190,7 @@ def _alone(title, call, arguments=lambda d: d.rows, **options):
 
 
 def _models(count):
-    return lambda d: (d.risk + np.linspace(0, 1, count)[:, None] * d.other, d.time, d.event)
+    return lambda d: (models(d, count), d.time, d.event)
 
 
 WITHOUT_PEERS = {

@@ -65,3 +65,12 @@ def assert_close(got, expected, tolerance=2e-6):
 
 def relative_error(got, expected):
     return np.linalg.norm(np.asarray(got, float) - expected) / np.linalg.norm(expected)
+
+
+def as_loss(value, gradient, surrogate):
+    return (1 - value, -gradient) if surrogate == "sigmoid" else (value, gradient)
+
+
+def assert_matches(found, expected):
+    assert_close(found[0], expected[0], 1e-5)
+    assert relative_error(found[1], expected[1]) < 2e-4

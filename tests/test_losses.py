@@ -10,19 +10,19 @@ from hypothesis import given
 
 import jaxsurv as js
 from tests import oracle
-from tests.data import HORIZONS, assert_close, cohort, pick, relative_error, tiny
+from tests.data import (
+    HORIZONS,
+    as_loss,
+    assert_close,
+    assert_matches,
+    cohort,
+    pick,
+    relative_error,
+    tiny,
+)
 
 TEMPERATURES = [0.001, 0.03, 1, 10]
 SURROGATES = ["sigmoid", "logistic"]
-
-
-def as_loss(value, gradient, surrogate):
-    return (1 - value, -gradient) if surrogate == "sigmoid" else (value, gradient)
-
-
-def assert_matches(found, expected):
-    assert_close(found[0], expected[0], 1e-5)
-    assert relative_error(found[1], expected[1]) < 2e-4
 
 
 @pytest.mark.parametrize("surrogate", SURROGATES)

@@ -1,5 +1,6 @@
 """What the programs lowered for a GPU and a TPU may contain. They are not compiled."""
 
+import itertools
 import re
 
 import jax
@@ -110,8 +111,9 @@ def test_the_check_sees(fault, function):
 @pytest.mark.parametrize("name", TRACEABLE)
 def test_no_sync_and_no_new_loop(name):
     allowed = {"open loop"} if name == "calibration_slope" else set()  # Newton's method.
-    for n, platform in (50, "tpu"), (20_000, "cuda"):
-        found, loops = faults(lowered(with_gradient(name), clean(n), platform=platform))
+    call = with_gradient(name)
+    for n, platform in itertools.product([50, 20_000], ["cuda", "tpu"]):
+        found, loops = faults(lowered(call, clean(n), platform=platform))
         assert found == allowed
         assert loops <= LOOPS.get(name, 0)
 

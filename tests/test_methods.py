@@ -8,7 +8,7 @@ import pytest
 
 import jaxsurv as js
 from tests import oracle
-from tests.data import HORIZONS, assert_close, cohort, pick, relative_error
+from tests.data import HORIZONS, as_loss, assert_close, assert_matches, cohort, pick
 from tests.methods import METHODS, using
 
 pytestmark = pytest.mark.usefixtures("quick_compilation")
@@ -63,19 +63,17 @@ def test_pairwise_losses_and_their_gradients(surrogate):
         for loss in (js.concordance_loss, js.auc_loss)
     )
 
-    def check(found, value, gradient):
-        sigmoid = surrogate == "sigmoid"
-        assert_close(found[0], 1 - value if sigmoid else value, 1e-5)
-        assert relative_error(found[1], -gradient if sigmoid else gradient) < 2e-4
-
     for d, heat in zip(COHORTS, [0.03, 1.0], strict=True):
         options = pick(d, "weights strata")
         pairs = oracle.pair_weights(d.time, d.event, **options)
         expected = oracle.mean_and_gradient(pairs, d.risk, heat, surrogate)
-        check(pairwise(*d.rows, temperature=heat, **options), *expected)
+        assert_matches(
+            pairwise(*d.rows, temperature=heat, **options), as_loss(*expected, surrogate)
+        )
         options = {"temperature": heat, "ipcw": oracle.ipcw(d.time, d.event)}
         expected = oracle.auc_and_gradient(*d.rows, HORIZONS, surrogate=surrogate, **options)
-        check(auc(*d.rows, HORIZONS, **options), *(x.mean(0) for x in expected))
+        means = (x.mean(0) for x in expected)
+        assert_matches(auc(*d.rows, HORIZONS, **options), as_loss(*means, surrogate))
 
 
 @pytest.mark.parametrize("names", ["weights strata", "entry"])

@@ -23,9 +23,9 @@ _STEPS = 32
 _BLOCK = 16
 
 
-def _by_step(x: Array, fill: Array | float = 0) -> Array:
+def _by_step(x: Array) -> Array:
     """Cuts the last axis into stretches to walk side by side: (step, stretch)."""
-    return pad_to(x, x.shape[-1] + -x.shape[-1] % _STEPS, fill, -1).reshape(-1, _STEPS).T
+    return pad_to(x, x.shape[-1] + -x.shape[-1] % _STEPS, axis=-1).reshape(-1, _STEPS).T
 
 
 def by_method(scores: Scores, function: Callable[[bool], Array]) -> Array:

@@ -54,11 +54,10 @@ def sum_after(terms: Scaled, segment: Array | None) -> Scaled:
     return sums.only(following(segments, fill=-1) == segments)
 
 
-@functools.partial(jax.checkpoint, static_argnums=(2,))  # Or a gradient would store every mask.
-def masked_sum(terms: Scaled, keep: Any, axis: int) -> Scaled:
-    """Sums along `axis` of the terms that are kept. Each sum has its own `top`."""
-    top = jnp.where(keep, terms.top, _lowest(terms.top)).max(axis, keepdims=True)
-    return Scaled(top.squeeze(axis), jnp.where(keep, terms.relative_to(top), 0).sum(axis))
+def _masked_sum(terms: Scaled, keep: Array) -> Scaled:
+    """Sums along the last axis of the terms that are kept. Each sum has its own `top`."""
+    top = jnp.where(keep, terms.top, _lowest(terms.top)).max(-1, keepdims=True)
+    return Scaled(top.squeeze(-1), jnp.where(keep, terms.relative_to(top), 0).sum(-1))
 
 
 def covering_sum(terms: Scaled, partner: Array) -> Scaled:
@@ -71,7 +70,7 @@ def covering_sum(terms: Scaled, partner: Array) -> Scaled:
     """
     n = len(partner)
 
-    @functools.partial(jax.checkpoint, static_argnums=(1, 2))
+    @functools.partial(jax.checkpoint, static_argnums=(1, 2))  # Or a gradient stores every mask.
     def siblings(terms: Scaled, size: int, radix: int) -> Scaled:
         """For each block of `size`, the sum over the intervals that cover it but not its parent."""
         span = min(size * radix, n)
@@ -81,7 +80,7 @@ def covering_sum(terms: Scaled, partner: Array) -> Scaled:
         ends = jnp.minimum(own, other), jnp.where(counts, jnp.maximum(own, other), 0)
         low, high, *parts = (in_blocks(x, span)[:, None] for x in (*ends, *terms))
         block = indices(len(low) * radix).reshape(-1, radix, 1)
-        sums = masked_sum(Scaled(*parts), (low < block) & (block < high), 2)
+        sums = _masked_sum(Scaled(*parts), (low < block) & (block < high))
         return Scaled(*(x.reshape(-1)[: -(-n // size)] for x in sums))
 
     def in_radix(radix: int) -> Scaled:

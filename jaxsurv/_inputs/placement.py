@@ -13,9 +13,8 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 P = ParamSpec("P")
 T = TypeVar("T")
-Home: TypeAlias = (
-    Any  # A device, a sharding that repeats arrays over a mesh, or None for no choice.
-)
+# A device, a sharding that repeats arrays over a mesh, or None for no choice.
+Home: TypeAlias = Any
 
 _home: contextvars.ContextVar[Home] = contextvars.ContextVar("home", default=None)
 
