@@ -17,7 +17,7 @@ lint: $(VENV)/.lint
 	$(BIN)/mypy jaxsurv
 
 docs: $(VENV)/.docs
-	$(BIN)/mkdocs build --strict
+	$(BIN)/zensical build --clean --strict
 
 bench: $(VENV)/.bench
 	$(BIN)/python -m benchmarks.speed $(ARGS)

@@ -30,8 +30,10 @@ plugins:
       handlers:
         python:
           options:
+            extensions: [tools/return_types.py]
             heading_level: 3
             separate_signature: true
+            show_bases: false
             show_root_heading: true
             show_source: false
             docstring_options:

@@ -193,6 +193,20 @@ def _models(count):
     return lambda d: (models(d, count), d.time, d.event)
 
 
+def _two_models(d):
+    chances = probability(d, HORIZONS[::8])
+    return {"a": d.risk, "b": d.other}, d.time, d.event, {"a": chances, "b": chances**2}
+
+
+def _report(risks, time, event, chances):
+    return js.evaluate(risks, time, event, HORIZONS[::8], tau=TAU, probabilities=chances)
+
+
+def _report_curves(*arguments):
+    report = _report(*arguments)
+    return report.roc, report.calibration
+
+
 WITHOUT_PEERS = {
     "strata": _alone("Uno, 20 strata", lambda *x: js.uno_c(*x[:3], strata=x[3]), _and("strata")),
     "entry": _alone("Harrell, entry", lambda *x: js.harrell_c(*x[:3], entry=x[3]), _and("entry")),
@@ -217,14 +231,8 @@ WITHOUT_PEERS = {
     "compare": _alone(
         "`compare` of Uno", functools.partial(js.compare, js.uno_c), lambda d: (d.other, *d.rows)
     ),
-    "evaluate": _alone(
-        "`evaluate`, 2 models, 3 horizons",
-        lambda p, a, time, event, b: js.evaluate(
-            {"a": a, "b": b}, time, event, HORIZONS[::8], tau=TAU, probabilities={"a": p, "b": p**2}
-        ),
-        lambda d: (probability(d, HORIZONS[::8]), *d.rows, d.other),
-        jit=False,
-    ),
+    "evaluate": _alone("`evaluate`, 2 models, 3 horizons", _report, _two_models, jit=False),
+    "curves": _alone("The same, reading its curves", _report_curves, _two_models, jit=False),
     "models": _alone(
         "Harrell, vmap over 50 models",
         jax.vmap(js.harrell_c, (0, None, None)),

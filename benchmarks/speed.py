@@ -8,7 +8,7 @@ import numpy as np
 from lifelines.utils import concordance_index
 
 import jaxsurv as js
-from benchmarks import measure, pages
+from benchmarks import first_calls, measure, pages
 from benchmarks.cohorts import cohort
 from benchmarks.jobs import WITH_PEERS, WITHOUT_PEERS
 from benchmarks.pages import ms
@@ -117,10 +117,12 @@ def draw(results, path):
 
 
 def main():
-    parser = pages.parser(__doc__)
-    parser.add_argument("--jobs", nargs="+", choices=[*JOBS, "sizes"], default=[*JOBS, "sizes"])
+    parser, names = pages.parser(__doc__), ["first", *JOBS, "sizes"]
+    parser.add_argument("--jobs", nargs="+", choices=names, default=names)
     parser.add_argument("--most", type=float, default=1e7, help="the largest n")
     options = parser.parse_args()
+    if "first" in options.jobs:
+        first_calls.publish(options.most, options.write)
     results = {}
     for name in filter(JOBS.get, options.jobs):
         jax.clear_caches()

@@ -8,18 +8,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxsurv._engine.arrays import Column, is_float, namespace, on_host, widened
 from jaxsurv._engine.scans import pad_to
-from jaxsurv._inputs.arrays import (
-    ArrayLike,
-    Column,
-    at_hand,
-    fetch,
-    is_float,
-    namespace,
-    on_host,
-    widened,
-)
-from jaxsurv._inputs.gate import MAX_ROWS, Checks, Gate, positive_integer
+from jaxsurv._inputs.checks import Checks, positive_integer
+from jaxsurv._inputs.containers import ArrayLike, at_hand, fetch
+from jaxsurv._inputs.gate import MAX_ROWS, Gate
 from jaxsurv._inputs.placement import Home, home_of, run_at
 
 T = TypeVar("T")
@@ -30,7 +23,7 @@ class _Chunk(NamedTuple):
     """A batch added eagerly, which keeps its precision and costs no copy of the others."""
 
     columns: Columns
-    earlier: Any
+    earlier: "_Chunk | None"
     home: Home
 
 
@@ -88,7 +81,7 @@ class Accumulator:
     """The number of rows added; above `capacity` after an overflow."""
 
     def __init__(self, capacity: int) -> None:
-        self.capacity, self.count = positive_integer("capacity", capacity), np.int32(0)
+        self.capacity, self.count = positive_integer("capacity", capacity), np.zeros((), np.int32)
         if self.capacity > MAX_ROWS:
             raise ValueError(f"`capacity` is {self.capacity:,}; the limit is {MAX_ROWS:,}.")
         self._stored: Columns | _Chunk = {}
@@ -106,7 +99,8 @@ class Accumulator:
         """The rows so far, when they are not traced."""
         if not isinstance(self._stored, _Chunk):
             return {name: fetch(x)[: fetch(self.count)] for name, x in self._stored.items()}
-        batches, chunk = [], self._stored
+        batches = []
+        chunk: _Chunk | None = self._stored
         while chunk is not None:
             batches.append(chunk.columns)
             chunk = chunk.earlier
@@ -165,7 +159,7 @@ class Accumulator:
             raise ValueError(f"This batch's columns and row shapes are {now}, but were {was}.")
         keep = gate.live
         if self._concrete() and at_hand(keep, *batch.values()):
-            count: Column = np.int32(fetch(self.count) + int(keep.sum()))
+            count: Column = np.asarray(fetch(self.count) + int(keep.sum()), np.int32)
             self._check_room(gate, count)
             earlier = self._stored if isinstance(self._stored, _Chunk) else None
             if held and earlier is None:
@@ -185,10 +179,10 @@ class Accumulator:
             return buffer.at[slots].set(_fitted(name, batch[name], dtype), mode="drop")
 
         count = jnp.minimum(self.count + keep.sum(dtype=jnp.int32), self.capacity + 1)
-        if gate.valid is not None:
-            count = jnp.where(gate.valid, count, self.capacity + 1)
+        if (valid := gate.valid) is not None:
+            count = jnp.where(valid, count, self.capacity + 1)
         stored = {name: written(name) for name in batch}
-        return self.tree_unflatten(self.capacity, (gate.announce(count), stored))
+        return self.tree_unflatten(self.capacity, (count, stored))
 
     def compute(self, metric: Callable[..., T], *args: Any, **options: Any) -> T:
         """`metric(risk, time, event, *args, **columns, **options)` on all rows so far.

@@ -3,12 +3,21 @@ import os
 import jax
 import matplotlib
 import pytest
-from hypothesis import settings
+from hypothesis import HealthCheck, settings
+
+from jaxsurv._inputs.plan import Plan
 
 jax.config.update("jax_num_cpu_devices", 2)
 jax.config.update("jax_numpy_rank_promotion", "raise")
 matplotlib.use("agg")
-settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.register_profile(
+    "quick",
+    derandomize=True,
+    deadline=None,
+    max_examples=40,
+    database=None,
+    suppress_health_check=[HealthCheck.function_scoped_fixture],
+)
 settings.load_profile("quick")
 
 
@@ -21,17 +30,30 @@ def pytest_configure(config):
     for name, value in cache.items():
         jax.config.update(name, value)
         os.environ[name.upper()] = str(value)
-    # The workers keep the cores busy already.
-    flags = os.environ.get("XLA_FLAGS", ""), "--xla_cpu_parallel_codegen_split_count=1"
-    os.environ["XLA_FLAGS"] = " ".join(flags).strip()
+    # The workers keep the cores busy already. With `reset`, XLA reads its flags for each program.
+    flags = "--xla_cpu_parallel_codegen_split_count=1 --xla_flags_reset=true"
+    os.environ["XLA_FLAGS"] = f"{os.environ.get('XLA_FLAGS', '')} {flags}".strip()
 
 
-@pytest.fixture(scope="module")
-def quick_compilation():
-    """For modules that check logic on few rows. Those that check accuracy run optimised code."""
-    jax.config.update("jax_disable_most_optimizations", jax.default_backend() == "cpu")
+@pytest.fixture(autouse=True, scope="module")
+def compiler(request):
+    """Modules that check accuracy are marked to run optimised code. The rest compile in a hurry."""
+    quick = jax.default_backend() == "cpu" and not request.node.get_closest_marker("optimised")
+    flags = os.environ["XLA_FLAGS"]
+    if jax.__version_info__ < (0, 11):  # Its older code generator takes half the time.
+        os.environ["XLA_FLAGS"] += f" --xla_cpu_use_fusion_emitters={str(not quick).lower()}"
+    jax.config.update("jax_disable_most_optimizations", quick)
     yield
-    jax.config.update("jax_disable_most_optimizations", False)
+    os.environ["XLA_FLAGS"] = flags
+
+
+@pytest.fixture(params=["numpy", "compiled"])
+def both_ways(request):
+    """Small eager calls run in NumPy. This runs a test that way, and then compiled."""
+    with pytest.MonkeyPatch.context() as patch:
+        if request.param == "compiled":  # Unlike `tuned`, this leaves the ways sharing their code.
+            patch.setattr(Plan, "runs_in_numpy", lambda _: False)
+        yield
 
 
 @pytest.fixture

@@ -8,6 +8,7 @@ import pytest
 import jaxsurv as js
 from tests.data import assert_close
 
+pytestmark = pytest.mark.usefixtures("both_ways")
 RISK = [2.1, 1.6, 1.8, 0.9, 1.8, 0.5]
 
 

@@ -19,6 +19,7 @@ def known(values, d, at):
     )
 
 
+@pytest.mark.usefixtures("both_ways")
 @given(tiny())
 def test_curves_with_heavy_ties(d):
     for curve, options in [
@@ -32,6 +33,7 @@ def test_curves_with_heavy_ties(d):
                 assert_close(read(TIMES), known(expected, d, TIMES))
 
 
+@pytest.mark.usefixtures("both_ways")
 @given(tiny())
 def test_weights_with_heavy_ties(d):
     live = d.weights > 0

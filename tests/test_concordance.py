@@ -8,9 +8,11 @@ import jaxsurv as js
 from tests import oracle
 from tests.data import HORIZONS, assert_close, cohort, pick, tiny
 
+pytestmark = pytest.mark.optimised
 SIZES = [50, 1100]
 
 
+@pytest.mark.usefixtures("both_ways")
 @given(tiny())
 def test_harrell_with_heavy_ties(d):
     for names in "", "weights strata entry":
@@ -18,6 +20,7 @@ def test_harrell_with_heavy_ties(d):
         assert_close(js.harrell_c(*d.rows, **options), oracle.harrell_c(*d.rows, **options))
 
 
+@pytest.mark.usefixtures("both_ways")
 @given(tiny())
 def test_uno_with_heavy_ties(d):
     assert_close(js.uno_c(*d.rows), oracle.uno_c(*d.rows))
@@ -33,6 +36,7 @@ def test_counts_with_heavy_ties(d):
         assert list(counts) == oracle.pair_counts(*d.rows, **options)
 
 
+@pytest.mark.usefixtures("both_ways")
 @pytest.mark.parametrize("tied", [False, True])
 @pytest.mark.parametrize("names", ["", "weights strata", "weights strata entry"])
 @pytest.mark.parametrize("temperature", [None, 0.3])
@@ -42,6 +46,7 @@ def test_harrell_in_the_tree(names, temperature, tied):
     assert_close(js.harrell_c(*d.rows, **options), oracle.harrell_c(*d.rows, **options))
 
 
+@pytest.mark.usefixtures("both_ways")
 @pytest.mark.parametrize(("n", "temperature"), [(50, 0.3), (1100, None), (1100, 0.3)])
 def test_uno_with_competing_risks(n, temperature):
     d = cohort(n)
@@ -117,6 +122,7 @@ def test_monotone_transforms_change_nothing():
         assert_close(metric(-d.risk, d.time, d.event, *rest), 1 - expected)
 
 
+@pytest.mark.usefixtures("both_ways")
 @pytest.mark.parametrize("temperature", [None, 0.05])
 @pytest.mark.parametrize("n", SIZES)
 def test_float64_accuracy(x64, n, temperature):

@@ -9,12 +9,11 @@ from jax.sharding import AxisType, NamedSharding
 from jax.sharding import PartitionSpec as P
 
 import jaxsurv as js
-from jaxsurv._inputs.host_sort import host_ranking
+from jaxsurv._engine.host_sort import host_sort
 from tests.catalogue import COLUMNS, EVERYTHING, TRACEABLE, clean, with_gradient
 from tests.data import assert_close, cohort, relative_error
 from tests.methods import staying_on_device
 
-pytestmark = pytest.mark.usefixtures("quick_compilation")
 DEVICES = jax.device_count()
 KINDS = pytest.mark.parametrize(
     "kind", [AxisType.Explicit, AxisType.Auto], ids=["explicit", "auto"]
@@ -163,9 +162,9 @@ def test_large_arrays_on_different_devices_or_beside_a_mesh():
 def no_host_sort(monkeypatch):
     def only_few(values, *rest):
         assert len(values) <= 8
-        return host_ranking(values, *rest)
+        return host_sort(values, *rest)
 
-    monkeypatch.setattr("jaxsurv._inputs.order.host_ranking", only_few)
+    monkeypatch.setattr("jaxsurv._engine.sort.host_sort", only_few)
 
 
 @pytest.mark.parametrize("name", EVERYTHING)
@@ -204,6 +203,7 @@ def test_large_weights_that_cannot_be_had_still_raise():
 
 
 @pytest.mark.on_card
+@pytest.mark.skipif(jax.default_backend() == "cpu", reason="It needs an accelerator.")
 @pytest.mark.parametrize("name", ["uno_c", "concordance_loss", "cox_loss"])
 def test_many_rows_on_the_default_device_agree_with_a_cpu(name):
     d, here, cpu = clean(40_000), jax.devices()[0], jax.devices("cpu")[-1]

@@ -9,9 +9,11 @@ import jaxsurv as js
 from tests import oracle
 from tests.data import HORIZONS, assert_close, cohort, tiny
 
+pytestmark = pytest.mark.optimised
 POINTS = np.array([3.0, 0.0, 1.5, 3.0, 4.0])
 
 
+@pytest.mark.usefixtures("both_ways")
 @given(tiny())
 def test_auc_with_heavy_ties(d):
     for event, cause in (d.event, None), (d.causes, 1):
@@ -22,6 +24,7 @@ def test_auc_with_heavy_ties(d):
         assert_close(js.mean_auc(*rows, **options), oracle.mean_auc(*rows, **options))
 
 
+@pytest.mark.usefixtures("both_ways")
 @given(tiny())
 def test_brier_with_heavy_ties(d):
     probability = np.outer(d.risk, POINTS) / 12
@@ -30,6 +33,7 @@ def test_brier_with_heavy_ties(d):
         assert_close(js.brier_score(*rows, **options), oracle.brier_score(*rows, **options))
 
 
+@pytest.mark.usefixtures("both_ways")
 @pytest.mark.parametrize("n", [4608, 5003])
 def test_brier_of_many_rows(n):
     d = cohort(n)
@@ -41,6 +45,7 @@ def test_brier_of_many_rows(n):
     assert_close(js.brier_score(*rows, **options), oracle.brier_score(*rows, **options))
 
 
+@pytest.mark.usefixtures("both_ways")
 @pytest.mark.parametrize("temperature", [None, 0.2])
 @pytest.mark.parametrize("form", ["fitted", "by row", "by horizon"])
 def test_auc_of_many_rows(form, temperature):
@@ -92,6 +97,7 @@ def test_padding_to_a_shared_size_keeps_smooth_scores_in_order(shift):
     assert_close(js.cumulative_dynamic_auc(*rows, HORIZONS, **options), expected)
 
 
+@pytest.mark.usefixtures("both_ways")
 @pytest.mark.parametrize("n", [50, 300])
 def test_roc_points_and_area(n):
     d = cohort(n)
@@ -104,6 +110,7 @@ def test_roc_points_and_area(n):
     assert_close(np.trapezoid(roc.tpr, roc.fpr), js.cumulative_dynamic_auc(*rows, **options))
 
 
+@pytest.mark.usefixtures("both_ways")
 def test_integrated_brier_score_in_any_order():
     d, horizons, order = cohort(50), np.array([2.0, 9.0, 12.0]), [2, 0, 1]
     expected = np.trapezoid(oracle.brier_score(d.probability, d.time, d.event, horizons), horizons)
@@ -124,10 +131,17 @@ def test_calibration_bins():
     d = cohort(60, tied=False)
     probability = d.probability[:, 1]
     curve = js.calibration_curve(probability, d.time, d.causes, 9, bins=3, cause=1)
-    cases, controls = oracle.cases_and_controls(d.time, d.causes, np.array([9.0]), cause=1)
     bins = np.argsort(probability).reshape(3, 20)
-    observed = cases[bins, 0].sum(1) / (cases + controls)[bins, 0].sum(1)
-    assert_close(curve, [probability[bins].mean(1), observed, [20, 20, 20]])
+
+    def risk(rows, **options):
+        outcomes = d.time[rows], d.causes[rows], np.array([9.0])
+        cases, controls = oracle.cases_and_controls(*outcomes, cause=1, **options)
+        return cases.sum() / (cases + controls).sum()
+
+    assert_close(curve, [probability[bins].mean(1), [risk(rows) for rows in bins], [20, 20, 20]])
+    ipcw = oracle.horizon_ipcw(d.time, d.event, np.array([9.0]))
+    curve = js.calibration_curve(probability, d.time, d.causes, 9, bins=3, cause=1, ipcw=ipcw)
+    assert_close(curve.observed, [risk(rows, ipcw=ipcw[rows]) for rows in bins])
 
 
 def test_equal_predictions_share_a_bin():
@@ -136,6 +150,7 @@ def test_equal_predictions_share_a_bin():
     assert sorted(curve.count.tolist()) == [0, 0, 60]
 
 
+@pytest.mark.usefixtures("both_ways")
 def test_calibration_ratio_is_kaplan_meier_over_the_mean_prediction():
     d = cohort(60)
     observed = 1 - oracle.curve(d.time, d.event, HORIZONS, d.weights)
@@ -157,6 +172,7 @@ def test_slope_without_a_finite_maximum():
     assert_close(slopes, [np.inf, -np.inf, np.nan])
 
 
+@pytest.mark.usefixtures("both_ways")
 def test_float64_accuracy(x64):
     d = cohort(1100, tied=False)
     for name, first, options in [

@@ -14,7 +14,6 @@ import jaxsurv as js
 from tests.catalogue import CALLS, COLUMNS, EVERYTHING, LOSSES, METRICS, clean, reads
 from tests.data import assert_close
 
-pytestmark = pytest.mark.usefixtures("quick_compilation")
 D = clean()
 TIMES, SCORES = ("time", "horizons", "horizon", "tau"), ("risk", "other")
 RESAMPLED = {"bootstrap", "bootstrap_compare"}
@@ -81,7 +80,7 @@ SAME_ORDER = {
 
 def test_the_table_has_every_public_function():
     public = {name for name in js.__all__ if inspect.isfunction(getattr(js, name))}
-    assert public - set(EVERYTHING) == {"bootstrap_weights"}  # It takes no rows.
+    assert public - set(EVERYTHING) == {"bootstrap_weights", "checked"}  # They take no rows.
 
 
 @pytest.mark.parametrize("name", CALLS)
@@ -139,6 +138,7 @@ def test_a_weight_is_a_repeated_row(name):
     assert_close(CALLS[name](D, weights=weights), expected, 1e-5)
 
 
+@pytest.mark.usefixtures("both_ways")
 @pytest.mark.parametrize("name", ["harrell_c", "brier_score", "bootstrap"])
 def test_refilling_a_buffer_changes_no_earlier_result(name):
     def aligned(x):

@@ -11,7 +11,6 @@ from tests import oracle
 from tests.data import HORIZONS, as_loss, assert_close, assert_matches, cohort, pick
 from tests.methods import METHODS, using
 
-pytestmark = pytest.mark.usefixtures("quick_compilation")
 COHORTS = [cohort(200, tied=tied) for tied in (True, False)]
 
 

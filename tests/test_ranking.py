@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from jaxsurv._inputs.host_sort import host_ranking
+from jaxsurv._engine.sort import ranking
 
 NEAR = 1 + np.finfo(float).eps * np.arange(4)
 POOLS = {
@@ -39,6 +39,6 @@ def test_order_and_ties(pool, n):
     rng = np.random.default_rng(n)
     values, last = rng.choice(POOLS[pool], n), rng.random(n) < 0.5
     start, given = rng.permutation(n).astype(np.int32), values.copy()
-    check(host_ranking(values, last), values, last, np.arange(n))
-    check(host_ranking(values, start=start), values, np.zeros(n, bool), start)
+    check(ranking(values, last=last), values, last, np.arange(n))
+    check(ranking(values, start=start), values, np.zeros(n, bool), start)
     assert values.tobytes() == given.tobytes()

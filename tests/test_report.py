@@ -1,6 +1,7 @@
 """`evaluate`, its tables and the plots."""
 
 import json
+import pickle
 import sys
 
 import jax
@@ -144,3 +145,32 @@ def test_a_missing_extra_gives_the_install_command(report, monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib.pyplot", None)
     with pytest.raises(ImportError, match=r'pip install "\.\[plot\]"'):
         report.plot()
+
+
+def test_curves_are_those_of_the_single_calls(report):
+    for k, horizon in enumerate(HORIZONS):
+        assert_close(report.roc[NAME][horizon], js.roc_curve(d.other, d.time, d.event, horizon))
+        expected = js.calibration_curve(d.probability[:, k], d.time, d.event, horizon)
+        assert_close(report.calibration["cox"][horizon], expected)
+    assert_close(report.censoring.at(HORIZONS), js.censoring_curve(d.time, d.event).at(HORIZONS))
+
+
+@pytest.mark.parametrize("cluster", [None, np.arange(200) % 23])
+def test_standard_errors_of_the_bins(cluster):
+    def observed(*rows, weights):
+        return js.calibration_curve(*rows, bins=3, weights=weights).observed
+
+    rows = d.probability[:, 0], d.time, d.event, 4
+    found = js.evaluate(*rows, probabilities=rows[0], bins=3, cluster=cluster).observed["model"][4]
+    assert_close(found[:2], js.estimate(observed, *rows, cluster=cluster)[:2])
+
+
+def test_curves_read_later_are_of_the_input_as_it_was(report):
+    columns = [x.copy() for x in (*d.rows, d.probability)]
+    later = js.evaluate(*columns[:3], HORIZONS, tau=15, probabilities=columns[3])
+    for x in columns:
+        x[:] = 0
+    with jax.enable_x64(True):
+        later = pickle.loads(pickle.dumps(later))
+    assert_close([later.roc, later.observed], [report.roc["cox"], report.observed["cox"]])
+    assert later.roc["model"][9].tpr.dtype == np.float32 and later.rows[0].value > 0.5

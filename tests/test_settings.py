@@ -12,7 +12,6 @@ from tests.catalogue import TRACEABLE, clean, with_gradient
 from tests.data import assert_close, cohort
 from tests.methods import METHODS, using
 
-pytestmark = pytest.mark.usefixtures("quick_compilation")
 D = clean()
 
 

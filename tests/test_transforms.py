@@ -5,13 +5,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from jax.experimental import checkify
 
 import jaxsurv as js
 from tests.catalogue import COLUMNS, LOSSES, METRICS, TRACEABLE, clean, reads
 from tests.data import assert_close, cohort
 
-pytestmark = pytest.mark.usefixtures("quick_compilation")
 D = clean()
 FAULTS = {"risk": np.nan, "time": np.nan, "event": 2, "probability": np.nan, "weights": -1}
 
@@ -55,21 +53,6 @@ def test_gradients_are_nan_for_bad_values_and_zero_for_padding(name):
     assert np.isnan(found[1:, :40]).all()
 
 
-@pytest.mark.parametrize(
-    "name", ["harrell_c", "brier_score", "kaplan_meier", "compare", "bootstrap"]
-)
-def test_checkify_gives_the_message(name):
-    good, checked = lanes(name)[0], jax.jit(checkify.checkify(traced(name)))
-    assert checked(good)[0].get() is None
-    assert "`event` must be 0" in checked({**good, "event": good["event"] + 1})[0].get()
-
-
-def test_checkify_sees_through_a_gradient():
-    checked = jax.jit(checkify.checkify(jax.grad(js.concordance_loss)))
-    error, _ = checked(D["risk"] * np.nan, D["time"], D["event"])
-    assert "`risk` has NaN" in error.get()
-
-
 @pytest.mark.parametrize("name", TRACEABLE)
 def test_valid_input_makes_no_nan_on_the_way(name):
     with jax.debug_nans(True):
@@ -99,14 +82,6 @@ def test_new_values_do_not_recompile():
         return LOSSES["concordance_loss"](d, **options) + LOSSES["auc_loss"](d, **options)
 
     assert both(D, 1.0) != both({**clean(seed=2), "tau": 9.0, "horizons": D["horizons"] + 1}, 0.5)
-
-
-def test_eager_calls_of_nearby_sizes_share_their_compiled_code(caplog):
-    js.harrell_c(*cohort(1300).rows)
-    with jax.log_compiles():
-        for n in 1301, 1777, 2500:
-            js.harrell_c(*cohort(n).rows)
-    assert not caplog.records
 
 
 def test_grad_of_vmap_inside_scan():

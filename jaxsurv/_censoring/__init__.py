@@ -1,1 +1,1 @@
-"""Risk sets, the curves made from them, and censoring weights."""
+"""Kaplan-Meier curves, baseline hazards and censoring weights, for users to keep."""

@@ -1,29 +1,38 @@
 """Kaplan-Meier curves and Breslow's baseline hazard."""
 
 import dataclasses
-from typing import Any
+from typing import Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxsurv._censoring.risk_sets import Timeline
-from jaxsurv._engine.ratios import bounded, corrected, rescaled
+from jaxsurv._core.cohort import Cohort
+from jaxsurv._core.node import per_row, prepared, static
+from jaxsurv._core.statistic import Statistic, Weighted
+from jaxsurv._core.timeline import Timeline
+from jaxsurv._engine.arrays import (
+    Column,
+    namespace,
+    on_host,
+    positions,
+)
+from jaxsurv._engine.ratios import bounded, corrected, defined
 from jaxsurv._engine.scaled import Scaled, running_sum
 from jaxsurv._engine.scans import running_max, sum_before
-from jaxsurv._engine.sort import indices
-from jaxsurv._inputs.arrays import ArrayLike, Column, fetch, namespace, on_host
-from jaxsurv._inputs.gate import Checks, Gate
-from jaxsurv._inputs.job import Job, Weighted, trimmed
-from jaxsurv._inputs.order import count_up_to, in_order
-from jaxsurv._inputs.outcomes import Cohort, Outcomes
+from jaxsurv._inputs.checks import Checks
+from jaxsurv._inputs.containers import ArrayLike, fetch
+from jaxsurv._inputs.gate import Gate
+from jaxsurv._inputs.outcomes import CohortGate
 from jaxsurv._inputs.placement import entry_point
+from jaxsurv._inputs.plan import Plan, trimmed
 from jaxsurv._inputs.predictions import centred, origin
+from jaxsurv._inputs.times import count_up_to, in_order
 
 
 def _locate(
-    name: str, time: Any, followed: Any, query: Column, inclusive: bool
+    name: str, time: Column, followed: Column, query: Column, inclusive: bool
 ) -> tuple[Column, Column]:
     """How many of a curve's times each query has passed, and whether it is within follow-up."""
     time, followed = fetch(time), fetch(followed)
@@ -45,7 +54,7 @@ class Curve:
         time: (n,) the observed times in increasing order, in the precision they were given in.
     """
 
-    time: Any
+    time: Column
     _after: Array  # (n + 1,) the curve once 0, 1, ... rows have left.
     _followed: Array  # The number of rows up to the last that counts.
 
@@ -74,28 +83,34 @@ def read_curve(curve: Curve, name: str, query: Column, inclusive: bool) -> Colum
 
 
 def _followed(weights: Array) -> Array:
-    return jnp.where(weights > 0, indices(len(weights)) + 1, 0).max()
+    return namespace(weights).where(weights > 0, positions(weights) + 1, 0).max()
 
 
-def _curve(cohort: Cohort, leaving: Array) -> Weighted[tuple[Array, Array]]:
-    timeline = Timeline.of(cohort)
+class KaplanMeier(Statistic[tuple[Array, Array]]):
+    """The arrays of a `Curve`."""
 
-    def fit(weights: Array) -> tuple[Array, Array]:
-        weights = timeline.sort(rescaled(weights))
-        steps, ends = timeline.log_steps(weights, timeline.sort(leaving))
-        curve = jnp.exp(sum_before(jnp.append(steps, 0)))
+    of_censoring: bool = static()
+    timeline: Timeline = prepared()
+
+    def runs_in_numpy(self, cohort: Cohort) -> bool:
+        return cohort.entry is None
+
+    def prepare(self, cohort: Cohort) -> Self:
+        return self.replace(timeline=Timeline.of(cohort))
+
+    def compute(self, cohort: Weighted) -> tuple[Array, Array]:
+        timeline, weights = self.timeline, self.timeline.sort(cohort.weights)
+        steps, ends = timeline.log_steps(weights, timeline.event ^ self.of_censoring)
+        xp = namespace(steps)
+        curve = xp.exp(sum_before(xp.append(steps, 0)))
         curve = corrected(curve, -running_max(-curve))
-        alive = jnp.where(ends, indices(len(ends)), len(ends)).min()
-        return jnp.where(indices(len(curve)) <= alive, curve, 0), _followed(weights)
-
-    return fit
+        alive = xp.where(ends, positions(ends), len(ends)).min()
+        return xp.where(positions(curve) <= alive, curve, 0), _followed(weights)
 
 
-def _fit_curve(gate: Outcomes, leaving: Column) -> Curve:
-    after, followed = Job(gate, _curve, gate.cohort, leaving).run()
-    return Curve(
-        in_order(gate.time, gate.cohort.time.order), trimmed(after, slice(gate.n + 1)), followed
-    )
+def curve_of(gate: CohortGate, fitted: tuple[Array, Array]) -> Curve:
+    times = in_order(gate.time, gate.cohort.by_time.order)
+    return Curve(times, trimmed(fitted[0], slice(gate.n + 1)), fitted[1])
 
 
 @entry_point
@@ -121,8 +136,8 @@ def kaplan_meier(
         >>> print(curve.at([1, 3, 5]))
         [0.75  0.375   nan]
     """
-    gate = Outcomes(time, event, weights, where, entry=entry)
-    return _fit_curve(gate, gate.cohort.event)
+    gate = CohortGate(time, event, weights, where, entry=entry)
+    return curve_of(gate, Plan(gate, KaplanMeier(of_censoring=False)).run())
 
 
 @entry_point
@@ -142,8 +157,8 @@ def censoring_curve(
         >>> float(curve.before(2)), float(curve.at(2))
         (1.0, 0.5)
     """
-    gate = Outcomes(time, event, weights, where)
-    return _fit_curve(gate, ~gate.cohort.event)
+    gate = CohortGate(time, event, weights, where)
+    return curve_of(gate, Plan(gate, KaplanMeier(of_censoring=True)).run())
 
 
 @jax.tree_util.register_dataclass
@@ -155,10 +170,10 @@ class Baseline:
         time: (n,) the observed times in increasing order, in the precision they were given in.
     """
 
-    time: Any
+    time: Column
     _hazard: Scaled  # (n + 1,) the cumulative hazard at `_origin`, once 0, 1, ... rows have left.
     _followed: Array
-    _origin: Any
+    _origin: Column
 
     @entry_point
     def event_probability(
@@ -183,8 +198,7 @@ class Baseline:
         hazard = Scaled(
             *(namespace(x, passed).asarray(x)[passed] for x in map(fetch, self._hazard))
         )
-        job = Job(gate, _probability, score, hazard=hazard, followed=followed)
-        return trimmed(job.run(), slice(gate.n))
+        return trimmed(Plan(gate, EventProbability(score, hazard, followed)).run(), slice(gate.n))
 
 
 def hazard_of(baseline: Scaled, log_hazard: Array) -> Array:
@@ -192,23 +206,34 @@ def hazard_of(baseline: Scaled, log_hazard: Array) -> Array:
     return baseline.factor * jnp.exp(jnp.minimum(baseline.top + log_hazard, 60))
 
 
-def _probability(log_hazard: Array, *, hazard: Scaled, followed: Array) -> Weighted[Array]:
-    def of_row(score: Array) -> Array:
-        return jnp.where(followed, -jnp.expm1(-hazard_of(hazard, score)), jnp.nan)
+class EventProbability(Statistic[Array]):
+    """From the baseline hazard at some horizons, and whether each is within follow-up."""
 
-    return lambda _: jax.vmap(of_row)(bounded(log_hazard, summed=True))
+    log_hazard: Array = per_row()
+    hazard: Scaled
+    followed: Array
+
+    def compute(self, cohort: Weighted) -> Array:
+        def of_row(score: Array) -> Array:
+            return defined(-jnp.expm1(-hazard_of(self.hazard, score)), self.followed)
+
+        return jax.vmap(of_row)(bounded(self.log_hazard, summed=True))
 
 
-def _baseline(cohort: Cohort, log_hazard: Array) -> Weighted[tuple[Scaled, Array]]:
-    timeline = Timeline.of(cohort)
-    score = timeline.sort(bounded(log_hazard, summed=True))
+class Breslow(Statistic[tuple[Scaled, Array]]):
+    """The arrays of a `Baseline`."""
 
-    def fit(weights: Array) -> tuple[Scaled, Array]:
-        weights = timeline.sort(rescaled(weights))
+    log_hazard: Array = per_row()
+    timeline: Timeline = prepared()
+
+    def prepare(self, cohort: Cohort) -> Self:
+        return self.replace(timeline=Timeline.of(cohort))
+
+    def compute(self, cohort: Weighted) -> tuple[Scaled, Array]:
+        timeline, weights = self.timeline, self.timeline.sort(cohort.weights)
+        score = timeline.sort(bounded(self.log_hazard, summed=True))
         sums = running_sum(timeline.hazard_steps(score, weights, timeline.event))
         return Scaled(*(jnp.pad(x, (1, 0)) for x in sums)), _followed(weights)
-
-    return fit
 
 
 @entry_point
@@ -230,11 +255,9 @@ def breslow(
         >>> print(f"{baseline.event_probability([0.0], 1.5)[0]:.3f}")
         0.393
     """
-    gate = Outcomes(time, event, weights, where)
+    gate = CohortGate(time, event, weights, where)
     values = gate.column("log_hazard", log_hazard, least=True) * 1
     centre = origin(values).astype(np.float64 if on_host(values) else values.dtype)
-    hazard, followed = Job(
-        gate, _baseline, gate.cohort, centred(gate, "log_hazard", values, centre)
-    ).run()
+    hazard, followed = Plan(gate, Breslow(centred(gate, "log_hazard", values, centre))).run()
     hazard = Scaled(*(trimmed(x, slice(gate.n + 1)) for x in hazard))
-    return Baseline(in_order(gate.time, gate.cohort.time.order), hazard, followed, centre)
+    return Baseline(in_order(gate.time, gate.cohort.by_time.order), hazard, followed, centre)

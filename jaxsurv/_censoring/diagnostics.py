@@ -1,19 +1,24 @@
 """Whether a few censoring weights dominate."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxsurv._core import padding
+from jaxsurv._core.node import per_row, static
+from jaxsurv._core.statistic import Statistic, Weighted
+from jaxsurv._engine.arrays import namespace, to_float
 from jaxsurv._engine.bins import quantile_bins
 from jaxsurv._engine.ratios import defined, divide
-from jaxsurv._inputs.arrays import ArrayLike, to_float
-from jaxsurv._inputs.gate import Gate, positive_integer
-from jaxsurv._inputs.job import Job, Weighted
-from jaxsurv._inputs.order import ranking
+from jaxsurv._engine.sort import Ranking, indices, ranking
+from jaxsurv._inputs.checks import positive_integer
+from jaxsurv._inputs.containers import ArrayLike
+from jaxsurv._inputs.gate import Gate
 from jaxsurv._inputs.placement import entry_point
+from jaxsurv._inputs.plan import Plan
 
 
 class WeightDiagnostics(NamedTuple):
@@ -35,29 +40,33 @@ class WeightDiagnostics(NamedTuple):
     by_band: "WeightDiagnostics | None" = None
 
 
-def _summary(ipcw: Array, weights: Array) -> WeightDiagnostics:
+def summary(ipcw: Array, weights: Array) -> WeightDiagnostics:
     if ipcw.ndim == 2:
-        return jax.vmap(_summary, (1, None))(ipcw, weights)
-    largest = jnp.where(weights > 0, ipcw, 0).max()
-    relative = divide(jnp.where(weights > 0, ipcw, 0), largest)
+        return jax.vmap(summary, (1, None))(ipcw, weights)
+    xp = namespace(ipcw, weights)
+    largest = xp.where(weights > 0, ipcw, 0).max()
+    relative = divide(xp.where(weights > 0, ipcw, 0), largest)
     total = (weights * relative).sum()
     return WeightDiagnostics(
         largest,
-        defined(divide((jnp.minimum(weights, 1) * relative).max(), total), total > 0),
+        defined(divide((xp.minimum(weights, 1) * relative).max(), total), total > 0),
         total * divide(total, (weights * relative**2).sum()),
-        jnp.where(ipcw > 0, weights, 0).sum(),
+        xp.where(ipcw > 0, weights, 0).sum(),
     )
 
 
-def _diagnose(ipcw: Array, score: Any, *, bands: Array) -> Weighted[WeightDiagnostics]:
-    def at(weights: Array) -> WeightDiagnostics:
-        overall = _summary(ipcw, weights)
-        if score is None:
-            return overall
-        in_band = jnp.where(quantile_bins(score, weights, len(bands)), weights[None], 0)
-        return overall._replace(by_band=jax.vmap(_summary, (None, 0))(ipcw, in_band))
+class Diagnostics(Statistic[WeightDiagnostics]):
+    ipcw: Array = per_row()
+    score: Ranking | None = per_row(padding.ranked_last)
+    bands: int = static()
 
-    return at
+    def compute(self, cohort: Weighted) -> WeightDiagnostics:
+        overall = summary(self.ipcw, cohort.counts)
+        if self.score is None:
+            return overall
+        band = quantile_bins(self.score, cohort.weights, self.bands)
+        in_band = jnp.where(band[None] == indices(self.bands)[:, None], cohort.counts[None], 0)
+        return overall._replace(by_band=jax.vmap(summary, (None, 0))(self.ipcw, in_band))
 
 
 @entry_point
@@ -88,5 +97,4 @@ def weight_diagnostics(
     values = to_float(gate.column("ipcw", ipcw, wide=True))
     gate.forbid_rows((values < 0) | (values == np.inf), "`ipcw` must be finite and not negative.")
     score = None if risk is None else ranking(gate.column("risk", risk))
-    slots = np.zeros(positive_integer("bands", bands), bool)
-    return Job(gate, _diagnose, values, score, bands=slots).run()
+    return Plan(gate, Diagnostics(values, score, positive_integer("bands", bands))).run()

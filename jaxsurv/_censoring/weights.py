@@ -1,7 +1,6 @@
 """Inverse probability of censoring weights."""
 
-from collections.abc import Callable
-from typing import Any
+from typing import Self
 
 import jax
 import jax.numpy as jnp
@@ -9,68 +8,70 @@ import numpy as np
 from jax import Array
 
 from jaxsurv._censoring.curves import Curve, hazard_of, read_curve
-from jaxsurv._censoring.risk_sets import Timeline
-from jaxsurv._engine.ratios import bounded, rescaled
+from jaxsurv._core.censoring import Fitted
+from jaxsurv._core.cohort import Cohort
+from jaxsurv._core.node import per_row, prepared
+from jaxsurv._core.statistic import Statistic, Weighted
+from jaxsurv._core.timeline import Timeline
+from jaxsurv._engine.arrays import Column, namespace
+from jaxsurv._engine.ratios import bounded
 from jaxsurv._engine.scaled import running_sum
 from jaxsurv._engine.scans import sum_before
 from jaxsurv._engine.sort import lookup
-from jaxsurv._inputs.arrays import ArrayLike, Column, namespace
-from jaxsurv._inputs.job import Job, Weighted, trimmed
-from jaxsurv._inputs.outcomes import Cohort, Outcomes
+from jaxsurv._inputs.containers import ArrayLike
+from jaxsurv._inputs.outcomes import CohortGate
 from jaxsurv._inputs.placement import entry_point
+from jaxsurv._inputs.plan import Plan, trimmed
 from jaxsurv._inputs.predictions import centred
 
 
-def fit_inverse(cohort: Cohort, cuts: Array | None = None) -> Callable[[Array], tuple[Array, Any]]:
-    """From case weights to each event's 1 / G(time-) in its stratum, and 1 / G at marginal cuts."""
-    timeline = Timeline.of(cohort)
+class EventIpcw(Statistic[Array]):
+    def runs_in_numpy(self, cohort: Cohort) -> bool:
+        return True
 
-    def fit(weights: Array) -> tuple[Array, Any]:
-        steps = timeline.log_censoring(timeline.sort(weights))
-        log_curve = timeline.before(steps)
-        events = timeline.unsort(jnp.where(timeline.event, jnp.exp(-log_curve), 0))
-        if cuts is None:
-            return events, None
-        return events, jnp.exp(-lookup(jnp.append(log_curve, log_curve[-1] + steps[-1]), cuts))
-
-    return fit
+    def compute(self, cohort: Weighted) -> Array:
+        return cohort.event_ipcw
 
 
-def _ipcw(cohort: Cohort) -> Weighted[Array]:
-    fit = fit_inverse(cohort)
-    return lambda weights: fit(rescaled(weights))[0]
+class HorizonIpcw(Statistic[Array]):
+    """(n, H) weights, from a Kaplan-Meier curve per stratum or a Cox model's `log_hazard`.
 
+    Attributes:
+        active: The rows that get a weight, which include those with a case weight of 0.
+    """
 
-def _horizon_ipcw(
-    cohort: Cohort, active: Array, log_hazard: Any, *, cuts: Array
-) -> Weighted[Array]:
-    timeline = Timeline.of(cohort)
-    within = timeline.rank[:, None] < cuts[None]
-    # Each row's curve is read at its own time or at the horizon, whichever comes first.
-    wanted = timeline.sort(active)[:, None] & (timeline.event[:, None] | ~within)
+    active: Array = per_row()
+    log_hazard: Array | None = per_row()
+    timeline: Timeline = prepared()
 
-    def at_horizon(values: Array) -> Array:
-        """Each row's own value, or past the horizon that of its stratum's last row within it."""
-        if timeline.stratum is None:
-            return jnp.where(within, values[:, None], lookup(jnp.pad(values, (1, 0)), cuts)[None])
-        ends = jnp.append(timeline.stratum[1:] != timeline.stratum[:-1], True)[:, None]
-        last = within & (ends | ~jnp.roll(within, -1, 0))
-        spread = sum_before(jnp.where(last, values[:, None], 0), timeline.stratum)
-        return jnp.where(within, values[:, None], spread)
+    def prepare(self, cohort: Cohort) -> Self:
+        return self.replace(timeline=Timeline.of(cohort))
 
-    def fit(weights: Array) -> Array:
-        weights = timeline.sort(rescaled(weights))
-        if log_hazard is None:
+    def compute(self, cohort: Weighted) -> Array:
+        timeline, cuts = self.timeline, cohort.horizons.stacked.cut
+        weights, within = timeline.sort(cohort.weights), timeline.rank[:, None] < cuts[None]
+
+        def at_horizon(values: Array) -> Array:
+            """Each row's own value, or past the horizon that of its stratum's last row by then."""
+            if timeline.stratum is None:
+                return jnp.where(
+                    within, values[:, None], lookup(jnp.pad(values, (1, 0)), cuts)[None]
+                )
+            ends = jnp.append(timeline.stratum[1:] != timeline.stratum[:-1], True)[:, None]
+            last = within & (ends | ~jnp.roll(within, -1, 0))
+            spread = sum_before(jnp.where(last, values[:, None], 0), timeline.stratum)
+            return jnp.where(within, values[:, None], spread)
+
+        if self.log_hazard is None:
             steps = timeline.log_censoring(weights)
             hazard = -at_horizon(timeline.before(steps) + steps)
         else:
-            score = timeline.sort(bounded(log_hazard, summed=True))
+            score = timeline.sort(bounded(self.log_hazard, summed=True))
             jumps = timeline.hazard_steps(score, weights, ~timeline.event)
             baseline = jax.tree.map(at_horizon, running_sum(jumps, timeline.stratum))
             hazard = hazard_of(baseline, score[:, None])
+        wanted = timeline.sort(self.active)[:, None] & (timeline.event[:, None] | ~within)
         return timeline.unsort(jnp.where(wanted, jnp.exp(jnp.where(wanted, hazard, 0)), 0))
-
-    return fit
 
 
 def _inverse(curve: Curve, name: str, query: Column, inclusive: bool, wanted: Column) -> Column:
@@ -117,7 +118,7 @@ def ipcw(
     """
     gate = _gate(time, event, weights, where, strata, curve)
     if curve is None:
-        return trimmed(Job(gate, _ipcw, gate.cohort).run(), slice(gate.n))
+        return trimmed(Plan(gate, EventIpcw(), Fitted()).run(), slice(gate.n))
     events = gate.among_active(gate.cohort.event)
     return gate.finish(jax.device_put(_inverse(curve, "time", gate.time, False, events)))
 
@@ -152,27 +153,31 @@ def horizon_ipcw(
          [1.  0.  1.5 1.5]]
     """
     gate = _gate(time, event, weights, where, strata, curve, censoring_log_hazard)
-    points, cuts = (x.reshape(-1) for x in gate.horizons(horizons))
+    gate.read_horizons(horizons)
     active = gate.among_active(np.ones(gate.n, bool))
     if curve is None:
         name, score = "censoring_log_hazard", censoring_log_hazard
         if score is not None:
             score = centred(gate, name, gate.column(name, score, least=True))
-        return trimmed(
-            Job(gate, _horizon_ipcw, gate.cohort, active, score, cuts=cuts).run(), slice(gate.n)
-        )
-    within = gate.rank[:, None] < cuts[None]
+        return trimmed(Plan(gate, HorizonIpcw(active, score)).run(), slice(gate.n))
+    within = gate.rank[:, None] < gate.cuts.reshape(1, -1)
     events = _inverse(curve, "time", gate.time, False, active & gate.cohort.event)
-    beyond = _inverse(curve, "horizons", points, True, active[:, None] & ~within)
+    beyond = _inverse(curve, "horizons", gate.horizons.reshape(-1), True, active[:, None] & ~within)
     result = namespace(within, events, beyond).where(within, events[:, None], beyond)
     return gate.finish(jax.device_put(result))
 
 
 def _gate(
-    time: Any, event: Any, weights: Any, where: Any, strata: Any, curve: Any, model: Any = None
-) -> Outcomes:
+    time: ArrayLike,
+    event: ArrayLike,
+    weights: ArrayLike | None,
+    where: ArrayLike | None,
+    strata: ArrayLike | None,
+    curve: Curve | None,
+    model: ArrayLike | None = None,
+) -> CohortGate:
     if curve is not None and (strata is not None or model is not None):
         raise ValueError(
             "`curve` is one fitted G: it cannot go with `strata` or `censoring_log_hazard`."
         )
-    return Outcomes(time, event, weights, where, strata=strata)
+    return CohortGate(time, event, weights, where, strata=strata)

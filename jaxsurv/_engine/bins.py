@@ -1,18 +1,40 @@
-"""Quantile bins."""
+"""Quantile bins, and sums by bin."""
 
 import jax.numpy as jnp
-from jax import Array, lax
+import numpy as np
+from jax import Array
 
-from jaxsurv._engine.ratios import divide
+from jaxsurv._engine.arrays import constant, namespace
 from jaxsurv._engine.runs import Runs
 from jaxsurv._engine.scans import sum_before
-from jaxsurv._engine.sort import Ranking, indices, place, take
+from jaxsurv._engine.sort import IN_RANGE, Ranking, indices, place, take
+from jaxsurv._engine.tuning import either, serial
+
+_BLOCK = 256
 
 
 def quantile_bins(score: Ranking, weights: Array, count: int) -> Array:
-    """(count, n) membership of bins of about equal weight. Ties go together, by their midpoint."""
-    weights = take(lax.stop_gradient(weights), score.order)
-    ties, below = Runs.of(None, score.start), sum_before(weights)
-    middle = (ties.first(below) + ties.last(below + weights)) / 2
-    bin_of = jnp.minimum(divide(middle * count, weights.sum()).astype(jnp.int32), count - 1)
-    return place(bin_of, score.order)[None] == indices(count)[:, None]
+    """Each row's bin, out of `count` of about equal weight. Ties go together, by their midpoint."""
+    xp, weights = (
+        namespace(weights, score.order),
+        take(constant(weights), score.order).astype(float),
+    )
+    edges, ties = sum_before(xp.append(weights, 0)), Runs.of(None, score.start)
+    middle = (take(edges, ties.start) + take(edges[1:], ties.end)) / 2
+    bins = (middle * count / xp.where(edges[-1] > 0, edges[-1], 1)).astype(np.int32)
+    return place(xp.minimum(bins, count - 1), score.order)
+
+
+def sums_by(label: Array, values: Array, count: int) -> Array:
+    """The sum of the values with each label, from 0 to `count` - 1."""
+
+    def scattered() -> Array:
+        block = max(_BLOCK, count)  # Each has its own sums, as a long accumulator would drift.
+        table = jnp.zeros(-(-len(label) // block) * count, values.dtype)
+        cell = indices(len(label)) // block * count + label
+        return table.at[cell].add(values, **IN_RANGE).reshape(-1, count).sum(0)
+
+    def masked() -> Array:
+        return jnp.where(label[None] == indices(count)[:, None], values[None], 0).sum(1)
+
+    return either(serial, scattered, masked)

@@ -5,13 +5,16 @@ higher derivatives alike.
 """
 
 import functools
+import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
+from jaxsurv._engine.arrays import namespace, on_host
 from jaxsurv._engine.batches import map_items, moves, restricted, side_by_side, within_memory
 from jaxsurv._engine.blocks import Block, Sums
 from jaxsurv._engine.dense import column_sums
@@ -19,6 +22,8 @@ from jaxsurv._engine.kernels import Kernel
 from jaxsurv._engine.sort import permuted
 from jaxsurv._engine.tuning import either, tuning
 
+S = TypeVar("S")
+T = TypeVar("T")
 RowSums = Callable[[Any, Block, Any, bool], Sums]
 
 
@@ -27,7 +32,11 @@ def _in_order(rows: Any, order: Array | None) -> Any:
 
 
 def _weights_apart(
-    function: Callable[..., Any], layout: Any, order: Any, rows: Block, kernel: Kernel | None
+    function: Callable[..., Any],
+    layout: Any,
+    order: Array | None,
+    rows: Block,
+    kernel: Kernel | None,
 ) -> Any:
     """`function((layout, order, rows, kernel), a, b)`, in bounded memory under `vmap`."""
     n = len(rows.a)
@@ -39,17 +48,31 @@ def _weights_apart(
     return within_memory(function, held, by_weights, by_weights)(fixed, rows.a, rows.b)
 
 
-@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
-def pair_sum(sums: RowSums, layout: Any, order: Any, rows: Block, kernel: Kernel | None) -> Array:
+def pair_sum(
+    sums: RowSums, layout: Any, order: Array | None, rows: Block, kernel: Kernel | None
+) -> Array:
     """The sum of a_i b_j credit(i, j), from `sums(layout, rows in order, kernel, both)`.
 
     Without a kernel, `sums` must accept weights with a trailing axis of replicates.
     """
+    function = _pair_value if on_host(rows.a, rows.b) else _pair_sum
+    return function(sums, layout, order, rows, kernel)
 
+
+def _pair_value(
+    sums: RowSums, layout: Any, order: Array | None, rows: Block, kernel: Kernel | None
+) -> Array:
+    rows = _in_order(rows, order)
+    return (rows.a * sums(layout, rows, kernel, False).leading).sum(0)
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _pair_sum(
+    sums: RowSums, layout: Any, order: Array | None, rows: Block, kernel: Kernel | None
+) -> Array:
     def value(fixed: Any, a: Array, b: Array) -> Array:
         layout, order, rows, kernel = fixed
-        rows = _in_order(rows._replace(a=a, b=b), order)
-        return (rows.a * sums(layout, rows, kernel, False).leading).sum(0)
+        return _pair_value(sums, layout, order, rows._replace(a=a, b=b), kernel)
 
     function = value if kernel is not None else _replicates_last(value)
     return _weights_apart(function, layout, order, rows, kernel)
@@ -70,7 +93,7 @@ def _replicates_last(value: Callable[[Any, Array, Array], Array]) -> Callable[..
     return function
 
 
-@functools.partial(pair_sum.defjvp, symbolic_zeros=True)
+@functools.partial(_pair_sum.defjvp, symbolic_zeros=True)
 def _pair_sum_jvp(sums: RowSums, primals: Any, tangents: Any) -> tuple[Array, Array]:
     (layout, order, rows, kernel), (_, _, d_rows, d_kernel) = primals, tangents
     rows = _in_order(rows, order)
@@ -129,9 +152,11 @@ def _mapped(function: Callable[[Any, Any], Any], at_once: Any, shared: Any, item
     return within_memory(mapped, held, held)(shared, items)
 
 
-@functools.partial(jax.custom_jvp, nondiff_argnums=(0, 3))
 def map_scalars(
-    function: Callable[[Any, Any], Array], shared: Any, items: Any, at_once: Any = None
+    function: Callable[[S, T], Array],
+    shared: S,
+    items: T,
+    at_once: Callable[[S, T], Array] | None = None,
 ) -> Array:
     """The scalars `function(shared, item)`, with a Jacobian that costs one gradient per item.
 
@@ -141,10 +166,22 @@ def map_scalars(
         at_once: A way from `(shared, items)` to the values that is faster on a serial device, for
             when no derivative is wanted.
     """
+    leaves = jax.tree.leaves(items)
+    count, in_numpy = len(leaves[0]), on_host(*leaves, *jax.tree.leaves(shared))
+    if count > 1 and not in_numpy:
+        return _map_scalars(function, shared, items, at_once)
+    if count > 1 and at_once is not None:
+        return at_once(shared, items)
+    values = [function(shared, jax.tree.map(operator.itemgetter(k), items)) for k in range(count)]
+    return namespace(*values).stack(values)
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0, 3))
+def _map_scalars(function: Callable[..., Array], shared: Any, items: Any, at_once: Any) -> Array:
     return _mapped(function, at_once, shared, items)
 
 
-@functools.partial(map_scalars.defjvp, symbolic_zeros=True)
+@functools.partial(_map_scalars.defjvp, symbolic_zeros=True)
 def _map_scalars_jvp(function: Any, _: Any, primals: Any, tangents: Any) -> tuple[Array, Array]:
     shared, items = primals
     in_shared, tangents = len(jax.tree.leaves(shared)), jax.tree.leaves(tangents)
@@ -160,10 +197,14 @@ def _map_scalars_jvp(function: Any, _: Any, primals: Any, tangents: Any) -> tupl
     return values, tangent
 
 
-def map_sums(term: Callable[[Any, Any], Array], shared: Any, items: Any) -> Array:
+def map_sums(term: Callable[[S, T], Array], shared: S, items: T) -> Array:
     """`map_scalars` of the sum over rows of an elementwise `term`, in one pass for all items."""
 
-    def at_once(shared: Any, items: Any) -> Array:
+    def at_once(shared: S, items: T) -> Array:
+        if on_host(*jax.tree.leaves(items)):  # NumPy's loops are long with the rows last.
+            return term(
+                shared, jax.tree.map(lambda x: np.ascontiguousarray(x).reshape(len(x), -1), items)
+            ).sum(1)
         columns = jax.tree.map(lambda x: x[:, None], shared)
         columns = columns, jax.tree.map(lambda x: x.reshape(len(x), -1).T, items)
         return column_sums(lambda rows: term(*rows), columns)

@@ -1,13 +1,17 @@
 """The sum of a_i b_j credit(score_i, score_j) over all i and j. With no keys, scans suffice."""
 
 import functools
+import operator
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
+from jaxsurv._engine import host_pairs
+from jaxsurv._engine.arrays import namespace, on_host
 from jaxsurv._engine.batches import map_items
 from jaxsurv._engine.blocks import Block, Sums, kernel_sums
 from jaxsurv._engine.dense import add, leading_sum
@@ -19,6 +23,7 @@ from jaxsurv._engine.scans import Rows, in_blocks, pad_to, scan, shift, sum_alon
 from jaxsurv._engine.sort import indices, permuted, take
 from jaxsurv._engine.tuning import by_platform, tuning
 
+T = TypeVar("T")
 _STEPS = 32
 _BLOCK = 16
 
@@ -32,36 +37,41 @@ def by_method(scores: Scores, function: Callable[[bool], Array]) -> Array:
     """`function(dense)`, where `dense` is whether the device visits all pairs of these scores."""
     n = len(scores.ranking.order)
     if scores.value is None:  # For exact sums, sorting pays early on any device.
-        return function(n <= tuning().dense_line)
+        return function(n <= tuning().dense_line and not on_host(scores.ranking.order))
     return by_platform(lambda platform: n <= platform.dense_scan, function)
 
 
 class Line(NamedTuple):
     """Rows by increasing score. Few rows are not sorted, and have no `order` or `runs`."""
 
-    order: Any
+    order: Array | None
     runs: Runs | None
-    score: Any
+    score: Array | None
 
     @classmethod
-    def of(cls, scores: Scores, dense: bool) -> "Line":
+    def of(cls, scores: Scores, dense: bool, ties: Runs | None = None) -> "Line":
+        """`ties` are the runs of equal scores, if they have been found already."""
         ranking, value = scores
         if dense:
             return cls(None, None, ranking.rank if value is None else value)
         score = None if value is None else permuted(value, ranking.order)
-        return cls(ranking.order, Runs.of(None, ranking.start), score)
+        return cls(ranking.order, ties or Runs.of(None, ranking.start), score)
 
     @classmethod
     def of_columns(cls, scores: Scores, dense: bool) -> "Line":
         """A line for each column of (n, H) scores, stacked."""
         of = functools.partial(cls.of, dense=dense)
-        return map_items(of, jax.tree.map(jnp.transpose, scores), len(scores.ranking.order))
+        columns, (n, count) = jax.tree.map(lambda x: x.T, scores), scores.ranking.order.shape
+        if not on_host(scores.ranking.order):
+            return map_items(of, columns, n)
+        lines = (of(jax.tree.map(operator.itemgetter(k), columns)) for k in range(count))
+        return jax.tree.map(lambda *x: np.stack(x), *lines)
 
-    def align(self, columns: Any) -> Any:
+    def align(self, columns: T) -> T:
         """Puts columns into the line's order."""
-        if self.order is None:
+        if (order := self.order) is None:
             return columns
-        return jax.tree.map(lambda x: permuted(x, self.order) if x.ndim else x, columns)
+        return jax.tree.map(lambda x: permuted(x, order) if x.ndim else x, columns)
 
     def credit(self, a: Array, b: Array, kernel: Kernel | None) -> Array:
         """The sum for aligned weights. The credit is as in `pairs.credit`."""
@@ -82,7 +92,9 @@ class Line(NamedTuple):
         stretches of the line are walked side by side, for many items at once. Each run of ties is
         walked in both directions, so that its pairs earn half.
         """
-        assert self.runs is not None
+        assert self.runs is not None and self.order is not None
+        if on_host(self.order):
+            return host_pairs.sweep(split, items, columns, self.runs)
         mirror = self.runs.start + self.runs.end - indices(len(self.order))
         columns = jax.tree.map(lambda x: _by_step(jnp.stack([x, take(x, mirror)])), columns)
 
@@ -99,16 +111,20 @@ class Line(NamedTuple):
         return lax.map(totals, items, batch_size=_STEPS)
 
 
-def _exact_sums(runs: Runs, rows: Block, _: None, both: bool) -> Sums:
-    def midway(weight: Array, near: Array, far: Array, reverse: bool) -> Array:
-        before = lax.optimization_barrier(sum_before(weight, reverse=reverse))  # Stored once.
-        return (take(before, near) + take(before + weight, far)) / 2
+def _midway(weight: Array, near: Array, far: Array, reverse: bool) -> Array:
+    """For each row, the weight on one side of its run of ties, and half of that in the run."""
+    before = sum_before(weight, reverse=reverse)
+    if not on_host(before):
+        before = lax.optimization_barrier(before)  # Stored once.
+    return (take(before, near) + take(before + weight, far)) / 2
 
-    leading = midway(rows.b, runs.start, runs.end, False)
+
+def _exact_sums(runs: Runs, rows: Block, _: None, both: bool) -> Sums:
+    leading = _midway(rows.b, runs.start, runs.end, False)
     if both:
-        return Sums(leading, midway(rows.a, runs.end, runs.start, True))
+        return Sums(leading, _midway(rows.a, runs.end, runs.start, True))
     # Only rows with a weight are read. Saying so keeps the gathers in one fused loop on the CPU.
-    return Sums(jnp.where(rows.a == 0, 0, leading))
+    return Sums(namespace(leading).where(rows.a == 0, 0, leading))
 
 
 def _from_lower_blocks(kernel: Kernel, line: tuple[Array, Array, Array]) -> Array:

@@ -3,20 +3,23 @@
 `arrange` does all the sorting, once. What follows is linear in `a` and in `b`.
 """
 
+import dataclasses
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
 from jaxsurv._engine import tree
+from jaxsurv._engine.arrays import positions
 from jaxsurv._engine.blocks import Block, Sums, credit_sums, kernel_sums
 from jaxsurv._engine.derivatives import pair_sum
+from jaxsurv._engine.host_pairs import inversions
 from jaxsurv._engine.kernels import Kernel
 from jaxsurv._engine.runs import Runs
 from jaxsurv._engine.scans import changes, run_start
-from jaxsurv._engine.sort import Ranking, grouped, indices, permuted, place, take
+from jaxsurv._engine.sort import Ranking, grouped, permuted, place, take
 from jaxsurv._engine.tuning import Platform, anywhere, either
 
 
@@ -24,7 +27,7 @@ class Scores(NamedTuple):
     """Scores by rank, and by value too if they are to be smoothed."""
 
     ranking: Ranking
-    value: Any = None
+    value: Array | None = None
 
 
 class ByKey(NamedTuple):
@@ -42,20 +45,27 @@ class ByKey(NamedTuple):
 
 
 class ByScore(NamedTuple):
-    """The rows by group, score and key. Each run of equal scores is a segment of `ties`."""
+    """The rows by group, score and key. Each run of equal scores is a segment of `ties`.
+
+    Attributes:
+        keys: The rank of each by group and key.
+    """
 
     order: Array
     ties: Runs
-    tree: tree.Tree
+    keys: Array
+    tree: tree.Tree | None
 
     @classmethod
     def of(cls, by_key: ByKey, score: Ranking, group: Array | None, *, smooth: bool) -> "ByScore":
         order, ties = grouped(score.order, group), score.start
         if group is not None:
-            ties = run_start(changes(by_key.runs.segment, take(score.rank, order)))
-        numbers = take(place(indices(len(order)), order), by_key.order)
+            ties = run_start(changes(take(group, order), take(score.rank, order)))
+        numbers = take(place(positions(order), order), by_key.order)
         keys = place(by_key.runs.start, numbers)
-        return cls(order, Runs.of(ties, keys), tree.build(numbers, keys, smooth=smooth))
+        compiled = anywhere(lambda platform: platform.compiled)
+        levels = tree.build(numbers, keys, smooth=smooth) if compiled else None
+        return cls(order, Runs.of(ties, keys), keys, levels)
 
 
 def _few(n: int, *, smooth: bool, scored: bool = True) -> Callable[[Platform], bool]:
@@ -68,21 +78,21 @@ def _few(n: int, *, smooth: bool, scored: bool = True) -> Callable[[Platform], b
     return test
 
 
-class Pairs(NamedTuple):
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Pairs:
     """Rows ready to be summed over: by rank to visit all pairs, and in order for the tree.
 
     A form that no device uses at this size is None. XLA drops the ones that its device does not.
     """
 
-    key: Any
-    score: Any
+    key: Array | None
+    score: Array | None
     group: Array | None
-    by_key: Any
-    by_score: Any
-
-    @property
-    def size(self) -> int:
-        return len(self.key if self.by_key is None else self.by_key.order)
+    by_key: ByKey | None
+    by_score: ByScore | None
+    size: int = dataclasses.field(metadata={"static": True})
+    smooth: bool = dataclasses.field(metadata={"static": True})
 
 
 def arrange(key: Ranking, score: Ranking, group: Array | None, *, smooth: bool) -> Pairs:
@@ -94,7 +104,7 @@ def arrange(key: Ranking, score: Ranking, group: Array | None, *, smooth: bool) 
         by_key = ByKey.of(key, group)
         if anywhere(lambda platform: not few(platform)):
             by_score = ByScore.of(by_key, score, group, smooth=smooth)
-    return Pairs(ranks[0], ranks[1], group, by_key, by_score)
+    return Pairs(ranks[0], ranks[1], group, by_key, by_score, len(key.order), smooth)
 
 
 def _run_sums(runs: Runs, rows: Block, _: None, both: bool) -> Sums:
@@ -111,35 +121,43 @@ def block_sums(_: None, rows: Block, kernel: Kernel | None, both: bool) -> Sums:
 
 def _exact_sums(layout: ByScore, rows: Block, _: None, both: bool) -> Sums:
     # Among equal scores the greater key has the higher number, so the tree gives them nothing.
+    assert layout.tree is not None
     lower = tree.count_sums(layout.tree, rows.a, rows.b, both)
     tied = _run_sums(layout.ties, rows, None, both)
     return jax.tree.map(lambda lower, tied: lower + tied / 2, lower, tied)
 
 
-def partners(pairs: Pairs, b: Array, *, smooth: bool) -> Array:
+def _exact_in_numpy(layout: ByScore, a: Array, b: Array) -> Array:
+    a, b, numbers = take(a, layout.order), take(b, layout.order), grouped(None, layout.keys)
+    return inversions(numbers, take(a, numbers), take(b, numbers)) + a @ layout.ties.later(b) / 2
+
+
+def partners(pairs: Pairs, b: Array) -> Array:
     """For each row, the sum of `b` over the rows that it leads."""
 
     def dense() -> Array:
         return _block_total(None, Block(pairs.key, None, b, b, pairs.group), None, False).leading
 
     def in_order() -> Array:
+        assert pairs.by_key is not None
         order, runs = pairs.by_key
         return place(runs.later(permuted(b, order)), order)
 
-    return either(_few(len(b), smooth=smooth, scored=False), dense, in_order)
+    return either(_few(pairs.size, smooth=pairs.smooth, scored=False), dense, in_order)
 
 
-def total(pairs: Pairs, a: Array, b: Array, *, smooth: bool) -> Array:
+def total(pairs: Pairs, a: Array, b: Array) -> Array:
     """The sum with a credit of 1 for every pair."""
 
     def dense() -> Array:
         return pair_sum(_block_total, None, None, Block(pairs.key, None, a, b, pairs.group), None)
 
     def in_order() -> Array:
+        assert pairs.by_key is not None
         order, runs = pairs.by_key
         return pair_sum(_run_sums, runs, order, Block(None, None, a, b), None)
 
-    return either(_few(len(a), smooth=smooth, scored=False), dense, in_order)
+    return either(_few(pairs.size, smooth=pairs.smooth, scored=False), dense, in_order)
 
 
 def credit(pairs: Pairs, a: Array, b: Array, value: Array | None, kernel: Kernel | None) -> Array:
@@ -151,9 +169,12 @@ def credit(pairs: Pairs, a: Array, b: Array, value: Array | None, kernel: Kernel
 
     def in_tree() -> Array:
         layout = pairs.by_score
+        assert layout is not None
+        if layout.tree is None:
+            return _exact_in_numpy(layout, a, b)
         if kernel is None:
             return pair_sum(_exact_sums, layout, layout.order, Block(None, None, a, b), None)
         rows = Block(None, value, a, b, pairs.group)
         return pair_sum(tree.smooth_sums, layout.tree, layout.order, rows, kernel)
 
-    return either(_few(len(a), smooth=kernel is not None), dense, in_tree)
+    return either(_few(pairs.size, smooth=pairs.smooth), dense, in_tree)

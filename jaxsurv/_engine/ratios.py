@@ -1,20 +1,36 @@
 """Division that keeps values and derivatives clean."""
 
+from typing import TypeVar
+
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
+
+from jaxsurv._engine.arrays import is_float, namespace, on_host
+
+T = TypeVar("T")
 
 
 def divide(numerator: Array, denominator: Array) -> Array:
     """The ratio, for a numerator that is zero wherever the denominator is; zero there."""
-    return numerator / jnp.where(denominator > 0, denominator, 1)
+    return numerator / namespace(denominator).where(denominator > 0, denominator, 1)
 
 
 def defined(value: Array, where: Array) -> Array:
-    return jnp.where(where, value, jnp.nan)
+    return namespace(value, where).where(where, value, jnp.nan)
+
+
+def poisoned(result: T, valid: Array | None) -> T:
+    """NaN unless `valid`. It multiplies, as a selection would leave a plausible zero gradient."""
+    if valid is None:
+        return result
+    return jax.tree.map(lambda x: x * jnp.where(valid, 1, jnp.nan) if is_float(x) else x, result)
 
 
 def corrected(value: Array, tidy: Array | float) -> Array:
     """`tidy`, which differs from `value` only by rounding, with the derivatives of `value`."""
+    if on_host(value):
+        return namespace(value).asarray(tidy)
     return lax.stop_gradient(tidy) + (value - lax.stop_gradient(value))
 
 
@@ -34,14 +50,7 @@ def difference(value: Array, base: Array, scale: Array | float = 0) -> Array:
 def share(part: Array, whole: Array) -> Array:
     """A ratio in [0, 1] however the two sums were rounded; NaN if `whole` is zero."""
     ratio = divide(part, whole)
-    return defined(corrected(ratio, jnp.clip(ratio, 0, 1)), whole > 0)
-
-
-def rescaled(weights: Array) -> Array:
-    """Weights near 1, so that their products stay in range. A power of two rounds nothing."""
-    return weights * jnp.ldexp(
-        jnp.ones((), weights.dtype), -jnp.frexp(lax.stop_gradient(weights).max())[1]
-    )
+    return defined(corrected(ratio, ratio.clip(0, 1)), whole > 0)
 
 
 def bounded(score: Array, *, summed: bool) -> Array:

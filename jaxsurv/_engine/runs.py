@@ -7,13 +7,18 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxsurv._engine.arrays import on_host
 from jaxsurv._engine.scans import changes, run_end, run_start, sum_before, tangent_sums, widen
 from jaxsurv._engine.sort import indices, take
 
 
+def spread(values: Array, edge: Array, reverse: bool) -> Array:
+    """The value at `edge`, which is the first row of each row's run, or with `reverse` its last."""
+    return take(values, edge) if on_host(values, edge) else _spread(values, edge, reverse)
+
+
 @functools.partial(jax.custom_jvp, nondiff_argnums=(2,))
 def _spread(values: Array, edge: Array, reverse: bool) -> Array:
-    """The value at `edge`, which is the first row of each row's run, or with `reverse` its last."""
     return take(values, edge)
 
 
@@ -22,7 +27,7 @@ def _spread_jvp(reverse: bool, primals: Any, tangents: Any) -> tuple[Array, Arra
     # The derivative of a gather would add up a long run one row at a time, and drift.
     values, edge = primals
     alone = jnp.where(widen(edge == indices(len(edge)), values), tangents[0], 0)
-    return _spread(values, edge, reverse), tangent_sums(alone, edge, reverse=reverse)
+    return spread(values, edge, reverse), tangent_sums(alone, edge, reverse=reverse)
 
 
 class Runs(NamedTuple):
@@ -34,7 +39,7 @@ class Runs(NamedTuple):
         end: The last row of its run.
     """
 
-    segment: Any
+    segment: Array | None
     start: Array
     end: Array
 
@@ -48,10 +53,10 @@ class Runs(NamedTuple):
 
     def first(self, values: Array) -> Array:
         """For each row, the value at the first row of its run."""
-        return _spread(values, self.start, False)
+        return spread(values, self.start, False)
 
     def last(self, values: Array) -> Array:
-        return _spread(values, self.end, True)
+        return spread(values, self.end, True)
 
     def later(self, values: Array) -> Array:
         """For each row, the sum over the segment's later runs."""

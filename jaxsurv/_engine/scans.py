@@ -15,8 +15,11 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
+from jaxsurv._engine import host_scans
+from jaxsurv._engine.arrays import namespace, on_host
 from jaxsurv._engine.tuning import either, serial, tuning
 
 _SHORT, _LONG = 16, 32  # Rows in a block.
@@ -36,6 +39,8 @@ def in_blocks(values: Array, width: int, fill: Array | float = 0) -> Array:
 
 def shift(values: Array, *, reverse: bool = False, fill: Array | float = 0) -> Array:
     """The previous row's value, or with `reverse` the next row's."""
+    if on_host(values):
+        return host_scans.shift(values, reverse, fill)
     widths = [(-1, 1, 0) if reverse else (1, -1, 0)] + [(0, 0, 0)] * (values.ndim - 1)
     return lax.pad(values, lax.convert_element_type(fill, values.dtype), widths)
 
@@ -211,10 +216,14 @@ def sum_along(values: Array, axis: int, *, reverse: bool = False) -> Array:
     n, outer, inner = values.shape[axis], values.shape[:axis], values.shape[axis + 1 :]
     width = math.prod(inner)
     block = _LONG if width < 8 else _SHORT
-    if n <= 2 * block:
-        earlier = jnp.tri(n, k=-1, dtype=values.dtype)
+    if values.size <= tuning().scan_elements:  # Two rounds compile faster than three.
+        block = max(block, 1 << (n - 1).bit_length() // 2)
+    if n <= 2 * block or (n <= 128 and values.size <= 2 * tuning().scan_elements):
+        earlier = np.tri(n, k=-1, dtype=values.dtype)
         matrix, lanes = earlier.T if reverse else earlier, values.reshape(-1, n, width)
-        if width < 8:
+        if width == 1:
+            sums = jnp.matmul(lanes[..., 0], matrix.T, precision="highest")
+        elif width < 8:
             sums = jnp.einsum("ij,ajb->aib", matrix, lanes, precision="highest")
         else:  # One product per block saves transposing there and back.
             sums = jnp.matmul(lax.broadcast(matrix, [len(lanes)]), lanes, precision="highest")
@@ -243,6 +252,8 @@ def sum_before(
     def summed(rows: Rows) -> Array:
         return _linear_scan(rows if inclusive else rows.holding(rows.previous().at(rows)))
 
+    if on_host(values) and level is None:
+        return host_scans.sum_before(values, segment, reverse, inclusive)
     if segment is None and level is None:
         before = sum_along(values, 0, reverse=reverse)
         return before + values if inclusive else before
@@ -252,6 +263,8 @@ def sum_before(
 
 def running_max(values: Array, segment: Array | None = None, *, reverse: bool = False) -> Array:
     """The largest value up to and including each row. It has no derivative."""
+    if on_host(values) and segment is None:
+        return host_scans.running_max(values, reverse)
     rows = Rows(lax.stop_gradient(values), segment, maximum=True)
     return _backwards(scan, rows) if reverse else scan(rows)
 
@@ -259,12 +272,18 @@ def running_max(values: Array, segment: Array | None = None, *, reverse: bool = 
 def changes(*keys: Array) -> Array:
     """True at the first row of each run of equal keys."""
     differs = functools.reduce(operator.or_, (key[1:] != key[:-1] for key in keys))
+    if on_host(differs):
+        return namespace(differs).append(True, differs)
     return lax.pad(differs, True, [(1, 0, 0)])
 
 
-@jax.jit
 def run_start(first: Array) -> Array:
     """For each row, the first row of its run."""
+    return host_scans.run_start(first) if on_host(first) else _run_start(first)
+
+
+@jax.jit
+def _run_start(first: Array) -> Array:
     if len(first) <= tuning().scan_elements:
         return running_max(jnp.where(first, _iota(first, 0), 0))
     # Packing the flags into words leaves the running maximum one value in 32.

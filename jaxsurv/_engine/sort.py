@@ -1,15 +1,20 @@
-"""Stable sorting, ranks and permutations on the device."""
+"""Stable sorting, ranks and permutations. NumPy arrays stay on the host."""
 
-from typing import Any, NamedTuple
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar, cast
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxsurv._engine.arrays import Column, namespace, on_host
 from jaxsurv._engine.dense import lane_sums
+from jaxsurv._engine.host_sort import host_grouped, host_sort
 from jaxsurv._engine.scans import changes, run_start
 from jaxsurv._engine.tuning import Platform, anywhere, either, serial
 
+T = TypeVar("T")
 IN_RANGE: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
 
 
@@ -19,29 +24,45 @@ class Ranking(NamedTuple):
     Attributes:
         order: The rows, from the smallest to the largest.
         start: For each place in that order, the first place with an equal value.
-        counted: `rank`, if some device finds it without sorting.
+        known_rank: `rank`, if it has been found already, or some device finds it without sorting.
     """
 
     order: Array
     start: Array
-    counted: Any = None
+    known_rank: Array | None = None
 
     @property
     def rank(self) -> Array:
         """For each row, the number of rows that are strictly smaller."""
-        return place(self.start, self.order) if self.counted is None else self.counted
+        if self.known_rank is not None:
+            return self.known_rank
+        return (place if self.order.ndim == 1 else _by_column(place))(self.start, self.order)
 
 
-def take(values: Array, index: Array, *, unique: bool = False) -> Array:
+def _by_column(function: Callable[..., T]) -> Callable[..., T]:
+    """`function` on each column of some (n, H) arrays."""
+
+    def mapped(*matrices: Column) -> T:
+        if not on_host(*matrices):
+            return jax.vmap(function, 1, 1)(*matrices)
+        found = map(function, *(x.T for x in matrices))
+        return jax.tree.map(lambda *x: namespace(*x).stack(x).T, *found)
+
+    return mapped
+
+
+def take(values: Column, index: Column, *, unique: bool = False) -> Array:
     """`values[index]` for indices known to be in range.
 
     Its derivative adds floats into `values`. A GPU does that in no fixed order unless the indices
     are `unique`, so anything that is differentiated uses those, `lookup` or `Runs`.
     """
+    if on_host(values, index):
+        return cast(Array, values.take(index, 0, mode="clip"))
     return jnp.asarray(values).at[index].get(unique_indices=unique, **IN_RANGE)
 
 
-def permuted(values: Array, order: Array) -> Array:
+def permuted(values: Column, order: Column) -> Array:
     """`values[order]` for a permutation `order`, or part of one."""
     return take(values, order, unique=True)
 
@@ -61,6 +82,10 @@ def lookup(values: Array, index: Array) -> Array:
 
 def place(values: Array, order: Array) -> Array:
     """Undoes `permuted(values, order)`."""
+    if on_host(values, order):
+        placed = namespace(values).empty_like(values)
+        placed[order] = values
+        return placed
     return jnp.zeros_like(values).at[order].set(values, unique_indices=True, **IN_RANGE)
 
 
@@ -84,7 +109,7 @@ def integer_key(values: Array) -> Array:
 _FLAG = 30  # The bit above any row's number.
 
 
-def _sort_packed(key: Array, last: Any) -> tuple[Array, Array]:
+def _sort_packed(key: Array, last: Array | None) -> tuple[Array, Array]:
     # XLA's CPU sort is several times faster on one operand than on two.
     row = indices(len(key)) if last is None else indices(len(key)) | last.astype(jnp.int32) << _FLAG
     with jax.enable_x64(True):
@@ -93,7 +118,7 @@ def _sort_packed(key: Array, last: Any) -> tuple[Array, Array]:
     return row & (1 << _FLAG) - 1, changes(key, row >> _FLAG)
 
 
-def _sort_pairs(key: Array, last: Any) -> tuple[Array, Array]:
+def _sort_pairs(key: Array, last: Array | None) -> tuple[Array, Array]:
     # A GPU has a radix sort for one key with one value, and only a slower sort for two keys.
     row = indices(len(key))
     if last is not None:
@@ -103,7 +128,7 @@ def _sort_pairs(key: Array, last: Any) -> tuple[Array, Array]:
     return order, changes(key) if last is None else changes(key, take(last, order))
 
 
-def _sort(key: Array, last: Any, start: Any) -> tuple[Array, Array]:
+def _sort(key: Array, last: Array | None, start: Array | None) -> tuple[Array, Array]:
     """The stable order by integer `key` and then `last`, and where in it either changes."""
     if key.dtype.itemsize == 8:
         low = _sort(integer_key(key.astype(jnp.uint32)), last, start)[0]
@@ -114,20 +139,32 @@ def _sort(key: Array, last: Any, start: Any) -> tuple[Array, Array]:
     return order if start is None else take(start, order), first
 
 
-def grouped(order: Any, group: Array | None) -> Array:
-    """`order` (None for the rows' own), stably sorted by integer `group`."""
-    return order if group is None else _sort(group, None, order)[0]
+def grouped(order: Array | None, group: Array | None) -> Array:
+    """`order` (None for the rows' own), stably sorted by a `group` of integers from 0."""
+    if group is None:
+        assert order is not None
+        return order
+    return host_grouped(order, group) if on_host(order, group) else _sort(group, None, order)[0]
 
 
-@jax.jit
-def ranking(values: Array, *, last: Array | None = None, start: Array | None = None) -> Ranking:
-    """Ranks `values`.
+def ranking(values: Column, *, last: Column | None = None, start: Column | None = None) -> Ranking:
+    """Ranks `values` at their own precision, so that narrowing to JAX's types merges none.
 
     Args:
-        values: (n,) numbers.
+        values: (n,) numbers; or (n, H), to rank each column.
         last: (n,) booleans. Among equal values, these rows rank after the others.
         start: The order that tied rows keep, when there is no `last`.
     """
+    if values.ndim == 2:
+        return _by_column(functools.partial(ranking, start=start))(values)
+    if on_host(values, last, start):
+        order, first = host_sort(values, last, start)
+        return Ranking(order, run_start(first))
+    return _on_device(ranking(values).rank if on_host(values) else values, last, start)
+
+
+@jax.jit
+def _on_device(values: Array, last: Array | None, start: Array | None) -> Ranking:
     key = integer_key(values)
     order, first = _sort(key, last, start)
     ranked = Ranking(order, run_start(first))
@@ -145,4 +182,4 @@ def ranking(values: Array, *, last: Array | None = None, start: Array | None = N
     if not anywhere(few):
         return ranked
     counted = either(few, lambda: lane_sums(smaller, (key, last)), lambda: ranked.rank)
-    return ranked._replace(counted=counted)
+    return ranked._replace(known_rank=counted)

@@ -21,12 +21,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxsurv._engine.arrays import namespace, on_host, positions
 from jaxsurv._engine.batches import even_batch
 from jaxsurv._engine.blocks import Block, Sums, credit_sums, kernel_sums
 from jaxsurv._engine.dense import add, lane_sums
 from jaxsurv._engine.kernels import Kernel, Term
 from jaxsurv._engine.scans import changes, pad_to, run_end, run_start, shift, sum_along, sum_before
-from jaxsurv._engine.sort import IN_RANGE, indices, place, take
+from jaxsurv._engine.sort import IN_RANGE, grouped, indices, place, take
 from jaxsurv._engine.tuning import by_platform, either, serial, tuning
 
 
@@ -58,8 +59,8 @@ class Level(NamedTuple):
 
     rows: Array
     bits: Array
-    later: Any = None
-    earlier: Any = None
+    later: Ties | None = None
+    earlier: Ties | None = None
 
     @property
     def buckets(self) -> int:
@@ -152,17 +153,25 @@ def _by_splitting(top: Array, bits: Array) -> Array:
 
 def _by_sorting(top: Array, bits: Array) -> Array:
     rows = top.reshape(-1)
+    if on_host(rows):
+        return namespace(rows).stack(
+            [take(rows, grouped(None, rows >> k)).reshape(top.shape) for k in bits]
+        )
     return jnp.stack([lax.sort((rows >> k, rows), num_keys=1)[1].reshape(top.shape) for k in bits])
 
 
-def _ties(level: Level, keys: Array, *, earlier: bool) -> Ties:
-    edge = take(keys, level.rows[:, :, -1 if earlier else 0].reshape(-1))
-    node = jnp.repeat(level.node, level.buckets)
+def _ties(rows: Array, bits: Array, keys: Array, *, earlier: bool) -> Ties:
+    """The `Ties` of all the levels, whose chunks are taken end to end."""
+    xp, (_, bands, buckets, size) = namespace(rows), rows.shape
+    edge = take(keys, rows[..., -1 if earlier else 0].reshape(-1))
+    node = positions(rows[0])[None] >> (bits[:, None] - _bits(size))
+    node = xp.repeat((node + bands * positions(rows)[:, None]).reshape(-1), buckets)
     of_next = functools.partial(shift, reverse=not earlier, fill=-1)
     first = changes(node, edge)
-    past = 2 * run_start(first) + 1 if earlier else 2 * run_end(first)
-    ties = Ties(edge, jnp.where(of_next(node) == node, of_next(edge), -1), of_next(past))
-    return jax.tree.map(lambda x: x.reshape(level.chunk.shape), ties)
+    chunk = (run_start if earlier else run_end)(first) % (bands * buckets)
+    next_edge = xp.where(of_next(node) == node, of_next(edge), -1)
+    parts = edge, next_edge, of_next(2 * chunk + int(earlier))
+    return Ties(*(x.reshape(*rows.shape[:3], 1) for x in parts))
 
 
 def _shape(n: int, smooth: bool) -> tuple[int, int, int, int]:
@@ -182,24 +191,20 @@ def _shape(n: int, smooth: bool) -> tuple[int, int, int, int]:
 
 def build(by_key: Array, key: Array, *, smooth: bool) -> Tree:
     """Lays out rows that are numbered by score, given their ranks `key` and their order by it."""
-    n = len(key)
+    n, xp = len(key), namespace(by_key, key)
     count, *shape = _shape(n, smooth)
-    size = math.prod(shape)
-    bits = _bits(shape[2]) + _bits(shape[1]) * indices(count)[::-1]
-    rows, keys = (
-        jnp.concatenate([by_key, indices(size)[n:]]).reshape(1, *shape),
-        pad_to(key, size, n),
-    )
+    extra = xp.arange(n, math.prod(shape), dtype=np.int32)
+    bits = _bits(shape[2]) + _bits(shape[1]) * xp.arange(count - 1, -1, -1, dtype=np.int32)
+    rows = xp.concatenate([by_key, extra]).reshape(1, *shape)
+    keys = xp.concatenate([key, xp.full_like(extra, n)])
     if count > 1:
-        rows = jnp.concatenate(
-            [rows, either(serial, _by_splitting, _by_sorting, rows[0], bits[:-1])]
+        top = rows[0], bits[:-1]
+        lower = (
+            _by_sorting(*top) if on_host(rows) else either(serial, _by_splitting, _by_sorting, *top)
         )
-
-    def with_ties(level: Level) -> Level:
-        later, earlier = (_ties(level, keys, earlier=x) for x in (False, True))
-        return level._replace(later=later, earlier=earlier)
-
-    return Tree(jax.vmap(with_ties)(Level(rows, bits)), keys)
+        rows = xp.concatenate([rows, lower])
+    later, earlier = (_ties(rows, bits, keys, earlier=x) for x in (False, True))
+    return Tree(Level(rows, bits, later, earlier), keys)
 
 
 def _sum_beyond(level: Level, keys: Array, *, earlier: bool) -> Callable[..., Array]:
@@ -209,6 +214,7 @@ def _sum_beyond(level: Level, keys: Array, *, earlier: bool) -> Callable[..., Ar
     those rows to one by the buckets of the rows that read it.
     """
     ties = level.earlier if earlier else level.later
+    assert ties is not None
     cell = functools.partial(level.cell, slots=2 * level.buckets)
     write = cell(2 * level.chunk + ((keys == ties.edge) == earlier).astype(jnp.int32))
     own = 2 * level.chunk + (0 if earlier else 1)

@@ -5,13 +5,14 @@ both methods are traced, and lowering keeps the one for its device. Tests overri
 run every method on the CPU, on few rows.
 """
 
+import contextlib
 import dataclasses
 import functools
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 import jax
+import numpy as np
 from jax import lax
 
 T = TypeVar("T")
@@ -36,6 +37,7 @@ class Platform:
         cached_elements: The size that a batch of over 64 replicates keeps to.
         radix: How many blocks make up the next larger block, in sums over intervals.
         host_rows: The most rows of a JAX array that an eager call copies to the host to sort.
+        compiled: False for NumPy, which has its own way to sum over pairs.
     """
 
     serial: bool
@@ -49,6 +51,7 @@ class Platform:
     cached_elements: int
     radix: int
     host_rows: float
+    compiled: bool = True
 
 
 # Measured. A CPU's arrays are on the host already, and NumPy sorts faster than XLA does there.
@@ -79,6 +82,7 @@ ACCELERATOR = Platform(
     radix=64,
     host_rows=1 << 15,
 )
+NUMPY = dataclasses.replace(CPU, dense_exact=0, dense_scan=0, compiled=False)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -93,10 +97,18 @@ class Tuning:
         dense_line: The most rows for which the exact AUC visits all pairs.
         product_lanes: The fewest sets of weights for which exact sums become matrix products.
         sweep_horizons: The fewest horizons that a serial device walks along the scores for at once.
+            That is 1.2 to 1.8 times as fast at 20 horizons, and 2 to 3 times in a bootstrap.
         scan_elements: The most values that a serial device scans by doubling alone, which compiles
             fastest.
         scan_block: The rows in one masked block of a running sum, on other devices.
         long_rows: The most rows that XLA can be left to sum, and to fold as constants, by itself.
+            Past that, chains of additions make a CPU's Brier score 1.3 to 2.5 times as fast.
+        aligned_elements: The fewest values that are padded into aligned memory, which a CPU uses
+            without a copy. That makes a Brier score of a million rows 1.7 times as fast.
+        numpy_rows: The most rows for which an eager call may run in NumPy. Up to here, compiling
+            would take as long as a thousand calls save.
+        numpy_elements: The same for rows times horizons.
+        numpy_piece: The most values in one of NumPy's temporary arrays, where that is a choice.
     """
 
     cpu: Platform = CPU
@@ -110,6 +122,10 @@ class Tuning:
     scan_elements: int = 1 << 13
     scan_block: int = 256
     long_rows: int = 4096
+    aligned_elements: int = 1 << 15
+    numpy_rows: int = 1 << 13
+    numpy_elements: int = 1 << 17
+    numpy_piece: int = 1 << 15
 
 
 _current = jax.make_user_context(Tuning())  # Part of the key to `jit`'s cache.
@@ -119,9 +135,16 @@ def tuning() -> Tuning:
     return _current.value
 
 
-def tuned(**changes: Any) -> AbstractContextManager[None]:
+def tuned(**changes: Any) -> contextlib.AbstractContextManager[None]:
     """Overrides fields of `Tuning` for the calls in a `with` block, in this thread."""
     return _current(dataclasses.replace(tuning(), **changes))
+
+
+@contextlib.contextmanager
+def in_numpy() -> Iterator[None]:
+    """For work on NumPy arrays alone. Like JAX, it overflows and divides by zero in silence."""
+    with tuned(cpu=NUMPY, accelerator=NUMPY), np.errstate(all="ignore"):
+        yield
 
 
 def anywhere(test: Callable[[Platform], bool]) -> bool:

@@ -1,17 +1,21 @@
 """Bootstrap intervals, and Harrell's correction for optimism."""
 
 import functools
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.sharding import Mesh
 
+from jaxsurv._core.cohort import Cohort
+from jaxsurv._core.node import Node, per_row
+from jaxsurv._core.statistic import Statistic, Task, Weighted
 from jaxsurv._engine.batches import within_memory
-from jaxsurv._engine.ratios import defined, divide
+from jaxsurv._engine.ratios import defined, difference, divide, poisoned
 from jaxsurv._engine.tuning import tuning
+from jaxsurv._inference.any_metric import Estimand, Metric
 from jaxsurv._inference.resampling import (
     Design,
     batch_limit,
@@ -22,11 +26,10 @@ from jaxsurv._inference.resampling import (
     over_mesh,
     over_replicates,
 )
-from jaxsurv._inference.subject import Metric, Subject, staged
-from jaxsurv._inputs.arrays import ArrayLike
-from jaxsurv._inputs.gate import Checks, positive_integer
+from jaxsurv._inputs.checks import Checks, positive_integer
+from jaxsurv._inputs.containers import ArrayLike
 from jaxsurv._inputs.placement import entry_point
-from jaxsurv._inputs.traced import poisoned
+from jaxsurv._inputs.plan import Plan
 
 
 class Bootstrap(NamedTuple):
@@ -83,33 +86,63 @@ class Optimism(NamedTuple):
     n_valid: Array
 
 
+class _Difference(Statistic[Array]):
+    """The second statistic minus the first, on one cohort and one censoring curve."""
+
+    first: Statistic[Array] = per_row(Node.padded)
+    second: Statistic[Array] = per_row(Node.padded)
+
+    @property
+    def by_horizon(self) -> bool:  # type: ignore[override]
+        return self.first.by_horizon
+
+    def prepare(self, cohort: Cohort) -> Self:
+        return type(self)(self.first.prepare(cohort), self.second.prepare(cohort))
+
+    def compute(self, cohort: Weighted) -> Array:
+        return difference(self.second.compute(cohort), self.first.compute(cohort))
+
+
 def _round(
-    tasks: Sequence[Any], plan: Design, key: Array, numbers: Array, *, batch_size: Any, mesh: Any
+    task: Task[Array],
+    draws: Design,
+    key: Array,
+    numbers: Array,
+    *,
+    batch_size: int | None,
+    mesh: Mesh | None,
 ) -> Array:
-    def on_one_device(shared: Any, numbers: Array) -> Array:
-        tasks, plan, key = shared
-        function, weights = staged(tasks)
+    def on_one_device(shared: tuple[Task[Array], Design, Array], numbers: Array) -> Array:
+        task, draws, key = shared
+        function, weights = task.as_function()
         function = jax.jit(function)  # Traced once for both platforms.
 
         def batch(numbers: Array) -> Array:
-            return jax.vmap(function)(weights[None] * plan.counts(key, numbers, len(weights)))
+            return jax.vmap(function)(weights[None] * draws.counts(key, numbers, len(weights)))
 
         return over_replicates(batch, numbers, len(weights), batch_size)
 
-    return over_mesh(on_one_device, (tasks, plan, key), numbers, mesh)
+    return over_mesh(on_one_device, (task, draws, key), numbers, mesh)
 
 
 @functools.partial(jax.jit, static_argnames=["batch_size", "mesh"])
-def _compiled_round(*args: Any, batch_size: int | None, mesh: Mesh | None) -> Array:
-    tasks, *_, numbers = args
-    n = len(tasks[0].weights)
+def _compiled_round(
+    task: Task[Array],
+    draws: Design,
+    key: Array,
+    numbers: Array,
+    *,
+    batch_size: int | None,
+    mesh: Mesh | None,
+) -> Array:
+    n = len(task.cohort.weights)
     one_round = functools.partial(_round, batch_size=batch_size, mesh=mesh)
     held = n * min(len(numbers), batch_limit(tuning().accelerator, n, batch_size))
-    return within_memory(one_round, *[held] * len(args))(*args)
+    return within_memory(one_round, *[held] * 4)(task, draws, key, numbers)
 
 
 @functools.partial(jax.jit, static_argnums=1)
-def _summarise(rounds: list[Array], count: int, level: Array, valid: Any) -> Bootstrap:
+def _summarise(rounds: list[Array], count: int, level: Array, valid: Array | None) -> Bootstrap:
     values = poisoned(jnp.concatenate(rounds) * 1.0, valid)
     value, replicates = values[0], values[1 : count + 1]
     finite = defined(replicates, jnp.isfinite(replicates))
@@ -119,7 +152,7 @@ def _summarise(rounds: list[Array], count: int, level: Array, valid: Any) -> Boo
 
 
 def _bootstrap(
-    subject: Subject,
+    estimand: Estimand,
     key: Array,
     replicates: int,
     level: ArrayLike,
@@ -129,19 +162,26 @@ def _bootstrap(
     progress: bool,
     mesh: Mesh | None,
 ) -> Bootstrap:
-    gate, tasks = subject.gate, [job.unpadded() for job in subject.jobs]
-    count, key, level = checked_count(replicates, gate.n), checked_key(key), gate.level(level)
-    draws = design(gate, cluster, resample_within)
+    gate, size, (plan, *other) = estimand.gate, estimand.size, estimand.plans
+    if other:
+        both = _Difference(plan.task.statistic, other[0].task.statistic)
+        plan = Plan(gate, both, plan.task.censoring)
+    count, words, level = checked_count(replicates, gate.n), checked_key(key), gate.level(level)
+    draws = design(gate, cluster, resample_within, size)
     batch_size = None if batch_size is None else positive_integer("batch_size", batch_size)
-    function = _compiled_round if subject.known else _round
+    function: Callable[..., Array] = _compiled_round if estimand.is_ours else _round
     one_round: Callable[[Array], Array]
-    one_round = functools.partial(function, tasks, draws, key, batch_size=batch_size, mesh=mesh)
-    if not subject.known:  # Compiled apart, as JAX's cache would keep it, and so the data, alive.
+    one_round = functools.partial(
+        function, plan.padded(size), draws, words, batch_size=batch_size, mesh=mesh
+    )
+    if (
+        not estimand.is_ours
+    ):  # Compiled apart, as JAX's cache would keep it, and so the data, alive.
         one_round = jax.jit(one_round)
     # The data as given go through as a replicate, so that they need no compiling of their own.
-    least = batch_limit(tuning().cpu, gate.n, batch_size)
+    least = batch_limit(tuning().cpu, size, batch_size)
     found = _summarise(in_rounds(one_round, count, least, progress, mesh), count, level, gate.valid)
-    return subject.finish(found)
+    return estimand.finish(found)
 
 
 @entry_point
@@ -184,9 +224,9 @@ def bootstrap(
         >>> found.replicates.shape, bool(found.low <= found.value <= found.high)
         ((1000,), True)
     """
-    subject = Subject(metric, [risk], (time, event, *args), options)
+    estimand = Estimand(metric, [risk], (time, event, *args), options)
     return _bootstrap(
-        subject, key, replicates, level, cluster, resample_within, batch_size, progress, mesh
+        estimand, key, replicates, level, cluster, resample_within, batch_size, progress, mesh
     )
 
 
@@ -209,9 +249,9 @@ def bootstrap_compare(
     **options: Any,
 ) -> Bootstrap:
     """The paired `bootstrap`: the metric of b minus that of a, both on the same resamples."""
-    subject = Subject(metric, [risk_a, risk_b], (time, event, *args), options)
+    estimand = Estimand(metric, [risk_a, risk_b], (time, event, *args), options)
     return _bootstrap(
-        subject, key, replicates, level, cluster, resample_within, batch_size, progress, mesh
+        estimand, key, replicates, level, cluster, resample_within, batch_size, progress, mesh
     )
 
 
@@ -242,14 +282,14 @@ def optimism(
 
     def on_both(_: None, *rest: Any, weights: Array, **keywords: Any) -> Array:
         risk = fit(weights)
-        own = subject.jobs[0].task.weights.astype(weights.dtype)
+        own = estimand.gate.cohort.weights.astype(weights.dtype)
         return jax.vmap(lambda w: metric(risk, *rest, weights=w, **keywords))(
             jnp.stack([weights, own])
         )
 
-    subject = Subject(on_both, [None], (time, event, *args), options)
+    estimand = Estimand(on_both, [None], (time, event, *args), options)
     found = _bootstrap(
-        subject, key, replicates, 0.95, cluster, resample_within, batch_size, progress, mesh
+        estimand, key, replicates, 0.95, cluster, resample_within, batch_size, progress, mesh
     )
     gaps = found.replicates[:, 0] - found.replicates[:, 1]
     finite = jnp.isfinite(gaps)

@@ -5,35 +5,19 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.scipy.special import ndtr, ndtri
 
+from jaxsurv._core import padding
+from jaxsurv._core.statistic import Task
+from jaxsurv._engine.arrays import namespace
 from jaxsurv._engine.batches import map_items
+from jaxsurv._engine.meshes import varying_alike
 from jaxsurv._engine.ratios import defined, difference, divide
 from jaxsurv._engine.scans import changes, sum_before, widen
 from jaxsurv._engine.sort import Ranking, permuted
-from jaxsurv._inference.subject import Metric, Subject
-from jaxsurv._inputs.arrays import ArrayLike, fetch, namespace, varying_alike
-from jaxsurv._inputs.job import Task, padded
+from jaxsurv._inference.any_metric import Estimand, Metric
+from jaxsurv._inference.intervals import Comparison, Estimate, wald
+from jaxsurv._inputs.containers import ArrayLike, fetch
 from jaxsurv._inputs.placement import entry_point
-
-
-class Estimate(NamedTuple):
-    """A metric with its standard error and Wald interval, each in the metric's shape."""
-
-    value: Array
-    se: Array
-    low: Array
-    high: Array
-
-
-class Comparison(NamedTuple):
-    """A paired difference with its standard error, Wald interval and two-sided p-value."""
-
-    value: Array
-    se: Array
-    low: Array
-    high: Array
-    p_value: Array
 
 
 class Linear(NamedTuple):
@@ -41,12 +25,12 @@ class Linear(NamedTuple):
 
     Attributes:
         terms: The centred influence of each unit (a row or a cluster), along the last axis.
-        units: The number of units that count.
+        counted: Which places along that axis hold a unit.
     """
 
     value: Array
     terms: Array
-    units: Array
+    counted: Array
 
 
 def _by_cluster(values: Array, cluster: Ranking) -> Array:
@@ -55,57 +39,61 @@ def _by_cluster(values: Array, cluster: Ranking) -> Array:
     return jnp.where(widen(changes(cluster.start), sums), sums, 0)
 
 
-def _linear(task: Task[Array], cluster: Ranking | None) -> Linear:
-    function, weights = task.staged()
-    if jax.sharding.get_abstract_mesh().manual_axes:  # A user's metric keeps its data to itself.
-        weights = varying_alike((weights, function(weights)))[0]
-    value, pull = jax.vjp(function, weights)
+def linear(value: Array, gradient: Array, weights: Array, cluster: Ranking | None) -> Linear:
+    """From a value and its `gradient` in the weights, which has the rows along its last axis."""
     counted = weights > 0
-
-    def of_entry(basis: Array) -> Array:
-        seed = varying_alike((basis.reshape(value.shape), value))[0]
-        return jnp.where(counted, weights * pull(seed)[0], 0)
-
-    terms = map_items(of_entry, jnp.eye(value.size, dtype=value.dtype), len(weights))
+    terms = jnp.where(counted[None], weights[None] * gradient.reshape(-1, len(weights)), 0)
     if cluster is not None:
         terms = _by_cluster(terms.T, cluster).T
         counted = _by_cluster(counted.astype(jnp.int32), cluster) > 0
     units = counted.sum(dtype=weights.dtype)
     terms = jnp.where(counted[None], terms - divide(terms.sum(1, keepdims=True), units), 0)
     terms = defined(terms.reshape(*value.shape, -1), jnp.isfinite(value)[..., None])
-    return Linear(value, terms, units)
+    return Linear(value, terms, counted)
 
 
-_compiled_linear = jax.jit(_linear)
-
-
-def linearise(subject: Subject, cluster: ArrayLike | None) -> list[Linear]:
-    """The subject's metric on each of its scores."""
-    tasks = [job.padded() if subject.known else job.unpadded() for job in subject.jobs]
-    if len(tasks[0].weights) != len(tasks[-1].weights):
-        tasks = [job.unpadded() for job in subject.jobs]
-    clusters = padded(subject.gate.grouping("cluster", cluster), len(tasks[0].weights))
-    return [(_compiled_linear if subject.known else _linear)(task, clusters) for task in tasks]
-
-
-@jax.jit
-def wald(part: Linear, base: Linear | None, level: Array) -> Comparison:
-    """The interval and test for a metric, or for its difference from `base`."""
-    value, terms, units = part
+def standard_error(part: Linear, base: Linear | None = None) -> tuple[Array, Array]:
+    """A metric, or its difference from `base`, and the standard error of that."""
+    value, terms, counted = part
     if base is not None:
         # A metric near zero may itself be a difference. Its terms then tell the size of its parts.
         value = difference(value, base.value, jnp.abs(terms).sum(-1))
         terms -= base.terms
-    se = defined(jnp.sqrt((terms**2).sum(-1)), units > 1)
-    margin = -ndtri((1 - level) / 2) * se
-    z = jnp.abs(value) / jnp.where((value == 0) & (se == 0), 1, se)
-    return Comparison(value, se, value - margin, value + margin, 2 * ndtr(-z))
+    return value, defined(jnp.sqrt((terms**2).sum(-1)), counted.sum() > 1)
 
 
-def _test(subject: Subject, level: ArrayLike, cluster: ArrayLike | None) -> Comparison:
-    level = subject.gate.level(level)
-    *base, part = linearise(subject, cluster)
-    return subject.finish(wald(part, base[0] if base else None, level))
+def _linearised(task: Task[Array], cluster: Ranking | None) -> Linear:
+    function, weights = task.as_function()
+    if jax.sharding.get_abstract_mesh().manual_axes:  # A user's metric keeps its data to itself.
+        weights = varying_alike((weights, function(weights)))[0]
+    value, pull = jax.vjp(function, weights)
+
+    def of_entry(basis: Array) -> Array:
+        return pull(varying_alike((basis.reshape(value.shape), value))[0])[0]
+
+    gradient = map_items(of_entry, jnp.eye(value.size, dtype=value.dtype), len(weights))
+    return linear(value, gradient, weights, cluster)
+
+
+_compiled = jax.jit(_linearised)
+
+
+def _linearise(estimand: Estimand, cluster: ArrayLike | None) -> list[Linear]:
+    """The metric of each model."""
+    clusters = estimand.gate.grouping("cluster", cluster)
+    clusters = clusters and padding.ranked_last(clusters, estimand.size)
+    function = _compiled if estimand.is_ours else _linearised
+    return [function(plan.padded(estimand.size), clusters) for plan in estimand.plans]
+
+
+@jax.jit
+def _wald(parts: list[Linear], level: Array) -> Comparison:
+    return wald(*standard_error(*parts[::-1]), level)
+
+
+def _test(estimand: Estimand, level: ArrayLike, cluster: ArrayLike | None) -> Comparison:
+    level = estimand.gate.level(level)
+    return estimand.finish(_wald(_linearise(estimand, cluster), level))
 
 
 @entry_point
@@ -125,9 +113,9 @@ def influence(
         >>> print(influence(harrell_c, [3, 1, 2], time=[1, 2, 3], event=[1, 1, 0]).round(2))
         [ 0.22 -0.11 -0.11]
     """
-    subject = Subject(metric, [risk], (time, event, *args), options)
-    terms = fetch(linearise(subject, None)[0].terms)[..., : subject.gate.n]
-    return subject.finish(jax.device_put(namespace(terms).moveaxis(terms, -1, 0)))
+    estimand = Estimand(metric, [risk], (time, event, *args), options)
+    terms = fetch(_linearise(estimand, None)[0].terms)[..., : estimand.gate.n]
+    return estimand.finish(jax.device_put(namespace(terms).moveaxis(terms, -1, 0)))
 
 
 @entry_point
@@ -164,7 +152,7 @@ def estimate(
         0.833 0.167
     """
     return Estimate(
-        *_test(Subject(metric, [risk], (time, event, *args), options), level, cluster)[:4]
+        *_test(Estimand(metric, [risk], (time, event, *args), options), level, cluster)[:4]
     )
 
 
@@ -191,4 +179,4 @@ def compare(
         >>> print(f"{found.value:.3f} {found.p_value:.2f}")
         0.167 0.32
     """
-    return _test(Subject(metric, [risk_a, risk_b], (time, event, *args), options), level, cluster)
+    return _test(Estimand(metric, [risk_a, risk_b], (time, event, *args), options), level, cluster)

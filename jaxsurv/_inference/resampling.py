@@ -4,7 +4,7 @@ import functools
 import math
 import sys
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -12,14 +12,19 @@ import numpy as np
 from jax import Array
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from jaxsurv._core import padding
+from jaxsurv._engine.arrays import Column, float_type, namespace
 from jaxsurv._engine.batches import even_batch, in_batches
+from jaxsurv._engine.meshes import replicated
 from jaxsurv._engine.scans import changes, run_end, run_start, sum_before
-from jaxsurv._engine.sort import IN_RANGE, grouped, indices, place, take
+from jaxsurv._engine.sort import IN_RANGE, grouped, indices, place, ranking, take
 from jaxsurv._engine.tuning import Platform, by_platform
-from jaxsurv._inputs.arrays import ArrayLike, fetch, float_type, replicated
-from jaxsurv._inputs.gate import Gate, positive_integer
+from jaxsurv._inputs.checks import positive_integer
+from jaxsurv._inputs.containers import ArrayLike, fetch
+from jaxsurv._inputs.gate import Gate
 from jaxsurv._inputs.placement import entry_point
 
+T = TypeVar("T")
 MAX_REPLICATES = 10_000_000
 MAX_DRAWS = 10**12
 MAX_STORED = 2_000_000_000
@@ -31,12 +36,14 @@ class Design(NamedTuple):
     Attributes:
         unit: Each row's unit, or None if that is the row's own number.
         first: For each draw, the first unit that it can pick.
-        choices: For each draw, how many it can pick from; 0 for a draw that is not made.
+        choices: For each draw, how many it can pick from.
+        draws: How many draws are made.
     """
 
-    unit: Any
+    unit: Array | None
     first: Array
     choices: Array
+    draws: Array
 
     def counts(self, key: Array, numbers: Array, n: int) -> Array:
         """How often each row is in each numbered resample. Number -1 is the data as given."""
@@ -48,7 +55,7 @@ class Design(NamedTuple):
             return jnp.where(number < 0, indices(n), drawn)
 
         cells = jax.vmap(picks)(numbers) + n * indices(len(numbers))[:, None]
-        made = jnp.broadcast_to(self.choices > 0, cells.shape).astype(jnp.int32)
+        made = jnp.broadcast_to(indices(n) < self.draws, cells.shape).astype(jnp.int32)
         slots = jnp.zeros(cells.size, made.dtype).at[cells]
         counts = slots.add(made, **IN_RANGE).reshape(cells.shape).astype(float_type())
         return counts if self.unit is None else take(counts.T, self.unit).T
@@ -62,7 +69,7 @@ def _high_word(x: Array, y: Array) -> Array:
 
 
 @jax.jit
-def _design(live: Array, cluster: Any, group: Any) -> Design:
+def _design(live: Array, cluster: Array | None, group: Array | None) -> Design:
     # Rows that play no part come last, so they change nothing about the other rows' draws.
     n = len(live)
     group = jnp.where(live, 0 if group is None else group, n).astype(jnp.int32)
@@ -73,10 +80,21 @@ def _design(live: Array, cluster: Any, group: Any) -> Design:
     of_unit = jnp.full(n, n, jnp.int32).at[unit].min(group)
     starts = changes(of_unit)
     first = run_start(starts)
-    return Design(place(unit, order), first, jnp.where(of_unit < n, run_end(starts) + 1 - first, 0))
+    draws = (of_unit < n).sum(dtype=jnp.int32)
+    return Design(place(unit, order), first, run_end(starts) + 1 - first, draws)
 
 
-def design(gate: Gate, cluster: ArrayLike | None, resample_within: ArrayLike | None) -> Design:
+def _check_nested(gate: Gate, clusters: Column, groups: Column) -> None:
+    by_cluster = ranking(namespace(gate.live, clusters).where(gate.live, clusters, -1))
+    first_row = take(by_cluster.order, by_cluster.rank)
+    message = "Each `cluster` must lie within one group of `resample_within`."
+    gate.forbid_rows(gate.live & (take(groups, first_row) != groups), message)
+
+
+def design(
+    gate: Gate, cluster: ArrayLike | None, resample_within: ArrayLike | None, size: int
+) -> Design:
+    """The draws for the gate's rows, padded to `size`. The padding changes no resample."""
     if gate.n == 0:
         raise ValueError("There are no rows to resample.")
     clusters, groups = (
@@ -84,12 +102,11 @@ def design(gate: Gate, cluster: ArrayLike | None, resample_within: ArrayLike | N
         gate.labels("resample_within", resample_within),
     )
     if all(x is None for x in (clusters, groups, gate.active, gate.weights)):
-        return Design(None, np.int32(0), np.int32(gate.n))  # type: ignore[arg-type]
+        return Design(None, np.int32(0), np.int32(gate.n), np.int32(gate.n))  # type: ignore[arg-type]
     if clusters is not None and groups is not None:
-        highest = jnp.zeros(gate.n, jnp.int32).at[clusters].max(jnp.where(gate.live, groups, 0))
-        message = "Each `cluster` must lie within one group of `resample_within`."
-        gate.forbid_rows(gate.live & (fetch(highest[clusters]) != groups), message)
-    return _design(gate.live.copy(), clusters, groups)
+        _check_nested(gate, clusters, groups)
+    labels = (None if x is None else padding.own_number(x, size) for x in (clusters, groups))
+    return _design(padding.zeros(gate.live, size), *labels)
 
 
 def checked_count(replicates: int, n: int, most: int = MAX_DRAWS) -> int:
@@ -102,7 +119,7 @@ def checked_count(replicates: int, n: int, most: int = MAX_DRAWS) -> int:
     return replicates
 
 
-def checked_key(key: Array) -> Array:
+def checked_key(key: Array) -> Column:
     """The key's words. Resamples are drawn by Threefry, whatever kind of key was given."""
     if isinstance(key, jax.Array) and jnp.issubdtype(key.dtype, jax.dtypes.prng_key):
         key = jax.random.key_data(key)
@@ -126,7 +143,11 @@ def batch_limit(platform: Platform, n: int, given: int | None) -> int:
 
 
 def in_rounds(
-    one_round: Callable[[Any], Array], count: int, least: int, progress: bool, mesh: Mesh | None
+    one_round: Callable[[np.ndarray], Array],
+    count: int,
+    least: int,
+    progress: bool,
+    mesh: Mesh | None,
 ) -> list[Array]:
     """`one_round` of the numbers -1 to `count` - 1 or more, in rounds if there is a bar to draw.
 
@@ -161,7 +182,7 @@ def over_replicates(
 
 
 def over_mesh(
-    function: Callable[[Any, Array], Array], shared: Any, numbers: Array, mesh: Mesh | None
+    function: Callable[[T, Array], Array], shared: T, numbers: Array, mesh: Mesh | None
 ) -> Array:
     """`function(shared, numbers)`, with each device taking a share of the numbers."""
     if mesh is None:
@@ -174,8 +195,8 @@ def over_mesh(
 
 
 @functools.partial(jax.jit, static_argnums=(2, 3))
-def _all_counts(plan: Design, key: Array, n: int, replicates: int) -> Array:
-    return plan.counts(key, indices(replicates), n)
+def _all_counts(draws: Design, key: Array, n: int, replicates: int) -> Array:
+    return draws.counts(key, indices(replicates), n)
 
 
 @entry_point
@@ -211,5 +232,5 @@ def bootstrap_weights(
     n = positive_integer("n", n)
     gate = Gate("n", np.broadcast_to(False, n), None, where)
     replicates = checked_count(replicates, n, MAX_STORED)
-    plan = design(gate, cluster, resample_within)
-    return gate.finish(_all_counts(plan, checked_key(key), n, replicates))
+    draws = design(gate, cluster, resample_within, n)
+    return gate.finish(_all_counts(draws, checked_key(key), n, replicates))

@@ -1,1 +1,1 @@
-"""The input gate: the only code that tells arrays on the host from traced ones."""
+"""From a caller's arguments to a checked plan, and running it."""

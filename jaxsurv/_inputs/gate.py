@@ -1,110 +1,17 @@
-"""Checks on rows and options. A bad value raises, or is NaN where it is traced."""
+"""Reading and checking the columns of one call."""
 
-import functools
-import operator
-from collections.abc import Callable
 from typing import Any
 
 import jax
 import numpy as np
 
-from jaxsurv._engine.sort import Ranking
-from jaxsurv._inputs.arrays import (
-    ArrayLike,
-    Column,
-    at_hand,
-    fetch,
-    is_float,
-    namespace,
-    on_host,
-    read_all,
-    to_float,
-    widened,
-)
-from jaxsurv._inputs.order import rank_of, ranking
-from jaxsurv._inputs.traced import T, announced, none_set, poisoned
+from jaxsurv._core.cohort import Cohort
+from jaxsurv._engine.arrays import Column, namespace, on_host, to_float, widened
+from jaxsurv._engine.sort import Ranking, ranking
+from jaxsurv._inputs.checks import Checks, check_kind
+from jaxsurv._inputs.containers import ArrayLike, at_hand, read_all
 
 MAX_ROWS = 100_000_000
-_KINDS = {"number": "biuf", "time": "iufmM", "label": "biufmMUST"}
-SWAPPED = "Are `time` and `event` swapped?"
-
-
-def _check_kind(name: str, values: Column, kind: str) -> None:
-    if values.dtype.kind not in _KINDS[kind] and not is_float(values):
-        wanted = "numbers or durations" if kind == "time" else f"{kind}s"
-        swapped = (name, values.dtype.kind) in (("event", "m"), ("event", "M"), ("time", "b"))
-        message = f"`{name}` must hold {wanted}, but its dtype is {values.dtype}."
-        raise ValueError(f"{message} {SWAPPED}" if swapped else message)
-
-
-def positive_integer(name: str, value: Any, least: int = 1) -> int:
-    """Checks an option that sets a shape, and so cannot be traced."""
-    value = fetch(value)
-    if (
-        not on_host(value)
-        or np.ndim(value)
-        or np.asarray(value).dtype.kind not in "iu"
-        or value < least
-    ):
-        raise ValueError(f"`{name}` must be a concrete integer of at least {least}, not {value!r}.")
-    return int(value)
-
-
-def one_of(name: str, value: Any, *choices: str) -> None:
-    if value not in choices:
-        raise ValueError(f"`{name}` must be one of {choices}, not {value!r}.")
-
-
-class Checks:
-    """Collects what traced input must satisfy."""
-
-    def __init__(self) -> None:
-        self._failed: list[tuple[str, Column]] = []
-
-    @property
-    def valid(self) -> Column:
-        """A traced boolean, or None while no check has been traced."""
-        by_shape: dict[tuple[int, ...], Column] = {}  # Each shape costs one reduction.
-        for _, bad in self._failed:
-            by_shape[bad.shape] = by_shape[bad.shape] | bad if bad.shape in by_shape else bad
-        passed = [none_set(bad) for bad in by_shape.values()]
-        return functools.reduce(operator.and_, passed) if passed else None
-
-    def forbid(self, bad: Column, message: str, detail: Callable[[], str] = str) -> None:
-        bad = fetch(bad)
-        verdict = bad if on_host(bad) or not at_hand(bad) else fetch(bad.any())
-        if not on_host(verdict):
-            self._failed.append((message, bad))
-        elif np.count_nonzero(verdict):
-            raise ValueError(f"{message} {detail()}".strip())
-
-    def announce(self, result: T) -> T:
-        """Hands the traced checks to `checkify`, for a result that is already NaN if they fail."""
-        if not self._failed:
-            return result
-        messages, failed = zip(*self._failed, strict=True)
-        return announced(messages, list(failed), result)
-
-    def finish(self, result: T) -> T:
-        return self.announce(poisoned(result, self.valid))
-
-    def option(
-        self, name: str, given: ArrayLike, kind: str = "number", ndim: int | None = 0
-    ) -> Column:
-        """An argument that is not per row, with at most `ndim` axes."""
-        values, missing = read_all(name, given)
-        if missing is not None:
-            self.forbid(missing, f"`{name}` must not be NaN or missing.")
-        _check_kind(name, values, kind)
-        if ndim is not None and values.ndim > ndim:
-            wanted = "a scalar or one-dimensional" if ndim else "a scalar"
-            raise ValueError(f"`{name}` must be {wanted}, but has shape {values.shape}.")
-        return values
-
-    def level(self, given: ArrayLike) -> Column:
-        level = to_float(self.option("level", given))
-        self.forbid((level <= 0) | (level >= 1), "`level` must be between 0 and 1, such as 0.95.")
-        return level
 
 
 class Gate(Checks):
@@ -113,6 +20,7 @@ class Gate(Checks):
     Attributes:
         active: (n,) booleans from `where`, or None for all rows.
         weights: (n,) case weights, or None for all ones.
+        cohort: What has been read, for statistics to use.
     """
 
     def __init__(
@@ -127,12 +35,13 @@ class Gate(Checks):
         if self.n > MAX_ROWS:
             raise ValueError(f"`{name}` has {self.n:,} rows; the limit is {MAX_ROWS:,}.")
         self._index: tuple[str, Any] | None = None
-        self.active: Column = None
-        self.weights: Column = None
+        self.active: Column | None = None
+        self.weights: Column | None = None
         if where is not None:
             self.active = self.flag("where", where, "`where` must be boolean.")
         if weights is not None:
             self.weights = self._weights(weights)
+        self.cohort = Cohort(self.live if self.weights is None else self.weights)
 
     @property
     def live(self) -> Column:
@@ -168,7 +77,7 @@ class Gate(Checks):
 
     def unchecked(
         self, name: str, given: ArrayLike, *, wide: bool = False
-    ) -> tuple[Column, Column]:
+    ) -> tuple[Column, Column | None]:
         """Values and missing entries, of shape (n,), or also (n, H) if `wide`."""
         shape = getattr(given, "shape", None)
         if shape is not None:
@@ -207,7 +116,7 @@ class Gate(Checks):
         if missing is not None:
             advice = "Drop those rows, or leave them out with `where=`." * (name != "where")
             self.forbid_rows(missing, f"`{name}` has NaN or missing values.", advice)
-        _check_kind(name, values, kind)
+        check_kind(name, values, kind)
         if on_host(values) and not on_host(self.active):
             keep = None if missing is None else ~missing  # Masking would narrow the values.
         else:
@@ -238,10 +147,10 @@ class Gate(Checks):
             values = np.unique(values, return_inverse=True)[1]
         return ranking(values)
 
-    def labels(self, name: str, given: ArrayLike | None) -> Column:
+    def labels(self, name: str, given: ArrayLike | None) -> Column | None:
         """Codes below n that are equal where the labels are."""
         groups = self.grouping(name, given)
-        return None if groups is None else rank_of(groups)
+        return None if groups is None else groups.rank
 
     def _weights(self, given: ArrayLike) -> Column:
         values = widened(self.column("weights", given))
@@ -258,6 +167,6 @@ class Gate(Checks):
         return weights
 
 
-def _least(values: jax.Array, keep: Column) -> jax.Array:
+def _least(values: Column, keep: Column) -> jax.Array:
     highest = jax.lax.stop_gradient(jax.numpy.where(keep, values, 0)).max()
     return jax.lax.stop_gradient(jax.numpy.where(keep, values, highest)).min().astype(values.dtype)

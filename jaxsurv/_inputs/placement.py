@@ -1,25 +1,28 @@
 """An eager call runs on its inputs' device, and leaves its result there."""
 
+import contextlib
 import contextvars
 import dataclasses
 import functools
 import operator
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any, ParamSpec, TypeAlias, TypeVar
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, Generic, ParamSpec, TypeAlias, TypeVar
 
 import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from jaxsurv._engine.tuning import tuning
+
 P = ParamSpec("P")
 T = TypeVar("T")
 # A device, a sharding that repeats arrays over a mesh, or None for no choice.
-Home: TypeAlias = Any
+Home: TypeAlias = jax.Device | NamedSharding | None
 
 _home: contextvars.ContextVar[Home] = contextvars.ContextVar("home", default=None)
 
 
-def _arrays(arguments: Any) -> Iterator[jax.Array]:
+def _arrays(arguments: Iterable[object]) -> Iterator[jax.Array]:
     """The JAX arrays among arguments, and in those that are mappings or fitted curves."""
     for x in arguments:
         if x is None or type(x) is np.ndarray:  # The usual case, and the quickest test.
@@ -32,7 +35,7 @@ def _arrays(arguments: Any) -> Iterator[jax.Array]:
             yield from (leaf for leaf in jax.tree.leaves(x) if isinstance(leaf, jax.Array))
 
 
-def home_of(arguments: Any, mesh: Mesh | None = None) -> Home:
+def home_of(arguments: Iterable[object], mesh: Mesh | None = None) -> Home:
     """Where the first committed array lives. Under a trace, or across processes, JAX decides."""
     arrays = list(_arrays(arguments))
     if any(isinstance(x, jax.core.Tracer) or not x.is_fully_addressable for x in arrays):
@@ -45,7 +48,25 @@ def home_of(arguments: Any, mesh: Mesh | None = None) -> Home:
     return NamedSharding(sharding.mesh if mesh is None else mesh, PartitionSpec())  # type: ignore[attr-defined]
 
 
-def sent_home(x: Any) -> Any:
+def lays_out_on_host(rows: int) -> bool:
+    """Whether NumPy, and not the device that an eager call will run on, should prepare its rows."""
+    device = jax.default_device.value or jax.default_backend()
+    on_cpu = getattr(device, "platform", device) == "cpu"
+    return rows <= (tuning().cpu if on_cpu else tuning().accelerator).host_rows
+
+
+def soonest_device(rows: int) -> jax.Device | str | None:
+    """The default device for a one-off job. Unless the caller chose one, few rows go to the CPU.
+
+    An accelerator takes several times as long to compile for, and then has too little to do.
+    """
+    if jax.default_device.value is None and rows <= tuning().accelerator.host_rows:
+        with contextlib.suppress(RuntimeError):  # `JAX_PLATFORMS` may leave out the CPU.
+            return jax.local_devices(backend="cpu")[0]
+    return jax.default_device.value
+
+
+def sent_home(x: T) -> T:
     """A JAX array on the current call's device. Anything else stays as it is."""
     place = _home.get()
     if place is None or not isinstance(x, jax.Array) or isinstance(x, jax.core.Tracer):
@@ -63,6 +84,22 @@ def run_at(place: Home, function: Callable[[], T]) -> T:
             return jax.tree.map(sent_home, function())
     finally:
         _home.reset(earlier)
+
+
+class Deferred(Generic[T]):
+    """Part of a result that is computed when first read, on its call's device and precision."""
+
+    def __init__(self, function: Callable[[], T]) -> None:
+        self._call = function, _home.get(), jax.default_device.value, jax.enable_x64.value
+
+    @functools.cached_property
+    def value(self) -> T:
+        function, place, device, x64 = self._call
+        with jax.default_device(device), jax.enable_x64(x64), jax.numpy_dtype_promotion("standard"):
+            return run_at(place, function)
+
+    def __getstate__(self) -> dict[str, T]:
+        return {"value": self.value}
 
 
 def entry_point(function: Callable[P, T]) -> Callable[P, T]:

@@ -1,13 +1,11 @@
 """Scores and probabilities."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
+from jax import Array
 
-from jaxsurv._engine.kernels import Kernel
-from jaxsurv._engine.pairs import Scores
-from jaxsurv._inputs.arrays import (
-    ArrayLike,
+from jaxsurv._engine.arrays import (
     Column,
     float_type,
     is_float,
@@ -16,8 +14,12 @@ from jaxsurv._inputs.arrays import (
     to_float,
     widened,
 )
+from jaxsurv._engine.kernels import Kernel
+from jaxsurv._engine.pairs import Scores
+from jaxsurv._engine.sort import ranking
+from jaxsurv._inputs.containers import ArrayLike
 from jaxsurv._inputs.gate import Gate
-from jaxsurv._inputs.order import ranking
+from jaxsurv._inputs.outcomes import CohortGate
 
 _SATURATED = 50  # sigmoid(50) is 1 to within float64's rounding.
 _ROUNDING = 1e-5  # What float32 sums of probabilities may be out by.
@@ -46,7 +48,7 @@ def origin(values: Column) -> Column:
     return xp.where(xp.isfinite(nearest), nearest, zero)
 
 
-def centred(gate: Gate, name: str, values: Column, centre: Column = None) -> Column:
+def centred(gate: Gate, name: str, values: Column, centre: Column | None = None) -> Array:
     """Working floats with the values' differences, which are all that matters of a score."""
     values = widened(values) * 1
     values = values - (origin(values) if centre is None else centre)
@@ -56,7 +58,7 @@ def centred(gate: Gate, name: str, values: Column, centre: Column = None) -> Col
             f"`{name}` spans more than float32 can hold. Rescale it, or turn on `jax_enable_x64`."
         )
         gate.forbid_rows(np.isinf(floats) & np.isfinite(values), message)
-    return floats
+    return cast(Array, floats)
 
 
 def _saturate(values: np.ndarray, temperature: np.ndarray) -> np.ndarray:
@@ -82,7 +84,7 @@ def scores(
     temperature: ArrayLike | None,
     *,
     logistic: bool = False,
-    start: Column = None,
+    start: Column | None = None,
 ) -> tuple[Scores, Kernel | None]:
     """Ranks a checked column, and with a temperature also prepares it for smoothing.
 
@@ -95,12 +97,37 @@ def scores(
     gate.forbid((heat <= 0) | (heat == np.inf), "`temperature` must be finite and positive.")
     if on_host(values, heat) and values.dtype.itemsize == 8:
         with np.errstate(over="ignore"):
-            values = (values - origin(values)) / heat if logistic else _saturate(values, heat)
+            values = (
+                (values - origin(values)) / heat
+                if logistic
+                else _saturate(np.asarray(values), heat)
+            )
         heat = np.ones(())
     with np.errstate(over="ignore"):
         scale = to_float(namespace(heat).asarray(1 / heat))
     gate.forbid(scale == np.inf, f"`temperature` is too small for {float_type()}.")
     return Scores(ranked, centred(gate, "risk", values)), Kernel(scale, logistic)
+
+
+def risk_scores(
+    gate: CohortGate,
+    given: ArrayLike,
+    temperature: ArrayLike | None = None,
+    *,
+    logistic: bool = False,
+) -> tuple[Scores, Kernel | None]:
+    """One score per row, with equal scores in the order of their times, as a concordance needs."""
+    values = gate.column("risk", given, least=True)
+    return scores(gate, values, temperature, logistic=logistic, start=gate.cohort.by_time.order)
+
+
+def horizon_scores(
+    gate: CohortGate, given: ArrayLike, temperature: ArrayLike | None, *, logistic: bool = False
+) -> tuple[Scores, Kernel | None]:
+    """One score per row, or one per row and horizon."""
+    values = gate.column("risk", given, wide=True, least=True)
+    values = per_horizon("risk", values, gate.horizons.size, shared=True)
+    return scores(gate, values, temperature, logistic=logistic)
 
 
 def _rise_from_0_to_1(values: Column) -> bool:
@@ -115,31 +142,31 @@ def _rise_from_0_to_1(values: Column) -> bool:
     return True
 
 
-def probabilities(gate: Gate, given: ArrayLike, horizons: Column) -> Column:
+def probabilities(gate: CohortGate, given: ArrayLike, name: str = "probability") -> Column:
     """(n, H) probabilities of the event by each horizon."""
-    points = horizons.reshape(-1)
+    points = gate.horizons.reshape(-1)
     in_order = on_host(points) and (points[1:] > points[:-1]).all()
-    plain = type(given) is np.ndarray and given.dtype in (np.float64, float_type())
-    plain = plain and np.shape(given) == (gate.n, len(points))
-    if plain and in_order and _rise_from_0_to_1(given):
-        return given  # One pass has checked it all, and the pass that pads it will narrow it.
-    values = gate.column("probability", given, wide=True)
-    values = to_float(per_horizon("probability", values, horizons.size, shared=False))
+    if type(given) is np.ndarray and given.dtype in (np.float64, float_type()):
+        complete = given.shape == (gate.n, len(points))
+        if complete and in_order and _rise_from_0_to_1(given):
+            return given  # One pass has checked it all, and the pass that pads it will narrow it.
+    values = gate.column(name, given, wide=True)
+    values = to_float(per_horizon(name, values, len(points), shared=False))
     order: Any = slice(None) if in_order else ranking(points).order
     if on_host(values, order) and _rise_from_0_to_1(values[:, order]):
         return values
     gate.forbid_rows(
         (values < -_ROUNDING) | (values > 1 + _ROUNDING),
-        "`probability` must be between 0 and 1.",
+        f"`{name}` must be between 0 and 1.",
         "For scores, see `breslow`.",
     )
     if on_host(values):  # Rows under a traced `where` are still there.
         values = np.clip(values, 0, 1)
-    if horizons.size > 1:
+    if len(points) > 1:
         rising = values if in_order else namespace(values, order).take(values, order, axis=1)
         gate.forbid_rows(
             rising[:, 1:] + _ROUNDING < rising[:, :-1],
-            "`probability` falls as the horizon grows.",
+            f"`{name}` falls as the horizon grows.",
             "It is the probability of the event: for survival, pass `1 - survival`.",
         )
     return values

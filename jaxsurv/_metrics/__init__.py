@@ -1,1 +1,1 @@
-"""Concordance, AUC, Brier score and calibration."""
+"""One file for each family of metrics, and the losses."""

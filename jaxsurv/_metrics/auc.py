@@ -1,119 +1,90 @@
 """The cumulative/dynamic AUC."""
 
-from typing import Any
+from typing import Self
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxsurv._core import padding
+from jaxsurv._core.censoring import Fitted
+from jaxsurv._core.cohort import Cohort
+from jaxsurv._core.horizons import Horizon, Rows
+from jaxsurv._core.node import Node, per_row, prepared
+from jaxsurv._core.statistic import Statistic, Weighted
 from jaxsurv._engine.derivatives import map_scalars
 from jaxsurv._engine.kernels import Kernel
 from jaxsurv._engine.line import Line, by_method
 from jaxsurv._engine.pairs import Scores
 from jaxsurv._engine.ratios import bounded, defined, divide, share
-from jaxsurv._engine.sort import permuted
-from jaxsurv._inputs import fixed_weights, predictions
-from jaxsurv._inputs.arrays import ArrayLike, Column
-from jaxsurv._inputs.job import Job, Weighted, metric
-from jaxsurv._inputs.order import ranking
-from jaxsurv._inputs.outcomes import Cohort, Outcomes
-from jaxsurv._inputs.traced import poisoned
-from jaxsurv._metrics.horizons import Horizon, Subjects, weigh, where_known
+from jaxsurv._engine.runs import Runs
+from jaxsurv._engine.sort import permuted, ranking, take
+from jaxsurv._inputs import predictions
+from jaxsurv._inputs.containers import ArrayLike
+from jaxsurv._inputs.ipcw import horizon_censoring
+from jaxsurv._inputs.outcomes import CohortGate
+from jaxsurv._inputs.plan import Plan, metric
 
 
-def _mean_credit(shared: tuple[Subjects, Any, Any], item: tuple[Horizon, Any]) -> Array:
-    """The mean credit of a case against a control; 0 if either is lacking."""
-    (subjects, line, kernel), (horizon, own_line) = shared, item
-    if line is None:
-        line, subjects = own_line, own_line.align(subjects)
-    cases, controls = line.align(horizon).split(subjects)
+def _mean_credit(
+    shared: tuple[Rows, Line | None, Kernel | None], item: tuple[Horizon, Line | None]
+) -> Array:
+    """The mean credit of a case against a control; 0 if either is lacking.
+
+    The line of scores is either shared, with the rows already in its order, or the horizon's own.
+    """
+    (rows, line, kernel), (horizon, own_line) = shared, item
+    if own_line is not None:
+        line, rows = own_line, own_line.align(rows)
+    assert line is not None
+    cases, controls = line.align(horizon).split(rows)
     return divide(line.credit(cases, controls, kernel), cases.sum() * controls.sum())
 
 
-def _mean_credits(shared: tuple[Subjects, Line, None], items: tuple[Horizon, None]) -> Array:
+def _mean_credits(shared: tuple[Rows, Line, Kernel | None], items: tuple[Horizon, None]) -> Array:
     """`_mean_credit` at all the horizons, which share their scores and their rows' weights."""
-    subjects, line, _ = shared
-    earned, cases, controls = line.sweep(Horizon.split, items[0], subjects)
+    rows, line, _ = shared
+    earned, cases, controls = line.sweep(Horizon.split, items[0], rows)
     return divide(earned, cases * controls)
 
 
-def _has_pairs(subjects: Subjects, horizon: Horizon) -> Array:
-    cases, controls = horizon.split(subjects)
-    return (cases > 0).any() & (controls > 0).any()
+class Auc(Statistic[Array]):
+    """The AUC of (n,) or (n, H) scores at each horizon. A kernel smooths it."""
 
+    by_horizon = True
+    scores: Scores = per_row(padding.highest_scores)
+    kernel: Kernel | None = None
+    ties: Runs | None = prepared()
 
-def mean_credits(
-    cohort: Cohort, scores: Scores, ipcw: Any, kernel: Kernel | None, cuts: Array
-) -> Weighted[tuple[Array, Array]]:
-    """From case weights to each horizon's mean credit, and whether it has any pair."""
-    if kernel is not None:
-        scores = scores._replace(value=bounded(scores.value, summed=kernel.logistic))
-    weighed = weigh(cohort, ipcw, cuts)
+    def runs_in_numpy(self, cohort: Cohort) -> bool:
+        return self.kernel is None
 
-    def at(weights: Array) -> tuple[Array, Array]:
-        subjects, horizons = weighed(weights)
+    def prepare(self, cohort: Cohort) -> Self:
+        start = self.scores.ranking.start
+        return self.replace(ties=Runs.of(None, start)) if start.ndim == 1 else self
 
-        def credits(dense: bool) -> Array:
-            if scores.ranking.order.ndim == 2:
+    def credits(self, cohort: Weighted) -> Array:
+        """Each horizon's mean credit; 0 if it has no pair."""
+        scores, kernel, (rows, horizons) = self.scores, self.kernel, cohort.horizons
+        if kernel is not None and scores.value is not None:
+            scores = scores._replace(value=bounded(scores.value, summed=kernel.logistic))
+
+        def along_lines(dense: bool) -> Array:
+            if self.ties is None:
                 items = horizons, Line.of_columns(scores, dense)
-                return map_scalars(_mean_credit, (subjects, None, kernel), items)
-            line = Line.of(scores, dense)
-            swept = line.sweeps(cuts.size) and subjects.inverse is not None
-            shared = line.align(subjects), line, kernel
+                return map_scalars(_mean_credit, (rows, None, kernel), items)
+            line = Line.of(scores, dense, self.ties)
+            swept = line.sweeps(len(horizons.cut)) and rows.ipcw is not None
+            shared = line.align(rows), line, kernel
             return map_scalars(
                 _mean_credit, shared, (horizons, None), _mean_credits if swept else None
             )
 
-        return by_method(scores, credits), _any_pairs(subjects, horizons)
+        return by_method(scores, along_lines)
 
-    return at
-
-
-def _any_pairs(subjects: Subjects, horizons: Horizon) -> Array:
-    """For each horizon, whether it has both a case and a control."""
-    if subjects.inverse is None:
-        return jax.vmap(_has_pairs, (None, 0))(subjects, horizons)
-    live, rank = subjects.weights > 0, subjects.rank
-
-    def first(among: Array) -> Array:
-        return jnp.where(among & live & (subjects.inverse > 0), rank, len(rank)).min()
-
-    controls = jnp.where(live, rank, -1).max() >= horizons.cut
-    if subjects.competing is not None:
-        controls |= first(subjects.competing) < horizons.cut
-    return (first(subjects.case) < horizons.cut) & controls
-
-
-def auc_job(
-    stage: Any,
-    gate: Outcomes,
-    risk: Any,
-    horizons: tuple[Column, Column],
-    ipcw: Any,
-    temperature: Any,
-    logistic: bool = False,
-    **options: Any,
-) -> Job[Array]:
-    """Checks what the AUC and its loss take."""
-    points, cuts = horizons
-    values = gate.column("risk", risk, wide=True, least=True)
-    values = predictions.per_horizon("risk", values, cuts.size, shared=True)
-    scores, kernel = predictions.scores(gate, values, temperature, logistic=logistic)
-    fixed, known = fixed_weights.by_horizon(gate, ipcw, points, cuts, paired=True)
-    options |= {"kernel": kernel, "cuts": cuts, "known": known}
-    return Job(gate, stage, gate.cohort, scores, fixed, **options)
-
-
-def _auc(
-    cohort: Cohort, scores: Scores, ipcw: Any, *, kernel: Any, cuts: Array, known: Any
-) -> Weighted[Array]:
-    credits = mean_credits(cohort, scores, ipcw, kernel, cuts)
-
-    def at(weights: Array) -> Array:
-        credit, paired = credits(weights)
-        return where_known(share(credit, paired.astype(credit.dtype)), known, cuts)
-
-    return at
+    def compute(self, cohort: Weighted) -> Array:
+        credit = self.credits(cohort)
+        return share(credit, cohort.horizons.paired().astype(credit.dtype))
 
 
 @metric
@@ -128,7 +99,7 @@ def cumulative_dynamic_auc(
     temperature: ArrayLike | None = None,
     weights: ArrayLike | None = None,
     where: ArrayLike | None = None,
-) -> Job[Array]:
+) -> Plan[Array]:
     """The chance that a subject with the event by a horizon outranks one still free of it.
 
     Cases have the event at `time <= horizon`, and controls have `time > horizon`.
@@ -153,33 +124,41 @@ def cumulative_dynamic_auc(
         >>> print(cumulative_dynamic_auc([2, 3, 1], [2, 4, 6], [1, 1, 0], horizons=[1, 3, 6]))
         [nan 0.5 nan]
     """
-    gate = Outcomes(time, event, weights, where, cause=cause)
-    return auc_job(_auc, gate, risk, gate.horizons(horizons), ipcw, temperature)
+    gate = CohortGate(time, event, weights, where, cause=cause)
+    gate.read_horizons(horizons)
+    statistic = Auc(*predictions.horizon_scores(gate, risk, temperature))
+    return Plan(gate, statistic, horizon_censoring(gate, ipcw, paired=True))
 
 
-def _mean_auc(
-    cohort: Cohort, scores: Scores, ipcw: Any, *, kernel: Any, cuts: Array, known: Any, order: Array
-) -> Weighted[Array]:
-    cuts = cuts.reshape(-1)
-    aucs = _auc(cohort, scores, ipcw, kernel=kernel, cuts=cuts, known=None)
-    weighed = weigh(cohort, None, cuts)
+class MeanAuc(Statistic[Array]):
+    """The AUC, averaged over the rise in incidence.
 
-    def at(weights: Array) -> Array:
-        subjects = weighed(weights)[0]
+    Attributes:
+        order: The order of the horizons.
+        own_curve: The incidence comes from these rows, whatever weights the AUC is given.
+    """
+
+    auc: Auc = per_row(Node.padded)
+    order: Array
+    own_curve: Fitted = prepared()
+
+    def prepare(self, cohort: Cohort) -> Self:
+        return self.replace(auc=self.auc.prepare(cohort), own_curve=Fitted().prepare(cohort))
+
+    def compute(self, cohort: Weighted) -> Array:
         # Weighted cases add up to the Kaplan-Meier (with causes, Aalen-Johansen) incidence.
-        mass = jnp.where(subjects.case, subjects.weights * subjects.inverse, 0)
+        fitted = cohort.replace(ipcw=self.own_curve.weigh(cohort, cohort.weights))
+        mass = jnp.where(cohort.scored, cohort.weights * fitted.event_ipcw, 0)
 
         def between(low: Array, high: Array) -> Array:
-            return jnp.where((subjects.rank >= low) & (subjects.rank < high), mass, 0).sum()
+            return jnp.where((cohort.rank >= low) & (cohort.rank < high), mass, 0).sum()
 
-        rise = jax.vmap(between)(jnp.pad(cuts[order], (1, 0))[:-1], cuts[order])
-        auc = permuted(aucs(weights), order)
+        cuts = take(cohort.horizons.stacked.cut, self.order)
+        rise = jax.vmap(between)(jnp.pad(cuts, (1, 0))[:-1], cuts)
+        auc = permuted(self.auc.compute(cohort), self.order)
         undefined = jnp.isnan(auc)
         mean = divide((rise * jnp.where(undefined, 0, auc)).sum(), rise.sum())
-        mean = defined(mean, (rise > 0).any() & ~(undefined & (rise > 0)).any())
-        return poisoned(mean, None if known is None else known.all())
-
-    return at
+        return defined(mean, (rise > 0).any() & ~(undefined & (rise > 0)).any())
 
 
 @metric
@@ -194,7 +173,7 @@ def mean_auc(
     temperature: ArrayLike | None = None,
     weights: ArrayLike | None = None,
     where: ArrayLike | None = None,
-) -> Job[Array]:
+) -> Plan[Array]:
     """The mean of `cumulative_dynamic_auc`, which takes the same arguments.
 
     Each horizon weighs the rise in incidence since the one before it, estimated on these rows.
@@ -206,7 +185,8 @@ def mean_auc(
         >>> print(f"{mean_auc([4, 1, 2, 3], [1, 2, 3, 4], [1, 1, 0, 0], horizons=[1, 2]):.2f}")
         0.75
     """
-    gate = Outcomes(time, event, weights, where, cause=cause)
-    points, cuts = gate.horizons(horizons)
-    order = ranking(points.reshape(-1)).order
-    return auc_job(_mean_auc, gate, risk, (points, cuts), ipcw, temperature, order=order)
+    gate = CohortGate(time, event, weights, where, cause=cause)
+    gate.read_horizons(horizons)
+    auc = Auc(*predictions.horizon_scores(gate, risk, temperature))
+    statistic = MeanAuc(auc, ranking(gate.horizons.reshape(-1)).order)
+    return Plan(gate, statistic, horizon_censoring(gate, ipcw, paired=True))

@@ -1,61 +1,46 @@
 """The Brier score."""
 
-from typing import Any
+from typing import Self
 
-import jax.numpy as jnp
 from jax import Array
 
-from jaxsurv._engine.derivatives import map_sums
-from jaxsurv._engine.ratios import defined, divide
-from jaxsurv._inputs import fixed_weights, predictions
-from jaxsurv._inputs.arrays import ArrayLike, Column, namespace, to_float, widened
-from jaxsurv._inputs.job import Job, Weighted, metric
-from jaxsurv._inputs.order import ranking
-from jaxsurv._inputs.outcomes import Cohort, Outcomes
-from jaxsurv._inputs.traced import poisoned
-from jaxsurv._metrics.horizons import Horizon, Subjects, weigh, where_known
+from jaxsurv._core.cohort import Cohort
+from jaxsurv._core.node import Node, per_row
+from jaxsurv._core.statistic import Statistic, Weighted
+from jaxsurv._engine.arrays import Column, namespace, to_float, widened
+from jaxsurv._engine.sort import ranking
+from jaxsurv._inputs import predictions
+from jaxsurv._inputs.containers import ArrayLike
+from jaxsurv._inputs.ipcw import horizon_censoring
+from jaxsurv._inputs.outcomes import CohortGate
+from jaxsurv._inputs.plan import Plan, metric
 
 
-def observable(cohort: Cohort, weights: Array, cuts: Array) -> Array:
-    """Whether G is above zero at each cut: the last row to leave is an event, or leaves later."""
-    rank = jnp.where(weights > 0, cohort.time.rank, -1)
-    last_event, last_censored = (
-        jnp.where(x, rank, -1).max() for x in (cohort.event, ~cohort.event)
-    )
-    return (last_event > last_censored) | (last_censored >= cuts.reshape(-1))
+class Brier(Statistic[Array]):
+    by_horizon = True
+    probability: Array = per_row()
+
+    def runs_in_numpy(self, cohort: Cohort) -> bool:
+        return True
+
+    def compute(self, cohort: Weighted) -> Array:
+        return cohort.horizons.mean(lambda case, p: (case - p) ** 2, self.probability)
 
 
-def _squared_errors(subjects: Subjects, item: tuple[Horizon, Array]) -> Array:
-    (cases, controls), probability = item[0].split(subjects), item[1]
-    return cases * (1 - probability) ** 2 + controls * probability**2
+class Integrated(Statistic[Array]):
+    """The mean of a statistic over the horizons, each of which has its share."""
 
+    statistic: Statistic[Array] = per_row(Node.padded)
+    shares: Array
 
-def _brier(
-    cohort: Cohort, probability: Array, ipcw: Any, *, cuts: Array, known: Any
-) -> Weighted[Array]:
-    weighed = weigh(cohort, ipcw, cuts)
+    def runs_in_numpy(self, cohort: Cohort) -> bool:
+        return self.statistic.runs_in_numpy(cohort)
 
-    def at(weights: Array) -> Array:
-        subjects, horizons = weighed(weights)
-        errors = map_sums(_squared_errors, subjects, (horizons, probability.T))
-        scores = defined(divide(errors, subjects.weights.sum()), observable(cohort, weights, cuts))
-        return where_known(scores, known, cuts)
+    def prepare(self, cohort: Cohort) -> Self:
+        return self.replace(statistic=self.statistic.prepare(cohort))
 
-    return at
-
-
-def probability_job(
-    stage: Any,
-    gate: Outcomes,
-    probability: Any,
-    points: Column,
-    cuts: Column,
-    ipcw: Any,
-    **options: Any,
-) -> Job[Array]:
-    values = predictions.probabilities(gate, probability, points)
-    fixed, known = fixed_weights.by_horizon(gate, ipcw, points, cuts, paired=False)
-    return Job(gate, stage, gate.cohort, values, fixed, cuts=cuts, known=known, **options)
+    def compute(self, cohort: Weighted) -> Array:
+        return (self.shares * self.statistic.compute(cohort)).sum()
 
 
 @metric
@@ -69,7 +54,7 @@ def brier_score(
     cause: ArrayLike | None = None,
     weights: ArrayLike | None = None,
     where: ArrayLike | None = None,
-) -> Job[Array]:
+) -> Plan[Array]:
     """The mean squared error of the predicted probability of the event by each horizon.
 
     Lower is better. Arguments not listed here are those of `cumulative_dynamic_auc`.
@@ -86,12 +71,16 @@ def brier_score(
         >>> print(f"{brier_score([0.8, 0.4], time=[1, 5], event=[1, 0], horizons=3):.2f}")
         0.10
     """
-    gate = Outcomes(time, event, weights, where, cause=cause)
-    return probability_job(_brier, gate, probability, *gate.horizons(horizons), ipcw)
+    gate = CohortGate(time, event, weights, where, cause=cause)
+    gate.read_horizons(horizons)
+    return Plan(
+        gate, Brier(predictions.probabilities(gate, probability)), horizon_censoring(gate, ipcw)
+    )
 
 
-def _trapezoid(gate: Outcomes, points: Column) -> Column:
+def _trapezoid(gate: CohortGate) -> Column:
     """Each horizon's share in the mean."""
+    points = gate.horizons
     order = ranking(points).order
     xp = namespace(points)
     ascending = widened(points)[order]
@@ -100,13 +89,6 @@ def _trapezoid(gate: Outcomes, points: Column) -> Column:
         gate.forbid(~xp.isfinite(ascending), "`horizons` must be finite.")
     gaps = xp.pad(xp.diff(ascending) / (ascending[-1] - ascending[0]), 1)
     return to_float((gaps[1:] + gaps[:-1])[xp.argsort(order)] / 2)
-
-
-def _integrated(*rows: Any, cuts: Array, known: Any, shares: Array) -> Weighted[Array]:
-    scores = _brier(*rows, cuts=cuts, known=None)
-    return lambda weights: poisoned(
-        (shares * scores(weights)).sum(), None if known is None else known.all()
-    )
 
 
 @metric
@@ -120,7 +102,7 @@ def integrated_brier_score(
     cause: ArrayLike | None = None,
     weights: ArrayLike | None = None,
     where: ArrayLike | None = None,
-) -> Job[Array]:
+) -> Plan[Array]:
     """The mean of `brier_score` from the earliest horizon to the latest, by the trapezoid rule.
 
     The arguments are the same, with two or more horizons.
@@ -130,8 +112,7 @@ def integrated_brier_score(
         >>> print(f"{integrated_brier_score(probability, [1, 5], [1, 0], horizons=[2, 4]):.2f}")
         0.09
     """
-    gate = Outcomes(time, event, weights, where, cause=cause)
-    points, cuts = gate.horizons(horizons, least=2)
-    return probability_job(
-        _integrated, gate, probability, points, cuts, ipcw, shares=_trapezoid(gate, points)
-    )
+    gate = CohortGate(time, event, weights, where, cause=cause)
+    gate.read_horizons(horizons, least=2)
+    shares, brier = _trapezoid(gate), Brier(predictions.probabilities(gate, probability))
+    return Plan(gate, Integrated(brier, shares), horizon_censoring(gate, ipcw))

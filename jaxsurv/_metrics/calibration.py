@@ -1,26 +1,25 @@
 """Whether predicted risks are the right size."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple, Self
 
-import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
-from jaxsurv._engine.bins import quantile_bins
-from jaxsurv._engine.derivatives import map_scalars
+from jaxsurv._core import padding
+from jaxsurv._core.cohort import Cohort
+from jaxsurv._core.node import per_row, prepared, static
+from jaxsurv._core.statistic import Statistic, Weighted
+from jaxsurv._core.timeline import Timeline
+from jaxsurv._engine.bins import quantile_bins, sums_by
 from jaxsurv._engine.ratios import defined, divide, share
-from jaxsurv._engine.sort import Ranking
-from jaxsurv._inputs import fixed_weights, predictions
-from jaxsurv._inputs.arrays import ArrayLike
-from jaxsurv._inputs.gate import positive_integer
-from jaxsurv._inputs.job import Job, Weighted, metric
-from jaxsurv._inputs.order import ranking
-from jaxsurv._inputs.outcomes import Cohort, Outcomes
+from jaxsurv._engine.sort import Ranking, ranking
+from jaxsurv._inputs import predictions
+from jaxsurv._inputs.checks import positive_integer
+from jaxsurv._inputs.containers import ArrayLike
+from jaxsurv._inputs.ipcw import horizon_censoring
+from jaxsurv._inputs.outcomes import CohortGate
 from jaxsurv._inputs.placement import entry_point
-from jaxsurv._inputs.traced import poisoned
-from jaxsurv._metrics.brier import observable, probability_job
-from jaxsurv._metrics.horizons import Horizon, Subjects, weigh, where_known
+from jaxsurv._inputs.plan import Plan, metric
 
 
 class Calibration(NamedTuple):
@@ -28,7 +27,7 @@ class Calibration(NamedTuple):
 
     Attributes:
         predicted: The mean predicted probability.
-        observed: The share of cases, among cases and controls weighted for censoring.
+        observed: The risk of the event. It is also NaN if the bin's follow-up ends too soon.
         count: The number of rows, or their total weight.
     """
 
@@ -37,41 +36,51 @@ class Calibration(NamedTuple):
     count: Array  # type: ignore[assignment]
 
 
-def _calibration(
-    cohort: Cohort,
-    probability: Array,
-    score: Ranking,
-    ipcw: Any,
-    *,
-    cut: Array,
-    known: Any,
-    bins: Array,
-) -> Weighted[Calibration]:
-    weighed = weigh(cohort, ipcw, cut)
+class RiskByBin(Statistic[Calibration]):
+    """A calibration curve under the cohort's censoring weights. The bins follow its own weights."""
 
-    def at(weights: Array) -> Calibration:
-        subjects, horizons = weighed(weights)
-        member = quantile_bins(score, subjects.weights, len(bins))
-        masses = jax.tree.map(lambda x: x[0], horizons).split(subjects)
-        cases, controls, expected, count = (
-            jnp.where(member, x[None], 0).sum(1) for x in (*masses, weights * probability, weights)
+    probability: Array = per_row()
+    score: Ranking = per_row(padding.ranked_last)
+    bins: int = static()
+    bin: Array = prepared()
+
+    def prepare(self, cohort: Cohort) -> Self:
+        return self.replace(bin=quantile_bins(self.score, cohort.weights, self.bins))
+
+    def observed(self, cohort: Weighted) -> Array:
+        at = cohort.horizons
+        cases, controls = (sums_by(self.bin, x, self.bins) for x in at.first.split(at.rows))
+        return defined(share(cases, cases + controls), at.observable())
+
+    def compute(self, cohort: Weighted) -> Calibration:
+        counts = cohort.counts
+        expected, count = (
+            sums_by(self.bin, x, self.bins) for x in (counts * self.probability, counts)
         )
-        observed = defined(share(cases, cases + controls), observable(cohort, weights, cut))
-        return Calibration(share(expected, count), poisoned(observed, known), count)
-
-    return at
+        return Calibration(share(expected, count), self.observed(cohort), count)
 
 
-def _curve_job(
-    stage: Any, gate: Outcomes, probability: Any, horizon: Any, bins: int, ipcw: Any
-) -> Job[Any]:
-    point, cut = gate.horizons(horizon, "horizon")
-    given = gate.column("probability", probability)
-    values = predictions.probabilities(gate, given, point)[:, 0]
-    fixed, known = fixed_weights.by_horizon(gate, ipcw, point, cut, paired=False)
-    slots = np.zeros(positive_integer("bins", bins), bool)
-    rows = gate.cohort, values, ranking(given), fixed
-    return Job(gate, stage, *rows, cut=cut, known=known, bins=slots)
+class RiskWithinBins(RiskByBin):
+    """The same, with a censoring curve fitted in each bin."""
+
+    timeline: Timeline = prepared()
+
+    def prepare(self, cohort: Cohort) -> Self:
+        binned = super().prepare(cohort)
+        return binned.replace(timeline=Timeline.of(cohort.replace(stratum=binned.bin)))
+
+    def observed(self, cohort: Weighted) -> Array:
+        timeline, weights = self.timeline, self.timeline.sort(cohort.weights)
+        label = timeline.sort(self.bin)
+        steps, ends = timeline.log_steps(weights, ~timeline.event)
+        within = timeline.rank < cohort.horizons.first.cut
+        cases = jnp.where(within & timeline.sort(cohort.scored), weights, 0) * jnp.exp(
+            -timeline.before(steps)
+        )
+        cases, total, cut_short = (
+            sums_by(label, x, self.bins) for x in (cases, weights, (ends & within) * 1)
+        )
+        return defined(share(cases, total), cut_short == 0)
 
 
 @entry_point
@@ -89,51 +98,40 @@ def calibration_curve(
 ) -> Calibration:
     """Predicted and observed risk at one horizon, in `bins` quantile bins of the prediction.
 
-    Equal predictions share a bin. The other arguments are those of `brier_score`.
+    Equal predictions share a bin. Observed risk is the bin's own Kaplan-Meier estimate, or with
+    `cause` its Aalen-Johansen one, which holds even if censoring depends on the prediction. Given
+    `ipcw`, it is the cases' share of those weights. The other arguments are those of `brier_score`.
 
     Examples:
         >>> curve = calibration_curve([0.1, 0.3, 0.6, 0.8], [9, 7, 8, 2], [0, 1, 0, 1], 5, bins=2)
         >>> print(curve.observed, curve.count)
         [0.  0.5] [2. 2.]
     """
-    gate = Outcomes(time, event, weights, where, cause=cause)
-    return _curve_job(_calibration, gate, probability, horizon, bins, ipcw).run()
+    gate = CohortGate(time, event, weights, where, cause=cause)
+    gate.read_horizons(horizon, "horizon")
+    given, bins = gate.column("probability", probability), positive_integer("bins", bins)
+    values = predictions.probabilities(gate, given)[:, 0]
+    if ipcw is None:
+        return Plan(gate, RiskWithinBins(values, ranking(given), bins)).run()
+    return Plan(gate, RiskByBin(values, ranking(given), bins), horizon_censoring(gate, ipcw)).run()
 
 
-def _observed(*rows: Any, **options: Any) -> Weighted[Array]:
-    curve = _calibration(*rows, **options)
-    return lambda weights: curve(weights).observed
+def _ratio(cases: Array, controls: Array, weights: Array, probability: Array) -> Array:
+    observed = divide(cases.sum(), cases.sum() + controls.sum())
+    return divide(observed, divide((weights * probability).sum(), weights.sum()))
 
 
-@metric
-def observed_risk(
-    probability: Any, time: Any, event: Any, horizon: Any, *, bins: int, cause: Any, **rows: Any
-) -> Job[Array]:
-    """`calibration_curve(...).observed`, as a metric that inference compiles once."""
-    gate = Outcomes(time, event, cause=cause, **rows)
-    return _curve_job(_observed, gate, probability, horizon, bins, None)
+class ObservedOverExpected(Statistic[Array]):
+    by_horizon = True
+    probability: Array = per_row()
 
+    def runs_in_numpy(self, cohort: Cohort) -> bool:
+        return True
 
-def _cases_over_expected(subjects: Subjects, item: tuple[Horizon, Array]) -> Array:
-    cases, controls = (x.sum() for x in item[0].split(subjects))
-    expected = divide((subjects.weights * item[1]).sum(), subjects.weights.sum())
-    return divide(divide(cases, cases + controls), expected)
-
-
-def _ratio(
-    cohort: Cohort, probability: Array, ipcw: Any, *, cuts: Array, known: Any
-) -> Weighted[Array]:
-    weighed = weigh(cohort, ipcw, cuts)
-
-    def at(weights: Array) -> Array:
-        subjects, horizons = weighed(weights)
-        ratios = map_scalars(_cases_over_expected, subjects, (horizons, probability.T))
-        expected = ((probability > 0) & (weights > 0)[:, None]).any(0)
-        return where_known(
-            defined(ratios, expected & observable(cohort, weights, cuts)), known, cuts
-        )
-
-    return at
+    def compute(self, cohort: Weighted) -> Array:
+        at = cohort.horizons
+        expected = ((self.probability > 0) & (cohort.weights > 0)[:, None]).any(0)
+        return defined(at.each(_ratio, self.probability), expected & at.observable())
 
 
 @metric
@@ -147,7 +145,7 @@ def calibration_ratio(
     cause: ArrayLike | None = None,
     weights: ArrayLike | None = None,
     where: ArrayLike | None = None,
-) -> Job[Array]:
+) -> Plan[Array]:
     """The observed risk by each horizon over the mean prediction, which is too low if above 1.
 
     The arguments and the result's shape are those of `brier_score`. It is NaN where that is, and
@@ -157,5 +155,7 @@ def calibration_ratio(
         >>> print(f"{calibration_ratio([0.3, 0.2], time=[1, 5], event=[1, 0], horizons=3):.1f}")
         2.0
     """
-    gate = Outcomes(time, event, weights, where, cause=cause)
-    return probability_job(_ratio, gate, probability, *gate.horizons(horizons), ipcw)
+    gate = CohortGate(time, event, weights, where, cause=cause)
+    gate.read_horizons(horizons)
+    statistic = ObservedOverExpected(predictions.probabilities(gate, probability))
+    return Plan(gate, statistic, horizon_censoring(gate, ipcw))

@@ -1,52 +1,69 @@
 """Concordance indices: the share of comparable pairs that a score puts in the right order."""
 
-from typing import Any
+from typing import Self
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxsurv._core import padding
+from jaxsurv._core.cohort import Cohort
+from jaxsurv._core.node import per_row, prepared
+from jaxsurv._core.statistic import Statistic, Weighted
 from jaxsurv._engine import pairs
-from jaxsurv._engine.derivatives import map_scalars
+from jaxsurv._engine.arrays import namespace
 from jaxsurv._engine.kernels import Kernel
-from jaxsurv._engine.line import Line, by_method
-from jaxsurv._engine.pairs import Scores
-from jaxsurv._engine.ratios import bounded, rescaled, share
-from jaxsurv._engine.sort import Ranking, indices, ranking
-from jaxsurv._inputs import fixed_weights, predictions
-from jaxsurv._inputs.arrays import ArrayLike
-from jaxsurv._inputs.gate import Gate
-from jaxsurv._inputs.job import Job, Weighted, metric
-from jaxsurv._inputs.outcomes import Cohort, Outcomes
-from jaxsurv._metrics.comparable import Comparable, concordance_sums, pair_weights
+from jaxsurv._engine.pairs import Pairs, Scores
+from jaxsurv._engine.ratios import share
+from jaxsurv._engine.sort import Ranking
+from jaxsurv._inputs import predictions
+from jaxsurv._inputs.containers import ArrayLike
+from jaxsurv._inputs.ipcw import pair_censoring
+from jaxsurv._inputs.outcomes import CohortGate
+from jaxsurv._inputs.plan import Plan, metric
+from jaxsurv._metrics.comparable import comparable, lead_weights, pair_sums, reranked
 
 
-def concordance_job(
-    stage: Any,
-    gate: Outcomes,
-    risk: Any,
-    tau: Any,
-    ipcw: Any,
-    temperature: Any,
-    logistic: bool = False,
-) -> Job[Array]:
-    """Checks what every concordance with one score per row takes."""
-    values, start = gate.column("risk", risk, least=True), gate.cohort.time.order
-    scores, kernel = predictions.scores(gate, values, temperature, logistic=logistic, start=start)
-    cut = gate.tau(tau)
-    fixed = None if ipcw is None else fixed_weights.per_row(gate, ipcw, cut)
-    return Job(gate, stage, gate.cohort, scores, fixed, kernel=kernel, tau=cut)
+class Concordance(Statistic[Array]):
+    """Harrell's C without censoring weights, and Uno's with them. A kernel smooths it.
 
+    Attributes:
+        outlasting: The pairs in which one row is followed past the other's event.
+        competing: The pairs in which it had another cause by then, and so never has this one.
+    """
 
-def _fixed(
-    cohort: Cohort, scores: Scores, ipcw: Any, *, kernel: Any, tau: Any, fit: bool = False
-) -> Weighted[Array]:
-    sums = concordance_sums(cohort, scores, kernel, tau, ipcw, fit)
-    return lambda weights: share(*sums(weights))
+    scores: Scores = per_row(padding.highest_scores)
+    kernel: Kernel | None = None
+    outlasting: Pairs = prepared()
+    competing: Pairs | None = prepared()
 
+    def runs_in_numpy(self, cohort: Cohort) -> bool:
+        return self.kernel is None
 
-def _fitted(*rows: Any, **options: Any) -> Weighted[Array]:
-    return _fixed(*rows, **options, fit=True)
+    def prepare(self, cohort: Cohort) -> Self:
+        score, smooth, competing = self.scores.ranking, self.kernel is not None, None
+        if cohort.case is not None:  # The same kind of pairs, with time running backwards.
+            backwards = reranked(-2 * cohort.rank - cohort.case, score.rank)
+            competing = pairs.arrange(*backwards, cohort.stratum, smooth=smooth)
+        return self.replace(
+            outlasting=comparable(cohort, score, smooth=smooth), competing=competing
+        )
+
+    def sums(self, cohort: Weighted) -> tuple[Array, Array]:
+        """The credit earned, and the credit at stake."""
+        smoothing = self.scores.value, self.kernel
+        earned, total = pair_sums(self.outlasting, lead_weights(cohort), cohort.weights, *smoothing)
+        if self.competing is None or cohort.competing is None:
+            return earned, total
+        weights = cohort.weights * cohort.event_ipcw
+        lead, partner = (
+            namespace(x).where(x, weights, 0) for x in (cohort.leads, cohort.competing)
+        )
+        more = pair_sums(self.competing, lead, partner, *smoothing)
+        return earned + more[0], total + more[1]
+
+    def compute(self, cohort: Weighted) -> Array:
+        return share(*self.sums(cohort))
 
 
 @metric
@@ -61,7 +78,7 @@ def harrell_c(
     temperature: ArrayLike | None = None,
     weights: ArrayLike | None = None,
     where: ArrayLike | None = None,
-) -> Job[Array]:
+) -> Plan[Array]:
     """Share of comparable pairs in which the earlier event has the higher risk.
 
     A pair is comparable when one subject has the event and the other is known to outlast it.
@@ -89,8 +106,8 @@ def harrell_c(
         >>> float(harrell_c([3.0, 1.0, 1.0, 2.0], time=[2, 4, 5, 7], event=[1, 0, 1, 1]))
         0.75
     """
-    gate = Outcomes(time, event, weights, where, strata=strata, entry=entry)
-    return concordance_job(_fixed, gate, risk, tau, None, temperature)
+    gate = CohortGate(time, event, weights, where, strata=strata, entry=entry, tau=tau)
+    return Plan(gate, Concordance(*predictions.risk_scores(gate, risk, temperature)))
 
 
 @metric
@@ -106,7 +123,7 @@ def uno_c(
     temperature: ArrayLike | None = None,
     weights: ArrayLike | None = None,
     where: ArrayLike | None = None,
-) -> Job[Array]:
+) -> Plan[Array]:
     """Concordance with each pair weighted by 1 / G(time-)^2, which undoes independent censoring.
 
     Give a `tau` at which a fair share of subjects is still followed: later events get large, noisy
@@ -125,108 +142,28 @@ def uno_c(
         >>> print(f"{uno_c([4, 1, 2, 3], time=[1, 2, 2, 3], event=[1, 1, 0, 0]):.2f}")
         0.60
     """
-    gate = Outcomes(time, event, weights, where, strata=strata, cause=cause)
-    return concordance_job(_fitted if ipcw is None else _fixed, gate, risk, tau, ipcw, temperature)
+    gate = CohortGate(time, event, weights, where, strata=strata, cause=cause, tau=tau)
+    statistic = Concordance(*predictions.risk_scores(gate, risk, temperature))
+    return Plan(gate, statistic, pair_censoring(gate, ipcw, fit=True))
 
 
-def _against_later_columns(shared: Any, item: tuple[Array, Line]) -> Array:
-    """The credit that one column's events earn against the rows that outlast the column."""
-    (rows, kernel), (k, line) = shared, item
-    column, lead, weights = line.align(rows)
-    return line.credit(jnp.where(column == k, lead, 0), jnp.where(column > k, weights, 0), kernel)
+class IncidentAuc(Statistic[Array]):
+    """Harrell's C among the pairs that are led from between each cut and the next."""
 
+    score: Ranking = per_row(padding.ranked_last)
+    edges: Array
+    outlasting: Pairs = prepared()
 
-def _antolini(
-    cohort: Cohort, scores: Scores, ipcw: Any, *, kernel: Any, tau: Any, cuts: Array
-) -> Weighted[Array]:
-    # A row's column is the one in force at its time. Pairs within a column are one stratified
-    # concordance. Against later columns the order of time is known, which leaves an AUC.
-    columns = indices(len(cuts))
-    column = (cuts[None, 1:] <= cohort.time.rank[:, None]).sum(1, dtype=jnp.int32)
-    ranks = jax.vmap(lambda ranked: ranked.rank, 1, 1)(scores.ranking)
-    if kernel is not None:
-        scores = scores._replace(value=bounded(scores.value, summed=False))
-    rank, value = jax.tree.map(
-        lambda x: jnp.where(column[:, None] == columns[None], x, 0).sum(1, dtype=x.dtype),
-        (ranks, scores.value),
-    )
-    own = Scores(ranking(rank, start=cohort.time.order), value)
-    within = Comparable.of(cohort._replace(stratum=column), own, kernel)
-    pair_weight = pair_weights(cohort, tau, ipcw)
+    def prepare(self, cohort: Cohort) -> Self:
+        return self.replace(outlasting=comparable(cohort, self.score, smooth=False))
 
-    def index(weights: Array) -> Array:
-        weights = rescaled(weights)
-        lead = weights * pair_weight
-
-        def at_stake(k: Array) -> Array:
-            return jnp.where(column == k, lead, 0).sum() * jnp.where(column > k, weights, 0).sum()
-
-        def across(dense: bool) -> Array:
-            items = columns, Line.of_columns(scores, dense)
-            return map_scalars(_against_later_columns, ((column, lead, weights), kernel), items)
-
-        earned, total = within.sums(lead, weights)
-        earned += by_method(scores, across).sum()
-        return share(earned, total + jax.vmap(at_stake)(columns).sum())
-
-    return index
-
-
-@metric
-def antolini_c(
-    risk: ArrayLike,
-    time: ArrayLike,
-    event: ArrayLike,
-    grid: ArrayLike,
-    *,
-    tau: ArrayLike | None = None,
-    ipcw: ArrayLike | None = None,
-    temperature: ArrayLike | None = None,
-    weights: ArrayLike | None = None,
-    where: ArrayLike | None = None,
-) -> Job[Array]:
-    """Concordance of predicted curves, each pair compared at the time of its event.
-
-    Arguments not listed here are those of `harrell_c`.
-
-    Args:
-        risk: (n, H) risks on the grid, such as `1 - survival`. Both rows of a pair are read at the
-            last grid point at or before the event, or at the first if there is none.
-        grid: (H,) increasing times.
-        ipcw: (n,) fixed weights from `ipcw`, for Uno's pair weights. By default pairs are
-            unweighted, as published.
-
-    Returns:
-        A scalar in [0, 1], or NaN if no pair is comparable.
-
-    Examples:
-        >>> risk = [[0.5, 0.6], [0.2, 0.9], [0.3, 0.4]]
-        >>> float(antolini_c(risk, time=[1, 2, 3], event=[1, 1, 0], grid=[1, 2]))
-        1.0
-    """
-    gate = Outcomes(time, event, weights, where)
-    cuts = gate.increasing("grid", grid, least=1, inclusive=False)
-    values = gate.column("risk", risk, wide=True, least=True)
-    values = predictions.per_horizon("risk", values, len(cuts), shared=False)
-    scores, kernel = predictions.scores(gate, values, temperature)
-    cut = gate.tau(tau)
-    fixed = None if ipcw is None else fixed_weights.per_row(gate, ipcw, cut)
-    return Job(gate, _antolini, gate.cohort, scores, fixed, kernel=kernel, tau=cut, cuts=cuts)
-
-
-def _incident(cohort: Cohort, scores: Scores, *, cuts: Array) -> Weighted[Array]:
-    comparable, rank = Comparable.of(cohort, scores, None), cohort.time.rank
-
-    def index(weights: Array) -> Array:
-        weights = rescaled(weights)
-
+    def compute(self, cohort: Weighted) -> Array:
         def between(low: Array, high: Array) -> Array:
-            leads = cohort.event & (rank >= low) & (rank < high)
-            return share(*comparable.sums(jnp.where(leads, weights, 0), weights))
+            leads = cohort.event & (cohort.rank >= low) & (cohort.rank < high)
+            lead = jnp.where(leads, cohort.weights, 0)
+            return share(*pair_sums(self.outlasting, lead, cohort.weights))
 
-        return jax.vmap(between)(cuts[:-1], cuts[1:])
-
-    return index
+        return jax.vmap(between)(self.edges[:-1], self.edges[1:])
 
 
 @metric
@@ -238,7 +175,7 @@ def incident_dynamic_auc(
     *,
     weights: ArrayLike | None = None,
     where: ArrayLike | None = None,
-) -> Job[Array]:
+) -> Plan[Array]:
     """How well the score picks out, among those at risk, who has the event in each interval.
 
     This is Harrell's C over the pairs led by an event in `(edges[k], edges[k + 1]]`. The other
@@ -251,56 +188,7 @@ def incident_dynamic_auc(
         >>> print(incident_dynamic_auc([4, 1, 2, 3], [1, 2, 3, 4], [1, 1, 0, 0], edges=[0, 1, 2]))
         [1. 0.]
     """
-    gate = Outcomes(time, event, weights, where)
+    gate = CohortGate(time, event, weights, where)
     cuts = gate.increasing("edges", edges, least=2, inclusive=True)
-    scores, _ = predictions.scores(
-        gate, gate.column("risk", risk), None, start=gate.cohort.time.order
-    )
-    return Job(gate, _incident, gate.cohort, scores, cuts=cuts)
-
-
-def _gonen_heller(scores: Scores, *, kernel: Kernel) -> Weighted[Array]:
-    # Keys that fall as the score rises make the higher row of each pair its leader.
-    order = scores.ranking.order[::-1]
-    key = Ranking(order, indices(len(order)))
-    layout = pairs.arrange(key, scores.ranking, None, smooth=True)
-    value = bounded(scores.value, summed=False)
-
-    def index(weights: Array) -> Array:
-        unit = rescaled(weights)
-        # A row of weight 2 stands for two equal rows, which are a pair.
-        copies = (
-            jnp.where(weights > 1, unit * unit * (1 - 1 / jnp.maximum(weights, 1)), 0).sum() / 2
-        )
-        earned = pairs.credit(layout, unit, unit, value, kernel)
-        return share(earned + copies / 2, pairs.total(layout, unit, unit, smooth=True) + copies)
-
-    return index
-
-
-@metric
-def gonen_heller_c(
-    log_hazard: ArrayLike, *, weights: ArrayLike | None = None, where: ArrayLike | None = None
-) -> Job[Array]:
-    """The concordance that a proportional-hazards model claims for itself.
-
-    It is the mean of `sigmoid(|difference|)` over distinct pairs. It reads no outcome, so it says
-    nothing about a model that is wrong or overfitted.
-
-    Args:
-        log_hazard: (n,) linear predictors.
-        weights: (n,) non-negative case weights.
-        where: (n,) false for rows to ignore, whatever they hold.
-
-    Returns:
-        A scalar in [0.5, 1], or NaN for fewer than two rows.
-
-    Examples:
-        >>> print(f"{gonen_heller_c([0.0, 1.0]):.3f}")
-        0.731
-    """
-    gate = Gate("log_hazard", log_hazard, weights, where)
-    scores, kernel = predictions.scores(
-        gate, gate.column("log_hazard", log_hazard, least=True), 1.0
-    )
-    return Job(gate, _gonen_heller, scores, kernel=kernel)
+    scores, _ = predictions.risk_scores(gate, risk)
+    return Plan(gate, IncidentAuc(scores.ranking, cuts))

@@ -2,23 +2,34 @@
 
 import dataclasses
 import functools
-from typing import Any
+from typing import Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxsurv._core import padding
+from jaxsurv._core.cohort import Cohort
+from jaxsurv._core.node import per_row, prepared, static
+from jaxsurv._core.statistic import Statistic, Weighted
 from jaxsurv._engine import pairs, tree
-from jaxsurv._engine.pairs import Scores
+from jaxsurv._engine.arrays import (
+    Column,
+    float_type,
+    namespace,
+    on_host,
+)
 from jaxsurv._engine.scans import sum_before
-from jaxsurv._engine.sort import ranking, take
+from jaxsurv._engine.sort import Ranking, ranking, take
 from jaxsurv._inputs import predictions
-from jaxsurv._inputs.arrays import ArrayLike, fetch, float_type, namespace, on_host
-from jaxsurv._inputs.job import Job, Weighted
-from jaxsurv._inputs.outcomes import Cohort, Outcomes
+from jaxsurv._inputs.containers import ArrayLike, fetch
+from jaxsurv._inputs.outcomes import CohortGate
 from jaxsurv._inputs.placement import entry_point
-from jaxsurv._metrics.comparable import doubled, leaders, orders
+from jaxsurv._inputs.plan import Plan
+from jaxsurv._metrics.comparable import doubled, orders
+
+Count = np.int64 | np.float64 | Column
 
 
 @functools.partial(jax.tree_util.register_dataclass, data_fields=["_parts"], meta_fields=["_whole"])
@@ -33,7 +44,7 @@ class PairCounts:
     _parts: Array  # (4, 3) floats; each row adds up to one count.
     _whole: bool
 
-    def _count(self, which: int) -> Any:
+    def _count(self, which: int) -> Count:
         parts = fetch(self._parts)[..., which, :]
         if not on_host(parts):
             return parts.sum(-1)
@@ -41,27 +52,27 @@ class PairCounts:
         return parts.astype(np.int64 if exact else np.float64).sum(-1)
 
     @property
-    def concordant(self) -> Any:
+    def concordant(self) -> Count:
         """Comparable pairs in which the earlier event has the higher risk."""
         return self._count(0)
 
     @property
-    def discordant(self) -> Any:
+    def discordant(self) -> Count:
         """Comparable pairs in which it has the lower risk."""
         return self._count(1)
 
     @property
-    def tied_risk(self) -> Any:
+    def tied_risk(self) -> Count:
         """Comparable pairs with equal risks."""
         return self._count(2)
 
     @property
-    def tied_time(self) -> Any:
+    def tied_time(self) -> Count:
         """Pairs of events at one time, each counted once. They are not comparable."""
         return self._count(3)
 
     @property
-    def somers_d(self) -> Any:
+    def somers_d(self) -> Count:
         """2 C - 1, or NaN if no pair is comparable."""
         total = self.concordant + self.discordant + self.tied_risk
         return (self.concordant - self.discordant) / namespace(total).where(
@@ -88,33 +99,45 @@ def _total(values: Array) -> Array:
     return parts * np.array([1, 2**16, 2**32], float_type())
 
 
-def _weighted(cohort: Cohort, scores: Scores, *, tau: Any) -> Weighted[Array]:
-    key, score, group = orders(cohort, scores.ranking)
-    by_key = pairs.ByKey.of(key, group)
-    rising, falling = (
-        pairs.ByScore.of(by_key, x, group, smooth=False)
-        for x in (score, ranking(-score.rank, start=key.order))
-    )
+class Counts(Statistic[Array]):
+    """The parts of `PairCounts`.
 
-    def count(weights: Array) -> Array:
-        lead = jnp.where(leaders(cohort, tau), weights, 0)
+    Attributes:
+        whole: Whether there are no case weights, so that pairs can be counted in integers.
+    """
+
+    score: Ranking = per_row(padding.ranked_last)
+    whole: bool = static()
+    by_key: pairs.ByKey = prepared()
+    rising: pairs.ByScore = prepared()
+    falling: pairs.ByScore = prepared()
+
+    def prepare(self, cohort: Cohort) -> Self:
+        key, score, group = orders(cohort, self.score)
+        by_key = pairs.ByKey.of(key, group)
+        rising, falling = (
+            pairs.ByScore.of(by_key, x, group, smooth=False)
+            for x in (score, ranking(-score.rank, start=key.order))
+        )
+        return self.replace(by_key=by_key, rising=rising, falling=falling)
+
+    def compute(self, cohort: Weighted) -> Array:
+        weights = cohort.counts.astype(jnp.int32) if self.whole else cohort.counts
+        lead = jnp.where(cohort.leads, weights, 0)
         a, b = (lead, weights) if cohort.entry is None else doubled(lead, weights)
 
         def beaten(layout: pairs.ByScore) -> Array:
+            assert layout.tree is not None
             lead, partner = take(a, layout.order), take(b, layout.order)
             return lead * tree.count_sums(layout.tree, lead, partner, False).leading
 
+        rising, by_key = self.rising, self.by_key
         tied_risk = take(a, rising.order) * rising.ties.later(take(b, rising.order))
         events = take(a, by_key.order)
         tied_time = events * sum_before(events, by_key.runs.start)
-        return jax.vmap(_total)(jnp.stack([beaten(rising), beaten(falling), tied_risk, tied_time]))
-
-    return count
-
-
-def _whole(*rows: Any, **options: Any) -> Weighted[Array]:
-    count = _weighted(*rows, **options)
-    return lambda weights: count(weights.astype(jnp.int32))
+        return jax.vmap(_total)(
+            jnp.stack([beaten(rising), beaten(self.falling), tied_risk, tied_time])
+        )
 
 
 @entry_point
@@ -137,10 +160,6 @@ def pair_counts(
         >>> pair_counts([2, 2, 1], time=[1, 2, 3], event=[1, 1, 0])
         PairCounts(concordant=2, discordant=0, tied_risk=1, tied_time=0)
     """
-    gate = Outcomes(time, event, weights, where, strata=strata, entry=entry)
-    scores, _ = predictions.scores(
-        gate, gate.column("risk", risk), None, start=gate.cohort.time.order
-    )
-    stage = _whole if weights is None else _weighted
-    cut = gate.tau(tau)
-    return PairCounts(Job(gate, stage, gate.cohort, scores, tau=cut).run(), weights is None)
+    gate = CohortGate(time, event, weights, where, strata=strata, entry=entry, tau=tau)
+    scores, _ = predictions.risk_scores(gate, risk)
+    return PairCounts(Plan(gate, Counts(scores.ranking, weights is None)).run(), weights is None)

@@ -1,19 +1,19 @@
 """Cox's partial likelihood, which is both a loss and the basis of the calibration slope."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxsurv._censoring.risk_sets import Timeline
+from jaxsurv._core.cohort import Cohort
+from jaxsurv._core.timeline import Timeline
 from jaxsurv._engine.ratios import divide
 from jaxsurv._engine.runs import Runs
 from jaxsurv._engine.scaled import Scaled
 from jaxsurv._engine.scans import sum_before
 from jaxsurv._engine.sort import indices
-from jaxsurv._inputs.outcomes import Cohort
 
 
 class Sorted(NamedTuple):
@@ -52,12 +52,12 @@ class AllPairs(NamedTuple):
 
     rank: Array
     event: Array
-    stratum: Any
-    entry: Any
+    stratum: Array | None
+    entry: Array | None
 
     @classmethod
     def of(cls, cohort: Cohort) -> "AllPairs":
-        return cls(cohort.time.rank, cohort.event, cohort.stratum, cohort.entry)
+        return cls(cohort.rank, cohort.event, cohort.stratum, cohort.entry)
 
     def sort(self, values: Array) -> Array:
         return values

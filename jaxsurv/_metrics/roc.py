@@ -1,24 +1,27 @@
 """The ROC curve at a horizon."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxsurv._core import padding
+from jaxsurv._core.cohort import Cohort
+from jaxsurv._core.node import per_row
+from jaxsurv._core.statistic import Statistic, Weighted
+from jaxsurv._engine.arrays import Column, namespace, on_host, to_float
 from jaxsurv._engine.ratios import corrected, share
-from jaxsurv._engine.runs import Runs
+from jaxsurv._engine.runs import spread
 from jaxsurv._engine.scans import running_max, sum_before
-from jaxsurv._engine.sort import Ranking, permuted
-from jaxsurv._inputs import fixed_weights
-from jaxsurv._inputs.arrays import ArrayLike, namespace, on_host, to_float
-from jaxsurv._inputs.job import Job, Weighted, trimmed
-from jaxsurv._inputs.order import in_order, ranking
-from jaxsurv._inputs.outcomes import Cohort, Outcomes
+from jaxsurv._engine.sort import Ranking, permuted, ranking
+from jaxsurv._inputs.containers import ArrayLike
+from jaxsurv._inputs.gate import Gate
+from jaxsurv._inputs.ipcw import horizon_censoring
+from jaxsurv._inputs.outcomes import CohortGate
 from jaxsurv._inputs.placement import entry_point
-from jaxsurv._inputs.traced import poisoned
-from jaxsurv._metrics.horizons import weigh
+from jaxsurv._inputs.plan import Plan, trimmed
+from jaxsurv._inputs.times import in_order
 
 
 class Roc(NamedTuple):
@@ -31,28 +34,45 @@ class Roc(NamedTuple):
         fpr: The share of controls called positive.
     """
 
-    threshold: Array
+    threshold: Column
     tpr: Array
     fpr: Array
 
 
-def _rates(
-    cohort: Cohort, score: Ranking, ipcw: Any, *, cut: Array, known: Any
-) -> Weighted[list[Array]]:
-    ties = Runs.of(None, score.start)
-    weighed = weigh(cohort, ipcw, cut)
+class Rates(Statistic[tuple[Array, Array]]):
+    """The true and false positive rates, as the threshold falls past each row."""
 
-    def rate(mass: Array) -> Array:
-        called = sum_before(permuted(mass, score.order), reverse=True, inclusive=True)
-        called = ties.first(corrected(called, running_max(called, reverse=True)))
-        return share(jnp.pad(called[::-1], (1, 0)), called[0])
+    score: Ranking = per_row(padding.ranked_last)
 
-    def at(weights: Array) -> list[Array]:
-        subjects, horizons = weighed(weights)
-        masses = jax.tree.map(lambda x: x[0], horizons).split(subjects)
-        return poisoned([rate(mass) for mass in masses], None if known is None else known[0])
+    def runs_in_numpy(self, cohort: Cohort) -> bool:
+        return True
 
-    return at
+    def compute(self, cohort: Weighted) -> tuple[Array, Array]:
+        at, xp = cohort.horizons, namespace(cohort.weights)
+
+        def rate(mass: Array) -> Array:
+            called = sum_before(xp.append(permuted(mass, self.score.order[::-1]), 0))
+            called = corrected(called, running_max(called))
+            # A threshold passes all the rows that are tied at it at once.
+            passed = xp.append(0, len(mass) - self.score.start[::-1])
+            return share(spread(called, passed, True), called[-1])
+
+        cases, controls = at.first.split(at.rows)
+        return rate(cases), rate(controls)
+
+
+def thresholds(gate: Gate, values: Column, score: Ranking) -> Column:
+    """The scores from the highest down, after infinity."""
+    falling = in_order(values, score.order)[::-1]
+    rounded = on_host(falling) and (to_float(falling) != falling).any()
+    falling = falling.astype(np.float64) if rounded else to_float(falling)
+    threshold = namespace(falling).pad(falling, (1, 0), constant_values=np.inf)
+    return threshold if rounded and gate.valid is None else gate.finish(jax.device_put(threshold))
+
+
+def roc_of(threshold: Column, rates: tuple[Array, Array]) -> Roc:
+    """Leaves out the points of padding rows, which come first."""
+    return Roc(threshold, *(trimmed(x, slice(-len(threshold), None)) for x in rates))
 
 
 @entry_point
@@ -76,16 +96,9 @@ def roc_curve(
         >>> print(roc.threshold, roc.tpr, roc.fpr)
         [inf  3.  2.  1.] [0. 0. 1. 1.] [0.  0.5 0.5 1. ]
     """
-    gate = Outcomes(time, event, weights, where, cause=cause)
-    point, cut = gate.horizons(horizon, "horizon")
+    gate = CohortGate(time, event, weights, where, cause=cause)
+    gate.read_horizons(horizon, "horizon")
     values = gate.column("risk", risk, least=True)
     score = ranking(values)
-    fixed, known = fixed_weights.by_horizon(gate, ipcw, point, cut, paired=True)
-    rates = Job(gate, _rates, gate.cohort, score, fixed, cut=cut, known=known).run()
-    falling = in_order(values, score.order)[::-1]
-    rounded = on_host(falling) and (to_float(falling) != falling).any()
-    falling = falling.astype(np.float64) if rounded else to_float(falling)
-    threshold = namespace(falling).pad(falling, (1, 0), constant_values=np.inf)
-    if not rounded or gate.valid is not None:
-        threshold = poisoned(jax.device_put(threshold), gate.valid)
-    return Roc(threshold, *(trimmed(x, slice(-gate.n - 1, None)) for x in rates))
+    rates = Plan(gate, Rates(score), horizon_censoring(gate, ipcw, paired=True)).run()
+    return roc_of(thresholds(gate, values, score), rates)

@@ -1,47 +1,62 @@
 """Whether a temperature has left the sigmoid without a gradient."""
 
-from typing import Any
+from typing import Self
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+import numpy as np
+from jax import Array
 
+from jaxsurv._core.cohort import Cohort
+from jaxsurv._core.node import per_row, prepared
+from jaxsurv._core.statistic import Statistic, Weighted
+from jaxsurv._engine import pairs
+from jaxsurv._engine.arrays import constant, namespace
 from jaxsurv._engine.kernels import Kernel
-from jaxsurv._engine.pairs import Scores
-from jaxsurv._engine.ratios import bounded, divide, rescaled
+from jaxsurv._engine.pairs import Pairs
+from jaxsurv._engine.ratios import divide
 from jaxsurv._engine.sort import ranking
-from jaxsurv._inputs.arrays import ArrayLike
-from jaxsurv._inputs.job import Job, Weighted, metric
-from jaxsurv._inputs.outcomes import Cohort, Outcomes
-from jaxsurv._metrics.comparable import Comparable, pair_weights
-from jaxsurv._metrics.concordance import concordance_job
+from jaxsurv._inputs import predictions
+from jaxsurv._inputs.containers import ArrayLike
+from jaxsurv._inputs.ipcw import pair_censoring
+from jaxsurv._inputs.outcomes import CohortGate
+from jaxsurv._inputs.plan import Plan, metric
+from jaxsurv._metrics.comparable import lead_weights, pair_sums
 
 _FLAT = 6  # This many temperatures from a tie, the sigmoid's slope is 1% of its peak.
 
 
-def _saturation(
-    cohort: Cohort, scores: Scores, ipcw: Any, *, kernel: Kernel, tau: Any
-) -> Weighted[Array]:
-    # Each row stands twice: once to lead pairs, with a head start, and once to follow.
-    time = ranking(jnp.tile(cohort.time.rank, 2))
-    stratum = None if cohort.stratum is None else jnp.tile(cohort.stratum, 2)
-    twice = Cohort(time, jnp.tile(cohort.event, 2), stratum=stratum)
-    score = lax.stop_gradient(bounded(scores.value, summed=False))
+class Saturation(Statistic[Array]):
+    """Each row is listed twice: once to lead pairs, with a head start, and once to follow.
 
-    def with_head_start(margin: Array) -> Comparable:
-        # Negated, so that a misordered pair is one that earns credit.
-        ranked = ranking(-jnp.concatenate([score + margin, score]), start=time.order)
-        return Comparable.of(twice, Scores(ranked), None)
+    Attributes:
+        layouts: Two, stacked: with a head start of `_FLAT` temperatures, and with none.
+    """
 
-    layouts = jax.vmap(with_head_start)(jnp.array([_FLAT, 0], score.dtype) / kernel.scale)
-    pair_weight = pair_weights(cohort, tau, ipcw)
+    score: Array = per_row()
+    kernel: Kernel
+    layouts: Pairs = prepared()
 
-    def at(weights: Array) -> Array:
-        weights, n = rescaled(weights), len(weights)
-        lead, partner = jnp.pad(weights * pair_weight, (0, n)), jnp.pad(weights, (n, 0))
-        return divide(*jax.vmap(lambda pairs: pairs.sums(lead, partner)[0])(layouts))
+    def prepare(self, cohort: Cohort) -> Self:
+        xp = namespace(self.score, cohort.rank, self.kernel.scale)
+        by_time = ranking(xp.tile(cohort.rank, 2))
+        stratum = None if cohort.stratum is None else xp.tile(cohort.stratum, 2)
+        most = np.finfo(self.score.dtype).max / 4
+        score = xp.clip(constant(self.score), -most, most)
 
-    return at
+        def with_head_start(temperatures: int) -> Pairs:
+            # Negated, so that a misordered pair is one that earns credit.
+            ahead = score + temperatures / constant(self.kernel.scale)
+            ranked = ranking(-xp.concatenate([ahead, score]), start=by_time.order)
+            return pairs.arrange(by_time, ranked, stratum, smooth=False)
+
+        both = with_head_start(_FLAT), with_head_start(0)
+        return self.replace(layouts=jax.tree.map(lambda *x: xp.stack(x), *both))
+
+    def compute(self, cohort: Weighted) -> Array:
+        n = len(cohort.weights)
+        lead, partner = jnp.pad(lead_weights(cohort), (0, n)), jnp.pad(cohort.weights, (n, 0))
+        return divide(*jax.vmap(lambda layout: pair_sums(layout, lead, partner)[0])(self.layouts))
 
 
 @metric
@@ -56,7 +71,7 @@ def saturation(
     strata: ArrayLike | None = None,
     weights: ArrayLike | None = None,
     where: ArrayLike | None = None,
-) -> Job[Array]:
+) -> Plan[Array]:
     """The share of misordered pairs that the sigmoid surrogate has stopped pulling on.
 
     Those are the pairs wrong by more than 6 temperatures, where the slope is under 1% of its peak.
@@ -71,5 +86,6 @@ def saturation(
     """
     if temperature is None:
         raise ValueError("`temperature` must be finite and positive.")
-    gate = Outcomes(time, event, weights, where, strata=strata)
-    return concordance_job(_saturation, gate, risk, tau, ipcw, temperature)
+    gate = CohortGate(time, event, weights, where, strata=strata, tau=tau)
+    scores, kernel = predictions.risk_scores(gate, risk, temperature)
+    return Plan(gate, Saturation(scores.value, kernel), pair_censoring(gate, ipcw, fit=False))

@@ -2,17 +2,22 @@
 
 import functools
 from collections.abc import Callable
+from typing import Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxsurv._core.cohort import Cohort
+from jaxsurv._core.node import per_row, prepared
+from jaxsurv._core.statistic import Statistic, Weighted
+from jaxsurv._engine.arrays import namespace, widened
 from jaxsurv._engine.ratios import defined, divide
 from jaxsurv._inputs import predictions
-from jaxsurv._inputs.arrays import ArrayLike, widened
-from jaxsurv._inputs.job import Job, Weighted, metric
-from jaxsurv._inputs.outcomes import Cohort, Outcomes
+from jaxsurv._inputs.containers import ArrayLike
+from jaxsurv._inputs.outcomes import CohortGate
+from jaxsurv._inputs.plan import Plan, metric
 from jaxsurv._metrics.likelihood import Sorted, mean_loss
 
 
@@ -39,12 +44,16 @@ def _root(rising: Callable[[Array], Array], start: Array, wanted: Array) -> Arra
     return defined(x, ~unfinished)
 
 
-def _slope(cohort: Cohort, risk: Array) -> Weighted[Array]:
-    sets = Sorted.of(cohort)
-    risk = sets.sort(risk)
+class Slope(Statistic[Array]):
+    risk: Array = per_row()
+    sets: Sorted = prepared()
 
-    def at(weights: Array) -> Array:
-        weights = sets.sort(weights)
+    def prepare(self, cohort: Cohort) -> Self:
+        return self.replace(sets=Sorted.of(cohort))
+
+    def compute(self, cohort: Weighted) -> Array:
+        sets = self.sets
+        risk, weights = sets.sort(self.risk), sets.sort(cohort.weights)
         used = jnp.where(weights > 0, risk, 0)
         mean = lax.stop_gradient(divide((weights * used).sum(), weights.sum()))
         spread = lax.stop_gradient(divide((weights * jnp.abs(used - mean)).sum(), weights.sum()))
@@ -75,8 +84,6 @@ def _slope(cohort: Cohort, risk: Array) -> Weighted[Array]:
             finite, slope, defined(jnp.where(rises, jnp.inf, -jnp.inf), rises != falls)
         )
 
-    return at
-
 
 @metric
 def calibration_slope(
@@ -86,7 +93,7 @@ def calibration_slope(
     *,
     weights: ArrayLike | None = None,
     where: ArrayLike | None = None,
-) -> Job[Array]:
+) -> Plan[Array]:
     """The coefficient of `risk` in a Cox model with Efron's ties: `slope * risk` is a log-hazard.
 
     For log-hazards on new data, 1 is ideal and less means that they are too spread out. The
@@ -99,12 +106,14 @@ def calibration_slope(
         >>> print(f"{calibration_slope([1, 0, 1, 0], time=[1, 2, 3, 4], event=[1, 1, 1, 0]):.3f}")
         0.941
     """
-    gate = Outcomes(time, event, weights, where)
+    gate = CohortGate(time, event, weights, where)
     values = gate.column("risk", risk, least=True)
-    gate.forbid_rows(abs(widened(values) * 1) == np.inf, "`risk` must be finite to have a slope.")
+    gate.forbid_rows(
+        namespace(values).isinf(widened(values)), "`risk` must be finite to have a slope."
+    )
     score = predictions.centred(gate, "risk", values)
     gate.forbid(
         (values != values[:1]).any() & (abs(score) < np.finfo(score.dtype).tiny * 2**24).all(),
         f"`risk` varies too little for its slope to fit in {score.dtype}. Rescale it.",
     )
-    return Job(gate, _slope, gate.cohort, score)
+    return Plan(gate, Slope(score))

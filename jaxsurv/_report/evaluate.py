@@ -7,35 +7,23 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxsurv._censoring.curves import censoring_curve
-from jaxsurv._censoring.diagnostics import weight_diagnostics
-from jaxsurv._censoring.weights import horizon_ipcw, ipcw
-from jaxsurv._inference.influence import Linear, estimate, linearise, wald
-from jaxsurv._inference.subject import Metric, Subject
-from jaxsurv._inputs.arrays import ArrayLike, Column, fetch, namespace
-from jaxsurv._inputs.outcomes import Outcomes
-from jaxsurv._inputs.placement import entry_point
-from jaxsurv._inputs.predictions import per_horizon
-from jaxsurv._metrics.auc import cumulative_dynamic_auc
-from jaxsurv._metrics.brier import brier_score
-from jaxsurv._metrics.calibration import calibration_curve, calibration_ratio, observed_risk
-from jaxsurv._metrics.concordance import harrell_c, uno_c
-from jaxsurv._metrics.roc import roc_curve
+from jaxsurv._engine.arrays import Column
+from jaxsurv._engine.pairs import Scores
+from jaxsurv._engine.sort import ranking
+from jaxsurv._inputs import predictions
+from jaxsurv._inputs.checks import positive_integer
+from jaxsurv._inputs.containers import ArrayLike
+from jaxsurv._inputs.outcomes import CohortGate
+from jaxsurv._inputs.placement import Deferred, entry_point, soonest_device
+from jaxsurv._report import curves, estimates
 from jaxsurv._report.notes import notes
-from jaxsurv._report.result import Report, Row, Support
+from jaxsurv._report.report import Report
+from jaxsurv._report.study import Study, plain_time
 
 Models = ArrayLike | Mapping[Any, ArrayLike]
 
 
-def _point(value: Column) -> Any:
-    """A time as a Python number, or as it is if it has a unit."""
-    value = np.asarray(value)[()]
-    if value.dtype.kind in "mM":
-        return value
-    return int(value) if value.dtype.kind in "iu" else float(str(value))  # 0.1 stays 0.1.
-
-
-def _by_name(name: str, given: Mapping[Any, Any]) -> dict[str, Any]:
+def _by_name(name: str, given: Mapping[Any, ArrayLike]) -> dict[str, ArrayLike]:
     named = {str(key): given[key] for key in given}
     if not named or len(named) < len(given):
         raise ValueError(f"`{name}` needs one or more models, with distinct names.")
@@ -50,105 +38,43 @@ def _naming(model: str) -> Iterator[None]:
         raise ValueError(f"Model {model!r}: {error}") from None
 
 
-class _Study:
-    """One cohort and its options, to which models are put."""
-
-    def __init__(self, gate: Outcomes, horizons: Any, level: Any, cluster: Any, outcome: Any):
-        self.gate, self.level, self.cluster = gate, gate.level(level), cluster
-        *self.outcome, self.cause = outcome
-        self.keywords = {"weights": gate.weights, "where": gate.active}
-        self.horizons, self.cuts = np.zeros(0), np.zeros(0, int)
-        if horizons is not None:
-            self.horizons, self.cuts = (x.reshape(-1) for x in gate.horizons(horizons))
-
-    def rows(
-        self, name: str, metric: Metric, models: dict[str, Any], *args: Any, **options: Any
-    ) -> Iterator[Row]:
-        """Each model's estimates, and its differences from those in `versus`."""
-        versus = options.pop("versus", list(models)[:1])
-        rest, options = (*self.outcome, *args), {**options, **self.keywords}
-        parts: dict[str, Linear] = {}
-        for model, values in models.items():
-            with _naming(model):
-                (parts[model],) = linearise(Subject(metric, [values], rest, options), self.cluster)
-        found: dict[tuple[str, Any], Any] = {
-            (model, None): wald(part, None, self.level) for model, part in parts.items()
-        }
-        for k, base in enumerate(versus):
-            for model in parts:
-                if model not in versus[: k + 1]:
-                    found[model, base] = wald(parts[model], parts[base], self.level)
-        for k, horizon in enumerate(map(_point, self.horizons) if args else [None]):
-            for (model, base), result in found.items():
-                value, se, low, high, p = (float(np.asarray(x).flat[k]) for x in result)
-                yield Row(
-                    name, horizon, model, base, value, se, low, high, None if base is None else p
-                )
-
-    def masses(self) -> tuple[Column, Column, Column]:
-        """Each row's censoring weight at each horizon, and whether it is a case or a control."""
-        gate, cohort = self.gate, self.gate.cohort
-        weights = horizon_ipcw(gate.time, cohort.event, self.horizons, **self.keywords)
-        within, live = gate.rank[:, None] < self.cuts[None], gate.live[:, None]
-        cases = live & within & cohort.scored[:, None]
-        return fetch(weights), cases, live & ~cases & (~within | cohort.event[:, None])
-
-    def support(self, tau: Any) -> Iterator[Support]:
-        gate, cut = self.gate, self.gate.tau(tau)
-        leads = gate.live & gate.cohort.scored & (True if cut is None else gate.rank < cut)
-        inverse = fetch(ipcw(gate.time, gate.cohort.event, **self.keywords))
-        found = weight_diagnostics(
-            namespace(leads, inverse).where(leads, inverse, 0) ** 2, where=gate.live
-        )
-        yield Support(None, int(leads.sum()), None, *map(float, found[:3]))
-        if len(self.horizons):
-            weights, cases, controls = self.masses()
-            summaries = np.transpose(weight_diagnostics(weights, where=gate.live)[:3]).tolist()
-            counts = zip(cases.sum(0).tolist(), controls.sum(0).tolist(), strict=True)
-            for horizon, count, summary in zip(self.horizons, counts, summaries, strict=True):
-                yield Support(_point(horizon), *count, *summary)
-
-    def incidence(self) -> np.ndarray:
-        """The null model: everyone has the cohort's own risk by each horizon."""
-        weights, cases, _ = self.masses()
-        own = self.gate.live if self.gate.weights is None else self.gate.weights
-        own = own.astype(float)[:, None]
-        total = np.asarray((own * namespace(cases).where(cases, weights, 0)).sum(0))
-        return np.broadcast_to(np.clip(total / (float(own.sum()) or 1), 0, 1), cases.shape)
-
-    def curves(self, curve: Any, models: dict[str, Any], **options: Any) -> dict[str, Any]:
-        """`curve` for each model and horizon, of the horizon's own column if there are several."""
-        options = {**options, "cause": self.cause, **self.keywords}
-        return {
-            model: {
-                _point(h): curve(x if x.ndim == 1 else x[:, k], *self.outcome, h, **options)
-                for k, h in enumerate(self.horizons)
-            }
-            for model, x in models.items()
-        }
+def _read_risks(gate: CohortGate, given: Models) -> dict[str, Column]:
+    risks = {}
+    for model, x in (
+        _by_name("risk", given) if isinstance(given, Mapping) else {"model": given}
+    ).items():
+        with _naming(model):
+            risks[model] = gate.column("risk", x, least=True)
+    return risks
 
 
-def _estimator(cause: Any, clustered: bool, weighted: bool) -> str:
-    competing = " Other causes count as controls, and Uno's C is Wolbers' index."
+def _read_probabilities(gate: CohortGate, given: Models, models: list[str]) -> dict[str, Column]:
+    """In the order of `models`, and at the precision that they were given in."""
+    if gate.cohort.cuts is None:
+        raise ValueError("`probabilities` need their `horizons`.")
+    if isinstance(given, Mapping):
+        named = _by_name("probabilities", given)
+    else:
+        named = dict.fromkeys(models, given) if len(models) == 1 else {}
+    if not named or not named.keys() <= set(models):
+        raise ValueError(f"`probabilities` must be a mapping with names among {models}.")
+    checked = {}
+    for model in filter(named.__contains__, models):
+        with _naming(model):
+            checked[model] = predictions.probabilities(gate, named[model], "probabilities")
+    return checked
+
+
+def _estimator(competing: bool, clustered: bool, weighted: bool) -> str:
+    causes = " Other causes count as controls, and Uno's C is Wolbers' index."
     return (
         "Tied scores earn half credit, and C counts events before tau. Uno's C, the "
-        "cumulative/dynamic AUC, Brier scores and calibration are weighted by the inverse of the "
-        "Kaplan-Meier curve of censoring in these rows."
-        f"{competing * (cause is not None)} Intervals are Wald, from the infinitesimal jackknife"
+        "cumulative/dynamic AUC and Brier scores are weighted by the inverse of the Kaplan-Meier "
+        "curve of censoring in these rows."
+        f"{causes * competing} Intervals are Wald, from the infinitesimal jackknife"
         f"{' over clusters' * clustered}, and allow for fitting that curve."
         f"{' Estimates use the case weights; counts and weight summaries do not.' * weighted}"
     )
-
-
-def _read(gate: Outcomes, name: str, models: dict[str, Any], columns: int | None) -> dict[str, Any]:
-    checked = {}
-    for model, given in models.items():
-        with _naming(model):
-            values = gate.column(name, given, wide=columns is not None, least=True)
-            if columns is not None:
-                values = per_horizon(name, values, columns, shared=False)
-        checked[model] = values
-    return checked
 
 
 @entry_point
@@ -196,52 +122,39 @@ def evaluate(
     flat = [x for part in given for x in (part.values() if isinstance(part, Mapping) else [part])]
     if any(isinstance(x, jax.core.Tracer) for x in flat):
         raise ValueError("`evaluate` cannot be traced. Under `jit` or `vmap`, use `estimate`.")
-    gate = Outcomes(time, event, weights, where, cause=cause)
-    study = _Study(gate, horizons, level, gate.labels("cluster", cluster), (time, event, cause))
-    named = _by_name("risk", risk) if isinstance(risk, Mapping) else {"model": risk}
-    risks, chances = _read(gate, "risk", named, None), {}
-    null = "Kaplan-Meier" if cause is None else "Aalen-Johansen"
-    if probabilities is not None:
-        if horizons is None:
-            raise ValueError("`probabilities` need their `horizons`.")
-        if isinstance(probabilities, Mapping):
-            chances = _by_name("probabilities", probabilities)
-        elif len(risks) == 1:
-            chances = dict.fromkeys(risks, probabilities)
-        if not chances or not chances.keys() <= risks.keys():
-            raise ValueError(f"`probabilities` must be a mapping with names among {list(risks)}.")
-        chances = {name: chances[name] for name in risks if name in chances}
-        chances = _read(gate, "probabilities", chances, len(study.horizons))
+    gate = CohortGate(time, event, weights, where, cause=cause, tau=tau)
+    if horizons is not None:
+        gate.read_horizons(horizons)
+    risks, bins = _read_risks(gate, risk), positive_integer("bins", bins)
+    chances = {} if probabilities is None else _read_probabilities(gate, probabilities, list(risks))
+    with jax.default_device(soonest_device(gate.n)):
+        study = Study(gate, cluster, gate.level(level))
+
+        null = "Kaplan-Meier" if cause is None else "Aalen-Johansen"
         while null in risks:
             null += " (null)"
-
-    points = study.horizons
-    rows = [*study.rows("harrell_c", harrell_c, risks, tau=tau)] if cause is None else []
-    rows += study.rows("uno_c", uno_c, risks, tau=tau, cause=cause)
-    if horizons is not None:
-        rows += study.rows("auc", cumulative_dynamic_auc, risks, points, cause=cause)
-    if chances:
-        scored, versus = {**chances, null: study.incidence()}, [null, next(iter(chances))]
-        rows += study.rows("brier", brier_score, scored, points, cause=cause, versus=versus)
-        rows += study.rows("calibration_ratio", calibration_ratio, chances, points, cause=cause)
-
-    def observed(*args: Any, **options: Any) -> Any:
-        return estimate(observed_risk, *args, level=level, cluster=study.cluster, **options)
-
-    n, support = int(gate.live.sum()), list(study.support(tau))
-    return Report(
-        n=n,
-        events=int((gate.live & gate.cohort.scored).sum()),
-        censored_share=float((gate.live & ~gate.cohort.event).sum() / n) if n else np.nan,
-        tau=None if tau is None else _point(gate.option("tau", tau, "time")),
-        cause=None if cause is None else int(gate.option("cause", cause)),
-        level=_point(study.level),
-        estimator=_estimator(cause, cluster is not None, weights is not None),
-        rows=rows,
-        support=support,
-        notes=list(notes(rows, support)),
-        roc=study.curves(roc_curve, risks),
-        calibration=study.curves(calibration_curve, chances, bins=bins),
-        observed=study.curves(observed, chances, bins=bins),
-        censoring=censoring_curve(gate.time, gate.cohort.event, **study.keywords),
-    )
+        risks, chances = (
+            {model: study.in_time_order(x) for model, x in named.items()}
+            for named in (risks, chances)
+        )
+        scores = {model: Scores(ranking(values)) for model, values in risks.items()}
+        support, incidence = estimates.support(study)
+        rows = estimates.rows(study, scores, chances, {null: incidence})
+        n = int(gate.live.sum())
+        return Report(
+            n=n,
+            events=int((gate.live & gate.cohort.scored).sum()),
+            censored_share=float((gate.live & ~gate.cohort.event).sum() / n) if n else np.nan,
+            tau=None if tau is None else plain_time(gate.option("tau", tau, "time")),
+            cause=None if cause is None else int(gate.option("cause", cause)),
+            level=float(str(study.level)),
+            estimator=_estimator(cause is not None, cluster is not None, weights is not None),
+            rows=rows,
+            support=support,
+            notes=list(notes(rows, support)),
+            censoring=curves.censoring(study),
+            _roc=Deferred(
+                lambda: {model: curves.roc(study, risks[model], x) for model, x in scores.items()}
+            ),
+            _calibration=Deferred(lambda: curves.calibration(study, chances, bins)),
+        )

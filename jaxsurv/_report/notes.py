@@ -3,8 +3,9 @@
 import math
 from collections.abc import Iterator
 
-from jaxsurv._report.result import Row, Support
-from jaxsurv._report.tables import show
+from jaxsurv._plots.axes import show
+from jaxsurv._report.findings import Row, Support
+from jaxsurv._report.sections import CONCORDANCES
 
 
 def _dominated(part: Support) -> bool:
@@ -15,7 +16,7 @@ def _dominated(part: Support) -> bool:
 
 
 def notes(rows: list[Row], support: list[Support]) -> Iterator[str]:
-    concordances = [r for r in rows if r.metric in ("harrell_c", "uno_c") and r.versus is None]
+    concordances = [r for r in rows if r.metric in CONCORDANCES and r.versus is None]
     for model in dict.fromkeys(row.model for row in concordances if row.high < 0.5):
         yield (
             f"C is clearly under 0.5 for {model!r}: its direction is probably reversed. A higher "

@@ -3,18 +3,11 @@
 import math
 import textwrap
 from html import escape
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import NamedTuple
 
-if TYPE_CHECKING:
-    from jaxsurv._report.result import Report, Row
-
-TITLES = {
-    "harrell_c": "Harrell's C",
-    "uno_c": "Uno's C",
-    "auc": "AUC",
-    "brier": "Brier",
-    "calibration_ratio": "Observed/expected",
-}
+from jaxsurv._plots.axes import show
+from jaxsurv._report.findings import Findings, Row
+from jaxsurv._report.sections import title
 
 
 class _Table(NamedTuple):
@@ -24,25 +17,20 @@ class _Table(NamedTuple):
     labels: int
 
 
-def show(point: Any) -> str:
-    """A time, short but never rounded into another."""
-    return f"{point:.12g}" if isinstance(point, float) else str(point)
-
-
-def _title(row: "Row") -> str:
-    return TITLES[row.metric] + ("" if row.horizon is None else f" at {show(row.horizon)}")
+def _title(row: Row) -> str:
+    return title(row.metric) + ("" if row.horizon is None else f" at {show(row.horizon)}")
 
 
 def _number(value: float, form: str = ".3f") -> str:
     return "n/a" if math.isnan(value) else format(value, form)
 
 
-def _interval(row: "Row", form: str) -> list[str]:
+def _interval(row: Row, form: str) -> list[str]:
     ends = f"{_number(row.low, form)} to {_number(row.high, form)}"
     return [_number(row.value, form), "n/a" if math.isnan(row.se) else ends]
 
 
-def _tables(report: "Report") -> list[_Table]:
+def _tables(report: Findings) -> list[_Table]:
     interval = f"{100 * report.level:.4g}% interval"
     estimates = [["Metric", "Model", "Value", interval]]
     differences = [["Metric", "Difference", "Value", interval, "p"]]
@@ -57,7 +45,7 @@ def _tables(report: "Report") -> list[_Table]:
     for part in report.support:
         support.append(
             [
-                TITLES["uno_c"] if part.horizon is None else f"Horizon {show(part.horizon)}",
+                title("uno_c") if part.horizon is None else f"Horizon {show(part.horizon)}",
                 f"{part.cases:,}",
                 "" if part.controls is None else f"{part.controls:,}",
                 _number(part.largest_weight, ".2f"),
@@ -69,7 +57,7 @@ def _tables(report: "Report") -> list[_Table]:
     return [table for table in found if len(table.cells) > 1]
 
 
-def _heading(report: "Report") -> str:
+def _heading(report: Findings) -> str:
     cause = "" if report.cause is None else f" of cause {report.cause}"
     tau = "no tau" if report.tau is None else f"tau = {show(report.tau)}"
     censored = _number(report.censored_share, ".1%")
@@ -87,13 +75,13 @@ def _aligned(table: _Table) -> str:
     )
 
 
-def text(report: "Report") -> str:
+def text(report: Findings) -> str:
     paragraphs = [report.estimator, *(f"Note: {note}" for note in report.notes)]
     wrapped = [textwrap.fill(paragraph, 88) for paragraph in paragraphs]
     return "\n\n".join([_heading(report), *map(_aligned, _tables(report)), *wrapped])
 
 
-def html(report: "Report") -> str:
+def html(report: Findings) -> str:
     def line(cells: list[str], tag: str, labels: int) -> str:
         sides = ["left"] * labels + ["right"] * (len(cells) - labels)
         return "".join(

@@ -1,20 +1,22 @@
 """Rows in the order in which they leave, and sums over those still at risk."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
 
+from jaxsurv._core.cohort import Cohort
+from jaxsurv._engine.arrays import namespace
 from jaxsurv._engine.runs import Runs
 from jaxsurv._engine.scaled import Scaled, covering_sum, sum_after
 from jaxsurv._engine.scans import sum_before
 from jaxsurv._engine.sort import grouped, indices, permuted, place, take
-from jaxsurv._inputs.outcomes import Cohort
 
 
 def with_entries(cohort: Cohort) -> Array:
     """Keys that order the n exits and then the n entries in time, an exit before a tied entry."""
-    return jnp.concatenate([2 * cohort.time.rank + 1, 2 * cohort.entry])
+    assert cohort.entry is not None
+    return namespace(cohort.rank, cohort.entry).concatenate([2 * cohort.rank + 1, 2 * cohort.entry])
 
 
 class Timeline(NamedTuple):
@@ -27,18 +29,19 @@ class Timeline(NamedTuple):
     order: Array
     rank: Array
     event: Array
-    stratum: Any
-    merged: Any
+    stratum: Array | None
+    merged: Array | None
 
     @classmethod
     def of(cls, cohort: Cohort) -> "Timeline":
-        order = grouped(cohort.time.order, cohort.stratum)
+        order = grouped(cohort.by_time.order, cohort.stratum)
         stratum = None if cohort.stratum is None else take(cohort.stratum, order)
         merged = None
         if cohort.entry is not None:
-            keys = take(with_entries(cohort), jnp.concatenate([order, order + len(order)]))
-            merged = grouped(grouped(None, keys), None if stratum is None else jnp.tile(stratum, 2))
-        rank = cohort.time.start if stratum is None else take(cohort.time.rank, order)
+            xp = namespace(order)
+            keys = take(with_entries(cohort), xp.concatenate([order, order + len(order)]))
+            merged = grouped(grouped(None, keys), None if stratum is None else xp.tile(stratum, 2))
+        rank = cohort.by_time.start if stratum is None else take(cohort.rank, order)
         return cls(order, rank, take(cohort.event, order), stratum, merged)
 
     def sort(self, values: Array) -> Array:
@@ -82,7 +85,8 @@ class Timeline(NamedTuple):
         """
         remaining = self.remaining(weights)
         some = remaining > 0
-        steps = -jnp.log1p(jnp.where(leaving & some, weights, 0) / jnp.where(some, remaining, 1))
+        xp = namespace(remaining)
+        steps = -xp.log1p(xp.where(leaving & some, weights, 0) / xp.where(some, remaining, 1))
         return steps, leaving & ~some & (weights > 0)
 
     def log_censoring(self, weights: Array) -> Array:

@@ -1,61 +1,27 @@
 """What `evaluate` returns."""
 
-import dataclasses
 import math
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
-from jaxsurv._censoring.curves import Curve
-from jaxsurv._inference.influence import Estimate
-from jaxsurv._metrics.calibration import Calibration
-from jaxsurv._metrics.roc import Roc
-from jaxsurv._report import tables
+from jaxsurv._report import figure, tables
+from jaxsurv._report.findings import Findings, Row, Support
 
 if TYPE_CHECKING:
     import pandas
     from matplotlib.figure import Figure
 
 
-class Row(NamedTuple):
-    """One estimate; or with `versus`, the paired difference `model - versus` and its p-value."""
-
-    metric: str
-    horizon: Any
-    model: str
-    versus: str | None
-    value: float
-    se: float
-    low: float
-    high: float
-    p_value: float | None
-
-
-class Support(NamedTuple):
-    """The rows behind Uno's C (`horizon` is None) or behind one horizon, and their weights.
-
-    Attributes:
-        cases: For Uno's C, the events before `tau`.
-        largest_weight: For Uno's C it is squared, as in the index.
-        largest_share: The largest weight's share of the total.
-        effective_n: The number of equal weights that would be as precise.
-    """
-
-    horizon: Any
-    cases: int
-    controls: int | None
-    largest_weight: float
-    largest_share: float
-    effective_n: float
-
-
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> int | float | str | None:
     if isinstance(value, float) and not math.isfinite(value):
         return None
     return value if isinstance(value, int | float | str | None) else str(value)
 
 
-@dataclasses.dataclass(frozen=True, repr=False, eq=False)
-class Report:
+class Report(Findings):
     """The results of `evaluate`. It prints as a table, and renders as one in a notebook.
+
+    The ROC and calibration curves are computed when they are first read.
 
     Attributes:
         n: The number of rows that count.
@@ -70,21 +36,6 @@ class Report:
         observed: The intervals of those curves' observed risks.
         censoring: The censoring curve G.
     """
-
-    n: int
-    events: int
-    censored_share: float
-    tau: Any
-    cause: int | None
-    level: float
-    estimator: str
-    rows: list[Row]
-    support: list[Support]
-    notes: list[str]
-    roc: dict[str, dict[Any, Roc]]
-    calibration: dict[str, dict[Any, Calibration]]
-    observed: dict[str, dict[Any, Estimate]]
-    censoring: Curve
 
     def __repr__(self) -> str:
         return tables.text(self)
@@ -103,7 +54,7 @@ class Report:
                 lists = {name: list(map(_plain, x.tolist())) for name, x in columns.items()}
                 bins.append({"model": model, "horizon": _plain(horizon), **lists})
 
-        def records(rows: list[Any]) -> list[dict[str, Any]]:
+        def records(rows: Sequence[Row | Support]) -> list[dict[str, Any]]:
             return [{name: _plain(x) for name, x in row._asdict().items()} for row in rows]
 
         return {
@@ -122,6 +73,4 @@ class Report:
 
     def plot(self) -> "Figure":
         """One figure with a panel for each kind of result. It needs the `plot` extra."""
-        from jaxsurv import plot
-
-        return plot.report(self)
+        return figure.report(self)

@@ -2,75 +2,23 @@
 
 import datetime
 import math
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import numpy.typing as npt
-from jax.sharding import NamedSharding, PartitionSpec
 
+from jaxsurv._engine.arrays import Column, is_float, on_host
+from jaxsurv._engine.meshes import replicated
 from jaxsurv._engine.tuning import tuning
 from jaxsurv._inputs.placement import sent_home
 
+A = TypeVar("A")
 ArrayLike: TypeAlias = jax.Array | npt.ArrayLike
-Column: TypeAlias = Any  # A NumPy array, or a JAX array that is traced or stays on its device.
 
 
-def on_host(*arrays: Any) -> bool:
-    for x in arrays:  # A generator would take longer than the test.
-        if type(x) is not np.ndarray and x is not None and isinstance(x, jax.Array):
-            return False
-    return True
-
-
-def namespace(*arrays: Any) -> Any:
-    """NumPy if it can work on all the arrays, else `jax.numpy`."""
-    return np if on_host(*arrays) else jnp
-
-
-def float_type() -> np.dtype:
-    return jax.dtypes.canonicalize_dtype(float)
-
-
-def is_float(x: Column) -> bool:
-    return bool(x.dtype.kind == "f" or jnp.issubdtype(x.dtype, jnp.floating))
-
-
-def widened(x: Column) -> Column:
-    """Floats of under 32 bits as float32."""
-    return x.astype(np.float32) if x.dtype.itemsize < 4 and is_float(x) else x
-
-
-def to_float(x: Column) -> Column:
-    with np.errstate(over="ignore"):
-        return x.astype(float_type(), copy=False)
-
-
-def replicated(x: jax.Array) -> jax.Array:
-    """Pairs span shards, so every device needs every row."""
-    sharding = jax.typeof(x).sharding
-    if any(sharding.spec):
-        return jax.reshard(x, NamedSharding(sharding.mesh, PartitionSpec()))
-    return x
-
-
-def varying_alike(tree: Any) -> Any:
-    """Inside `shard_map`, marks all arrays as differing by device if any does.
-
-    Otherwise a gradient in one that the devices share would be summed over them.
-    """
-    if not jax.sharding.get_abstract_mesh().manual_axes:
-        return tree
-
-    def axes(x: Any) -> frozenset[str]:
-        return jax.typeof(x).manual_axis_type.varying
-
-    every = frozenset[str]().union(*map(axes, jax.tree.leaves(tree)))
-    return jax.tree.map(lambda x: jax.lax.pcast(x, tuple(every - axes(x)), to="varying"), tree)
-
-
-def at_hand(*arrays: Any) -> bool:
+def at_hand(*arrays: object) -> bool:
     """Whether this process can read all their values: none is traced, or partly on other hosts."""
     return not any(
         isinstance(x, jax.core.Tracer) or not (x.is_fully_addressable or x.is_fully_replicated)
@@ -79,7 +27,7 @@ def at_hand(*arrays: Any) -> bool:
     )
 
 
-def fetch(x: Any) -> Column:
+def fetch(x: A) -> A | Column:
     """A JAX array's values on the host, unless they cannot be had or are too many to copy."""
     if not isinstance(x, jax.Array):
         return x
@@ -134,7 +82,7 @@ def read(name: str, given: Any) -> tuple[Column, Column | None]:
     if values.dtype.kind in "US" and isinstance(given, list | tuple):
         values = np.asarray(given, object)  # Or a NaN among strings would become "nan".
     if values.dtype == object:
-        values, missing = _from_objects(values)
+        values, missing = _from_objects(np.asarray(values))
     if isinstance(given, np.ma.MaskedArray):
         missing = np.ma.getmaskarray(given) | (False if missing is None else missing)
     return values, missing

@@ -1,41 +1,28 @@
-"""Ranks and comparisons in the input's own precision, so that narrowing merges no values."""
+"""Times against limits on time, compared in the input's own precision."""
 
 import functools
-from typing import Any
+from typing import Literal
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxsurv._engine import sort
-from jaxsurv._engine.sort import Ranking, take
+from jaxsurv._engine.arrays import Column, is_float, namespace, on_host, to_float, widened
+from jaxsurv._engine.sort import take
 from jaxsurv._engine.tuning import Platform, by_platform, either, serial
-from jaxsurv._inputs.arrays import Column, fetch, is_float, namespace, on_host, to_float, widened
-from jaxsurv._inputs.host_sort import host_ranking
+from jaxsurv._inputs.containers import fetch
+
+_DAYS = {"Y": 365.2425, "M": 365.2425 / 12}
 
 
-def rank_of(ranked: Ranking) -> Column:
-    """`ranked.rank`, on the host if the ranking is."""
-    if not on_host(*ranked):
-        return ranked.rank
-    rank = np.empty_like(ranked.start)
-    rank[ranked.order] = ranked.start
-    return rank
-
-
-def ranking(values: Column, *, last: Column = None, start: Column = None) -> Ranking:
-    """`sort.ranking` wherever the values are; for (n, H) values, of each column."""
-    if values.ndim == 2:
-        if not on_host(values):
-            return jax.vmap(functools.partial(ranking, start=start), 1, 1)(values)
-        columns = [ranking(column, start=start) for column in values.T]
-        return jax.tree.map(lambda *x: namespace(*x).stack(x).T, *columns)
-    if on_host(values, last, start):
-        return host_ranking(values, last, start)
-    if on_host(values):
-        values = rank_of(host_ranking(values))
-    return sort.ranking(values, last=last, start=start)
+def as_numbers(time: Column) -> Column:
+    """Floats to do arithmetic with. Durations are in days, and dates in days since 1970."""
+    if time.dtype.kind not in "mM":
+        return to_float(time)
+    ticks, (unit, step) = time.astype(np.int64), np.datetime_data(time.dtype)
+    days = _DAYS.get(unit) or float(np.ones((), f"m8[{unit}]") / np.timedelta64(1, "D"))
+    return to_float(ticks * (step * days))
 
 
 def _whole(x: Column, dtype: np.dtype, *, up: bool) -> Column:
@@ -78,14 +65,14 @@ def _comparable(name: str, time: Column, limit: Column, inclusive: bool) -> tupl
 
 
 def count_up_to(
-    name: str, time: Column, limit: Column, *, inclusive: bool, order: Column = None
+    name: str, time: Column, limit: Column, *, inclusive: bool, order: Column | None = None
 ) -> Column:
     """How many times are below each limit, or with `inclusive` at most it.
 
     The times are sorted, or else `order` sorts them.
     """
     time, limit = _comparable(name, time, limit, inclusive)
-    side: Any = "right" if inclusive else "left"
+    side: Literal["left", "right"] = "right" if inclusive else "left"
     if on_host(time, limit):
         return np.asarray(np.searchsorted(time, limit, side, sorter=order), np.int32)
     return _search(time if order is None else take(time, order), limit, side)
@@ -99,7 +86,7 @@ def _search(time: Array, limit: Array, side: str) -> Array:
     return by_platform(serial, search).astype(jnp.int32)
 
 
-def _compared(time: Column, limit: Column, inclusive: bool) -> Column:
+def _compared(time: Column, limit: Column, inclusive: bool) -> Array:
     time = time.reshape(*(1,) * limit.ndim, -1)
     below = time <= limit[..., None] if inclusive else time < limit[..., None]
     return namespace(below).asarray(below.sum(-1, dtype=np.int32))

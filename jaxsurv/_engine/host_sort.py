@@ -1,12 +1,8 @@
 """Ranking in NumPy, for values that are on the host anyway and may be wider than JAX's types."""
 
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any
-
 import numpy as np
 
-from jaxsurv._engine.sort import Ranking
-from jaxsurv._inputs.arrays import is_float, widened
+from jaxsurv._engine.arrays import is_float, numpy_version, widened
 
 
 def _offsets(values: np.ndarray) -> np.ndarray:
@@ -35,19 +31,12 @@ def _keys(values: np.ndarray, room: int) -> tuple[np.ndarray, bool]:
     return keys, dropped == idle and values.itemsize <= 8
 
 
-def _sort(packed: np.ndarray) -> None:
-    """Sorts in place. NumPy's sort uses one core, so a long array's halves go to two."""
-    if len(packed) < 1 << 18:
-        packed.sort()
-        return
-    middle = len(packed) // 2
-    packed.partition(middle)
-    with ThreadPoolExecutor(2) as pool:
-        list(pool.map(np.ndarray.sort, np.split(packed, [middle])))
-
-
 def _mend(
-    values: np.ndarray, order: np.ndarray, first: np.ndarray, alike: np.ndarray, last: Any
+    values: np.ndarray,
+    order: np.ndarray,
+    first: np.ndarray,
+    alike: np.ndarray,
+    last: np.ndarray | None,
 ) -> None:
     """Separates `alike` neighbours that differ in the bits for which the keys had no room."""
     places = np.flatnonzero(np.append(alike, False) | np.append(False, alike))
@@ -62,28 +51,33 @@ def _mend(
         first[places[1:]] = differs if last is None else differs | np.diff(last.take(rows))
 
 
-def _starts(first: np.ndarray, row: np.ndarray) -> np.ndarray:
-    """For each place, the first of its run, in steps that visit only the runs or only the ties."""
-    runs = np.count_nonzero(first)
-    if runs < len(first) // 2:
-        heads = row[first]
-        return heads.repeat(np.concatenate([heads[1:], row[-1:] + 1]) - heads)
-    if runs < len(first):
-        before = np.flatnonzero(~first[1:])
-        row[before + 1] = np.maximum.accumulate(before * first.take(before))
-    return row
+@numpy_version
+def host_grouped(order: np.ndarray | None, group: np.ndarray) -> np.ndarray:
+    """`sort.grouped`. NumPy has a radix sort for short integers."""
+    short = np.min_scalar_type(group.max(initial=0))
+    if short.itemsize > 2:
+        return host_sort(group, None, order)[0]
+    if order is None:
+        return group.astype(short).argsort(kind="stable").astype(np.int32)
+    return order.take(group.astype(short).take(order).argsort(kind="stable"))
 
 
-def host_ranking(values: np.ndarray, last: Any = None, start: Any = None) -> Ranking:
-    """`sort.ranking`. Numbers sort much faster than indices, so each key ends in its row."""
+@numpy_version
+def host_sort(
+    values: np.ndarray, last: np.ndarray | None, start: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The order that `sort.ranking` describes, and where in it each run of ties begins.
+
+    Numbers sort much faster than indices do, so each row's number is packed into its key.
+    """
     n = len(values)
     row, bits = np.arange(n, dtype=np.int32), n.bit_length()
     if not n:
-        return Ranking(row, row)  # type: ignore[arg-type]
+        return row, np.zeros(0, bool)
     values = widened(values if start is None else values.take(start))
     packed, exact = _keys(values, bits + 1)
     packed |= (row if last is None else row | last.astype(np.int32) << bits).view(np.uint32)
-    _sort(packed)
+    packed.sort()
     order = packed.astype(np.int32)
     order &= (1 << bits) - 1
     packed >>= bits
@@ -94,4 +88,4 @@ def host_ranking(values: np.ndarray, last: Any = None, start: Any = None) -> Ran
         alike = packed[1:] == packed[:-1]
         if np.count_nonzero(alike):
             _mend(values, order, first, alike, last)
-    return Ranking(order if start is None else start.take(order), _starts(first, row))  # type: ignore[arg-type]
+    return order if start is None else start.take(order), first

@@ -1,44 +1,42 @@
 """Training losses. None fits a censoring curve, and a batch with nothing to compare gives 0."""
 
-import functools
-from typing import Any, Literal
+from typing import Literal, Self
 
-import jax.numpy as jnp
 from jax import Array
 
+from jaxsurv._core.cohort import Cohort
+from jaxsurv._core.node import per_row, prepared, static
+from jaxsurv._core.statistic import Statistic, Weighted
 from jaxsurv._engine.derivatives import bounded_scalar
 from jaxsurv._engine.kernels import Kernel
-from jaxsurv._engine.pairs import Scores
-from jaxsurv._engine.ratios import bounded, divide
+from jaxsurv._engine.ratios import bounded, divide, poisoned
 from jaxsurv._engine.tuning import either
 from jaxsurv._inputs import predictions
-from jaxsurv._inputs.arrays import ArrayLike
-from jaxsurv._inputs.gate import one_of
-from jaxsurv._inputs.job import Job, Weighted, metric
-from jaxsurv._inputs.outcomes import Cohort, Outcomes
-from jaxsurv._inputs.traced import poisoned
-from jaxsurv._metrics.auc import auc_job, mean_credits
-from jaxsurv._metrics.comparable import concordance_sums
-from jaxsurv._metrics.concordance import concordance_job
+from jaxsurv._inputs.checks import one_of
+from jaxsurv._inputs.containers import ArrayLike
+from jaxsurv._inputs.ipcw import horizon_censoring, pair_censoring
+from jaxsurv._inputs.outcomes import CohortGate
+from jaxsurv._inputs.plan import Plan, metric
+from jaxsurv._metrics.auc import Auc
+from jaxsurv._metrics.concordance import Concordance
 from jaxsurv._metrics.likelihood import AllPairs, Sorted, mean_loss
 
 
-def _is_logistic(surrogate: str, temperature: Any) -> bool:
+def _is_logistic(surrogate: str, temperature: ArrayLike | None) -> bool:
     if temperature is None:
         raise ValueError("A loss needs a `temperature`: the exact count has no gradient.")
     one_of("surrogate", surrogate, "sigmoid", "logistic")
     return surrogate == "logistic"
 
 
-def _loss(kernel: Kernel, credit: Array, total: Array) -> Array:
+def _loss(kernel: Kernel | None, credit: Array, total: Array) -> Array:
+    assert kernel is not None
     return divide(credit if kernel.logistic else total - credit, total)
 
 
-def _concordance(
-    cohort: Cohort, scores: Scores, ipcw: Any, *, kernel: Kernel, tau: Any
-) -> Weighted[Array]:
-    sums = concordance_sums(cohort, scores, kernel, tau, ipcw, fit=False)
-    return lambda weights: _loss(kernel, *sums(weights))
+class ConcordanceLoss(Concordance):
+    def compute(self, cohort: Weighted) -> Array:
+        return _loss(self.kernel, *self.sums(cohort))
 
 
 @metric
@@ -56,7 +54,7 @@ def concordance_loss(
     cause: ArrayLike | None = None,
     weights: ArrayLike | None = None,
     where: ArrayLike | None = None,
-) -> Job[Array]:
+) -> Plan[Array]:
     """A smooth penalty on misordered pairs, over the same pairs as `harrell_c` and `uno_c`.
 
     Arguments not listed here are theirs.
@@ -77,23 +75,18 @@ def concordance_loss(
     """
     if entry is not None and (ipcw is not None or cause is not None):
         raise ValueError("`entry` goes with Harrell's pairs only, not with `ipcw` or `cause`.")
-    gate = Outcomes(time, event, weights, where, strata=strata, entry=entry, cause=cause)
+    gate = CohortGate(time, event, weights, where, strata=strata, entry=entry, cause=cause, tau=tau)
     logistic = _is_logistic(surrogate, temperature)
-    return concordance_job(_concordance, gate, risk, tau, ipcw, temperature, logistic)
+    loss = ConcordanceLoss(*predictions.risk_scores(gate, risk, temperature, logistic=logistic))
+    return Plan(gate, loss, pair_censoring(gate, ipcw, fit=False))
 
 
-def _auc(
-    cohort: Cohort, scores: Scores, ipcw: Any, *, kernel: Kernel, cuts: Array, known: Any
-) -> Weighted[Array]:
-    ipcw = jnp.ones(len(cohort.event), kernel.scale.dtype) if ipcw is None else ipcw
-    credits = mean_credits(cohort, scores, ipcw, kernel, cuts)
+class AucLoss(Auc):
+    by_horizon = False
 
-    def at(weights: Array) -> Array:
-        credit, paired = credits(weights)
-        loss = _loss(kernel, credit.sum(), paired.sum(dtype=credit.dtype))
-        return poisoned(loss, None if known is None else known.all())
-
-    return at
+    def compute(self, cohort: Weighted) -> Array:
+        credit = self.credits(cohort).sum()
+        return _loss(self.kernel, credit, cohort.horizons.paired().sum(dtype=credit.dtype))
 
 
 @metric
@@ -109,7 +102,7 @@ def auc_loss(
     cause: ArrayLike | None = None,
     weights: ArrayLike | None = None,
     where: ArrayLike | None = None,
-) -> Job[Array]:
+) -> Plan[Array]:
     """A smooth penalty on cases ranked below controls, averaged over the horizons that have both.
 
     `temperature` and `surrogate` are as in `concordance_loss`, and the rest as in
@@ -122,30 +115,36 @@ def auc_loss(
         >>> float(auc_loss([0.0, 0.0], time=[1, 3], event=[1, 0], horizons=[2, 4]))
         0.5
     """
-    gate = Outcomes(time, event, weights, where, cause=cause)
+    gate = CohortGate(time, event, weights, where, cause=cause)
+    gate.read_horizons(horizons)
     logistic = _is_logistic(surrogate, temperature)
-    return auc_job(_auc, gate, risk, gate.horizons(horizons), ipcw, temperature, logistic)
+    loss = AucLoss(*predictions.horizon_scores(gate, risk, temperature, logistic=logistic))
+    return Plan(gate, loss, horizon_censoring(gate, ipcw, paired=True, fit=False))
 
 
-def _cox_breslow(cohort: Cohort, log_hazard: Array, efron: bool = False) -> Weighted[Array]:
-    score, n = bounded(log_hazard, summed=True), len(log_hazard)
+class CoxLoss(Statistic[Array]):
+    log_hazard: Array = per_row()
+    efron: bool = static()
+    sets: Sorted = prepared()
 
-    def loss(sets: Sorted | AllPairs, score: Array, weights: Array) -> Array:
-        return mean_loss(sets, sets.sort(weights), efron=efron)(sets.sort(score))
+    def prepare(self, cohort: Cohort) -> Self:
+        return self.replace(sets=Sorted.of(cohort))
 
-    def dense(weights: Array) -> Array:
-        # XLA stores a byte per pair for each set of outcomes, and partial sums for each score.
-        masks, sums = max(n, n * n // 4), max(n, n * n // 256)
-        return bounded_scalar(loss, (masks, sums, sums), AllPairs.of(cohort), score, weights)
+    def compute(self, cohort: Weighted) -> Array:
+        score, weights, efron = bounded(self.log_hazard, summed=True), cohort.counts, self.efron
+        n = len(score)
 
-    def in_order(weights: Array) -> Array:
-        return loss(Sorted.of(cohort), score, weights)
+        def loss(sets: Sorted | AllPairs, score: Array, weights: Array) -> Array:
+            return mean_loss(sets, sets.sort(weights), efron=efron)(sets.sort(score))
 
-    return functools.partial(either, lambda platform: n <= platform.dense_cox, dense, in_order)
+        def dense() -> Array:
+            # XLA stores a byte per pair for each set of outcomes, and partial sums for each score.
+            masks, sums = max(n, n * n // 4), max(n, n * n // 256)
+            return bounded_scalar(loss, (masks, sums, sums), AllPairs.of(cohort), score, weights)
 
-
-def _cox_efron(cohort: Cohort, log_hazard: Array) -> Weighted[Array]:
-    return _cox_breslow(cohort, log_hazard, efron=True)
+        return either(
+            lambda platform: n <= platform.dense_cox, dense, lambda: loss(self.sets, score, weights)
+        )
 
 
 @metric
@@ -159,7 +158,7 @@ def cox_loss(
     entry: ArrayLike | None = None,
     weights: ArrayLike | None = None,
     where: ArrayLike | None = None,
-) -> Job[Array]:
+) -> Plan[Array]:
     """Cox's negative log partial likelihood, per event.
 
     Arguments not listed here are those of `harrell_c`.
@@ -177,9 +176,9 @@ def cox_loss(
         0.693
     """
     one_of("ties", ties, "efron", "breslow")
-    gate = Outcomes(time, event, weights, where, strata=strata, entry=entry)
+    gate = CohortGate(time, event, weights, where, strata=strata, entry=entry)
     score = predictions.centred(
         gate, "log_hazard", gate.column("log_hazard", log_hazard, least=True)
     )
     score = poisoned(score, gate.valid)  # Or rows in no risk set would keep a gradient of 0.
-    return Job(gate, _cox_efron if ties == "efron" else _cox_breslow, gate.cohort, score)
+    return Plan(gate, CoxLoss(score, ties == "efron"))

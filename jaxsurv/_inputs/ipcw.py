@@ -1,10 +1,12 @@
-"""Censoring weights given by the user. They are read only where they contribute."""
+"""The `ipcw` argument as a `Censoring`. Given weights are read only where they contribute."""
 
 import jax.numpy as jnp
 import numpy as np
 
-from jaxsurv._inputs.arrays import ArrayLike, Column, fetch, is_float, namespace, on_host, to_float
-from jaxsurv._inputs.outcomes import Outcomes
+from jaxsurv._core.censoring import Absent, Censoring, Fitted, Fixed
+from jaxsurv._engine.arrays import Column, is_float, namespace, on_host, to_float
+from jaxsurv._inputs.containers import ArrayLike, fetch
+from jaxsurv._inputs.outcomes import CohortGate
 from jaxsurv._inputs.predictions import per_horizon
 
 _UNUSABLE = (
@@ -13,7 +15,7 @@ _UNUSABLE = (
 )
 
 
-def _read(gate: Outcomes, given: ArrayLike) -> tuple[Column, Column]:
+def _read(gate: CohortGate, given: ArrayLike) -> tuple[Column, Column | None]:
     """The weights with zeros for the unusable ones, and which those are, if any may be."""
     values, missing = gate.unchecked("ipcw", given, wide=True)
     if values.dtype.kind not in "iu" and not is_float(values):
@@ -26,7 +28,7 @@ def _read(gate: Outcomes, given: ArrayLike) -> tuple[Column, Column]:
     return namespace(values).where(unusable, 0, values), unusable
 
 
-def _highest(gate: Outcomes, rank: Column, among: Column) -> Column:
+def _highest(gate: CohortGate, rank: Column, among: Column) -> Column:
     """For each row, the highest rank among some rows of its stratum; -1 if there are none."""
     rank, stratum = namespace(among, rank).where(among, rank, -1), gate.cohort.stratum
     if stratum is None:
@@ -34,8 +36,10 @@ def _highest(gate: Outcomes, rank: Column, among: Column) -> Column:
     return fetch(jnp.full(gate.n, -1).at[stratum].max(rank)[stratum])
 
 
-def per_row(gate: Outcomes, given: ArrayLike, tau: Column) -> Column:
-    """The (n,) weights of a concordance."""
+def pair_censoring(gate: CohortGate, given: ArrayLike | None, *, fit: bool) -> Censoring:
+    """For a concordance. If no weights are given, `fit` says whether to fit them or do without."""
+    if given is None:
+        return Fitted() if fit else Absent()
     values, unusable = _read(gate, given)
     if values.shape[1:] not in ((), (1,)):
         raise ValueError(
@@ -44,37 +48,35 @@ def per_row(gate: Outcomes, given: ArrayLike, tau: Column) -> Column:
         )
     if unusable is not None:
         cohort, live, rank = gate.cohort, gate.live, gate.rank
-        leads = live & cohort.scored & (True if tau is None else rank < tau)
+        leads = live & cohort.leads
         needed = leads & (rank < _highest(gate, rank, live))
-        if cohort.case is not None:
-            others = live & cohort.event & ~cohort.case
+        if cohort.competing is not None:
+            others = live & cohort.competing
             needed |= leads & (gate.n - rank <= _highest(gate, gate.n - rank, others))
             needed |= others & (rank <= _highest(gate, rank, leads))
         bad = needed & unusable.reshape(-1)
         gate.forbid(bad, _UNUSABLE, lambda: _advice_on_tau(gate, bad))
-    return values.reshape(-1)
+    return Fixed(values.reshape(-1))
 
 
-def _advice_on_tau(gate: Outcomes, bad: Column) -> str:
+def _advice_on_tau(gate: CohortGate, bad: Column) -> str:
     return f"Any `tau` up to {np.asarray(gate.time)[np.asarray(bad)].min()} would work."
 
 
-def by_horizon(
-    gate: Outcomes, given: ArrayLike | None, horizons: Column, cuts: Column, *, paired: bool
-) -> tuple[Column, Column]:
-    """The weights, and which horizons have all those that they need (None if all do).
+def horizon_censoring(
+    gate: CohortGate, given: ArrayLike | None, *, paired: bool = False, fit: bool = True
+) -> Censoring:
+    """The same for a metric at horizons.
 
     Args:
         paired: Whether the metric compares cases with controls. Without competing risks it can
             then take (n,) weights, since one weight for all controls cancels.
     """
     if given is None:
-        return None, None
+        return Fitted() if fit else Absent()
     values, unusable = _read(gate, given)
-    cohort, vector = (
-        gate.cohort,
-        values.ndim == 1 or (values.shape[1] < cuts.size and values.shape[1] == 1),
-    )
+    cohort, horizons, cuts = gate.cohort, gate.horizons, gate.cuts
+    vector = values.ndim == 1 or values.shape[1] == 1 < cuts.size
     if vector and not (paired and cohort.case is None):
         raise ValueError(
             f"`ipcw` must have the (n, H) form from `horizon_ipcw()`, here {(gate.n, cuts.size)}, "
@@ -82,26 +84,26 @@ def by_horizon(
         )
     values = values.reshape(-1) if vector else per_horizon("ipcw", values, cuts.size, shared=False)
     if unusable is None and paired:
-        return values, None
+        return Fixed(values)
     live, by = gate.live[:, None], gate.rank[:, None] < cuts.reshape(1, -1)
     events, beyond = live & by & cohort.event[:, None], live & ~by
     needed = events if vector else events | beyond
     if paired:
         cases = events & cohort.scored[:, None]
-        needed &= (cases.any(0) & (beyond | events & ~cases).any(0))[None]
+        needed &= (cases.any(0) & (beyond | events & ~cases).any(0)).reshape(1, -1)
     else:
         gate.forbid(
             (needed & (values > 0) & (values < 0.999)).any() & ~(needed & (values > 1)).any(),
             "`ipcw` is at most 1 throughout. It takes 1 / G, not the censoring curve G.",
         )
     if unusable is None:
-        return values, None
+        return Fixed(values)
     known = fetch(~(needed & unusable.reshape(gate.n, -1)).any(0))
     if not on_host(known, horizons):
-        return values, known
+        return Fixed(values, known)
     working = horizons.reshape(-1)[known]
     advice = f"These horizons would work: {working}." if working.size else "Try earlier horizons."
     gate.forbid(
         ~known, _UNUSABLE, lambda: f"That affects horizons {horizons.reshape(-1)[~known]}. {advice}"
     )
-    return values, None
+    return Fixed(values)

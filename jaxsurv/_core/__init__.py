@@ -1,0 +1,1 @@
+"""A cohort, its censoring weights, and the statistics computed from them."""

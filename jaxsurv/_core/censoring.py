@@ -1,0 +1,99 @@
+"""Where the inverse probability of censoring weights, 1 / G, come from."""
+
+from typing import NamedTuple, Self, TypeVar
+
+from jax import Array
+
+from jaxsurv._core.cohort import Cohort
+from jaxsurv._core.node import Node, per_row, prepared
+from jaxsurv._core.timeline import Timeline
+from jaxsurv._engine.arrays import namespace
+from jaxsurv._engine.ratios import defined, poisoned
+from jaxsurv._engine.sort import lookup
+
+T = TypeVar("T")
+
+
+class Ipcw(NamedTuple):
+    """Censoring weights, under one set of case weights.
+
+    Attributes:
+        event: (n,) each event's 1 / G(time-); None if `horizon` has every row's weight.
+        horizon: (H,) 1 / G(horizon), or (H, n) weights for every row; None without horizons.
+    """
+
+    event: Array | None
+    horizon: Array | None
+
+
+class Censoring(Node):
+    """A source of censoring weights: `Absent`, `Fitted` or `Fixed`."""
+
+    def prepare(self, cohort: Cohort) -> Self:
+        """Does the work that needs no case weights."""
+        return self
+
+    def weigh(self, cohort: Cohort, weights: Array) -> Ipcw:
+        raise NotImplementedError
+
+    def where_known(self, result: T, *, by_horizon: bool) -> T:
+        """`result`, with NaN wherever it rests on a weight that could not be had."""
+        return result
+
+
+def _same_at_horizons(cohort: Cohort, weights: Array) -> Array | None:
+    return None if cohort.cuts is None else namespace(weights).ones(cohort.cuts.size, weights.dtype)
+
+
+class Absent(Censoring):
+    """Every outcome that was seen weighs the same, as in Harrell's C."""
+
+    def weigh(self, cohort: Cohort, weights: Array) -> Ipcw:
+        return Ipcw(namespace(weights).ones_like(weights), _same_at_horizons(cohort, weights))
+
+
+class Fitted(Censoring):
+    """The Kaplan-Meier curve of censoring in the cohort itself, one per stratum.
+
+    It is a function of the case weights, so standard errors and resamples allow for its fitting.
+    """
+
+    timeline: Timeline = prepared()
+
+    def prepare(self, cohort: Cohort) -> Self:
+        return self.replace(timeline=Timeline.of(cohort))
+
+    def weigh(self, cohort: Cohort, weights: Array) -> Ipcw:
+        timeline, xp = self.timeline, namespace(weights)
+        steps = timeline.log_censoring(timeline.sort(weights))
+        log_curve = timeline.before(steps)
+        events = timeline.unsort(xp.where(timeline.event, xp.exp(-log_curve), 0))
+        if cohort.cuts is None:
+            return Ipcw(events, None)
+        assert cohort.stratum is None  # Each stratum would need its own weight at a horizon.
+        log_curve = xp.append(log_curve, log_curve[-1] + steps[-1])
+        return Ipcw(events, xp.exp(-lookup(log_curve, cohort.cuts.reshape(-1))))
+
+
+class Fixed(Censoring):
+    """Weights that the caller gave, treated as known.
+
+    Attributes:
+        values: (n,) or (n, H), with zero for any that is unusable.
+        known: (H,) whether each horizon has all the weights that it needs; None if all have.
+    """
+
+    values: Array = per_row()
+    known: Array | None = None
+
+    def weigh(self, cohort: Cohort, weights: Array) -> Ipcw:
+        if self.values.ndim == 2:
+            return Ipcw(None, self.values.T)
+        return Ipcw(self.values, _same_at_horizons(cohort, weights))
+
+    def where_known(self, result: T, *, by_horizon: bool) -> T:
+        if self.known is None:
+            return result
+        if by_horizon and self.known.size > 1:  # One horizon's NaN must not reach the others.
+            return defined(result, self.known)  # type: ignore[arg-type, return-value]
+        return poisoned(result, self.known.all())

@@ -1,0 +1,100 @@
+"""Cases and controls at a horizon, and what each weighs."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+from jax import Array
+
+from jaxsurv._engine.arrays import namespace
+from jaxsurv._engine.derivatives import map_scalars, map_sums
+from jaxsurv._engine.ratios import defined, divide
+
+
+class Rows(NamedTuple):
+    """The columns that all horizons share. They are those of `Cohort` and `Ipcw`."""
+
+    rank: Array
+    case: Array
+    competing: Array | None
+    weights: Array
+    ipcw: Array | None
+
+
+class Horizon(NamedTuple):
+    """One horizon, or many stacked.
+
+    Attributes:
+        ipcw: 1 / G(horizon), or (n,) weights for every row.
+    """
+
+    cut: Array
+    ipcw: Array
+
+    def split(self, rows: Rows) -> tuple[Array, Array]:
+        """Each row's weight as a case, and as a control."""
+        xp, within = namespace(rows.weights), rows.rank < self.cut
+        at_event = rows.weights * (self.ipcw if rows.ipcw is None else rows.ipcw)
+        other_cause = 0 if rows.competing is None else xp.where(rows.competing, at_event, 0)
+        cases = xp.where(within, xp.where(rows.case, at_event, 0), 0)
+        return cases, xp.where(within, other_cause, rows.weights * self.ipcw)
+
+
+class Horizons(NamedTuple):
+    """A weighted cohort at H horizons. Predictions are (n, H), and results (H,)."""
+
+    rows: Rows
+    stacked: Horizon
+
+    @property
+    def first(self) -> Horizon:
+        return Horizon(self.stacked.cut[0], self.stacked.ipcw[0])
+
+    def mean(self, loss: Callable[[int, Array], Array], predicted: Array) -> Array:
+        """The mean of an elementwise `loss(case, predicted)`, where `case` is 1 or 0.
+
+        It is NaN where the censoring curve has reached zero.
+        """
+
+        def term(rows: Rows, item: tuple[Horizon, Array]) -> Array:
+            (cases, controls), column = item[0].split(rows), item[1]
+            return cases * loss(1, column) + controls * loss(0, column)
+
+        sums = map_sums(term, self.rows, (self.stacked, predicted.T))
+        return defined(divide(sums, self.rows.weights.sum()), self.observable())
+
+    def each(
+        self, function: Callable[[Array, Array, Array, Array], Array], predicted: Array
+    ) -> Array:
+        """The scalar `function(cases, controls, weights, predicted)` at each horizon."""
+
+        def scalar(rows: Rows, item: tuple[Horizon, Array]) -> Array:
+            return function(*item[0].split(rows), rows.weights, item[1])
+
+        return map_scalars(scalar, self.rows, (self.stacked, predicted.T))
+
+    def observable(self) -> Array:
+        """Whether G is above zero: the last row to leave has an event, or leaves later."""
+        rank, case, competing, weights, _ = self.rows
+        censored = ~case if competing is None else ~(case | competing)
+        # Events and censorings never share a rank, so the last row's kind can ride along with it.
+        last = namespace(weights).where(weights > 0, 2 * rank + censored, -1).max()
+        return (last & 1 == 0) | (last >> 1 >= self.stacked.cut)
+
+    def paired(self) -> Array:
+        """Whether there is both a case and a control."""
+        rows, cuts, xp = self.rows, self.stacked.cut, namespace(self.rows.weights)
+        if rows.ipcw is None:
+            cases, controls = Horizon(cuts[:, None], self.stacked.ipcw).split(
+                jax.tree.map(lambda x: x[None], rows)
+            )
+            return (cases > 0).any(1) & (controls > 0).any(1)
+        live, weighed = rows.weights > 0, rows.ipcw > 0
+
+        def first(among: Array) -> Array:
+            return xp.where(among & live & weighed, rows.rank, len(live)).min()
+
+        controls = xp.where(live, rows.rank, -1).max() >= cuts
+        if rows.competing is not None:
+            controls |= first(rows.competing) < cuts
+        return (first(rows.case) < cuts) & controls

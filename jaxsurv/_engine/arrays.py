@@ -1,0 +1,68 @@
+"""NumPy and JAX arrays side by side.
+
+Code that uses only operators, `namespace` and the engine's functions runs on either kind, and on
+NumPy arrays it needs no compiling.
+"""
+
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any, TypeAlias, TypeVar, cast
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+T = TypeVar("T")
+Column: TypeAlias = np.ndarray | jax.Array
+A = TypeVar("A", bound=Column)
+
+
+def on_host(*arrays: object) -> bool:
+    """Whether none is a JAX array."""
+    for x in arrays:  # A generator would take longer than the test.
+        if type(x) is not np.ndarray and x is not None and isinstance(x, jax.Array):
+            return False
+    return True
+
+
+def namespace(*arrays: object) -> ModuleType:
+    """NumPy if it can work on all the arrays, else `jax.numpy`."""
+    return np if on_host(*arrays) else jnp
+
+
+def numpy_version(function: Callable[..., object]) -> Callable[..., Any]:
+    """Tells a type checker that this function's NumPy arrays stand in for JAX ones."""
+    return function
+
+
+def positions(like: Column) -> jax.Array:
+    """0, 1, 2 and so on, one for each row of `like`, in the same kind of array."""
+    return namespace(like).arange(len(like), dtype=np.int32)
+
+
+def float_type() -> np.dtype:
+    return jax.dtypes.canonicalize_dtype(float)
+
+
+def is_float(x: Column) -> bool:
+    return bool(x.dtype.kind == "f" or jnp.issubdtype(x.dtype, jnp.floating))
+
+
+def widened(x: A) -> A:
+    """Floats of under 32 bits as float32."""
+    return cast(A, x.astype(np.float32)) if x.dtype.itemsize < 4 and is_float(x) else x
+
+
+def to_float(x: A) -> A:
+    with np.errstate(over="ignore"):
+        return cast(A, x.astype(float_type(), copy=False))
+
+
+def rounded(result: T) -> T:
+    """A pytree of NumPy results as JAX arrays."""
+    return jax.device_put(jax.tree.map(lambda x: to_float(x) if is_float(x) else x, result))
+
+
+def constant(x: A) -> A:
+    """`x`, with no derivative."""
+    return x if on_host(x) else jax.lax.stop_gradient(x)

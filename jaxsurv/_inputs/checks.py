@@ -1,0 +1,100 @@
+"""Checks on values. A bad one raises, or where it is traced makes the result NaN."""
+
+import functools
+import operator
+from collections.abc import Callable
+from typing import TypeVar, cast
+
+import jax
+import numpy as np
+from jax import Array
+
+from jaxsurv._engine.arrays import Column, is_float, on_host, to_float
+from jaxsurv._engine.ratios import poisoned
+from jaxsurv._inputs import messages
+from jaxsurv._inputs.containers import ArrayLike, at_hand, fetch, read_all
+
+T = TypeVar("T")
+SWAPPED = "Are `time` and `event` swapped?"
+_KINDS = {"number": "biuf", "time": "iufmM", "label": "biufmMUST"}
+
+
+def _any(flags: Array) -> Array:
+    if flags.ndim == 2:  # On the CPU, one long reduction would store the whole matrix first.
+        flags = jax.lax.optimization_barrier(flags.any(1))
+    return flags.any()
+
+
+def check_kind(name: str, values: Column, kind: str) -> None:
+    if values.dtype.kind not in _KINDS[kind] and not is_float(values):
+        wanted = "numbers or durations" if kind == "time" else f"{kind}s"
+        swapped = (name, values.dtype.kind) in (("event", "m"), ("event", "M"), ("time", "b"))
+        message = f"`{name}` must hold {wanted}, but its dtype is {values.dtype}."
+        raise ValueError(f"{message} {SWAPPED}" if swapped else message)
+
+
+def positive_integer(name: str, value: int | Column, least: int = 1) -> int:
+    """Checks an option that sets a shape, and so cannot be traced."""
+    value = fetch(value)
+    if (
+        not on_host(value)
+        or np.ndim(value)
+        or np.asarray(value).dtype.kind not in "iu"
+        or value < least
+    ):
+        raise ValueError(f"`{name}` must be a concrete integer of at least {least}, not {value!r}.")
+    return int(value)
+
+
+def one_of(name: str, value: object, *choices: str) -> None:
+    if value not in choices:
+        raise ValueError(f"`{name}` must be one of {choices}, not {value!r}.")
+
+
+class Checks:
+    """Collects what traced input must satisfy."""
+
+    def __init__(self) -> None:
+        self._failed: list[tuple[str, Array]] = []
+
+    @property
+    def valid(self) -> Array | None:
+        """A traced boolean, or None while no check has been traced."""
+        if not self._failed:
+            return None
+        if messages.wanted():
+            return messages.reported([(text, _any(bad)) for text, bad in self._failed])
+        by_shape: dict[tuple[int, ...], Array] = {}  # Each shape costs one reduction.
+        for _, bad in self._failed:
+            by_shape[bad.shape] = by_shape[bad.shape] | bad if bad.shape in by_shape else bad
+        return ~functools.reduce(operator.or_, map(_any, by_shape.values()))
+
+    def forbid(self, bad: Column | np.bool_, message: str, detail: Callable[[], str] = str) -> None:
+        bad = fetch(bad)
+        verdict = bad if on_host(bad) or not at_hand(bad) else fetch(bad.any())
+        if not on_host(verdict):
+            self._failed.append((message, cast(Array, bad)))
+        elif np.count_nonzero(verdict):
+            raise ValueError(f"{message} {detail()}".strip())
+
+    def finish(self, result: T) -> T:
+        """`result`, or NaN if a traced check fails."""
+        return poisoned(result, self.valid)
+
+    def option(
+        self, name: str, given: ArrayLike, kind: str = "number", ndim: int | None = 0
+    ) -> Column:
+        """An argument that is not per row, with at most `ndim` axes."""
+        values, missing = read_all(name, given)
+        if missing is not None:
+            self.forbid(missing, f"`{name}` must not be NaN or missing.")
+        check_kind(name, values, kind)
+        if ndim is not None and values.ndim > ndim:
+            wanted = "a scalar or one-dimensional" if ndim else "a scalar"
+            raise ValueError(f"`{name}` must be {wanted}, but has shape {values.shape}.")
+        return values
+
+    def level(self, given: ArrayLike) -> Column:
+        level = to_float(self.option("level", given))
+        self.forbid((level <= 0) | (level >= 1), "`level` must be between 0 and 1, such as 0.95.")
+        return level

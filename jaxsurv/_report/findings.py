@@ -1,0 +1,79 @@
+"""What `evaluate` found. Text, HTML and figures are made from this."""
+
+import dataclasses
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from jaxsurv._censoring.curves import Curve
+from jaxsurv._inference.intervals import Estimate
+from jaxsurv._inputs.placement import Deferred
+from jaxsurv._metrics.calibration import Calibration
+from jaxsurv._metrics.roc import Roc
+
+Time: TypeAlias = float | np.timedelta64 | np.datetime64
+
+
+class Row(NamedTuple):
+    """One estimate; or with `versus`, the paired difference `model - versus` and its p-value."""
+
+    metric: str
+    horizon: Time | None
+    model: str
+    versus: str | None
+    value: float
+    se: float
+    low: float
+    high: float
+    p_value: float | None
+
+
+class Support(NamedTuple):
+    """The rows behind Uno's C (`horizon` is None) or behind one horizon, and their weights.
+
+    Attributes:
+        cases: For Uno's C, the events before `tau`.
+        largest_weight: For Uno's C it is squared, as in the index.
+        largest_share: The largest weight's share of the total.
+        effective_n: The number of equal weights that would be as precise.
+    """
+
+    horizon: Time | None
+    cases: int
+    controls: int | None
+    largest_weight: float
+    largest_share: float
+    effective_n: float
+
+
+@dataclasses.dataclass(frozen=True, repr=False, eq=False)
+class Findings:
+    """The fields of a `Report`, which describes them."""
+
+    n: int
+    events: int
+    censored_share: float
+    tau: Time | None
+    cause: int | None
+    level: float
+    estimator: str
+    rows: list[Row]
+    support: list[Support]
+    notes: list[str]
+    censoring: Curve
+    _roc: Deferred[dict[str, dict[Time, Roc]]]
+    _calibration: Deferred[
+        tuple[dict[str, dict[Time, Calibration]], dict[str, dict[Time, Estimate]]]
+    ]
+
+    @property
+    def roc(self) -> dict[str, dict[Time, Roc]]:
+        return self._roc.value
+
+    @property
+    def calibration(self) -> dict[str, dict[Time, Calibration]]:
+        return self._calibration.value[0]
+
+    @property
+    def observed(self) -> dict[str, dict[Time, Estimate]]:
+        return self._calibration.value[1]

@@ -1,0 +1,44 @@
+"""The metrics in a report. Adding one takes an entry here."""
+
+from typing import Literal, NamedTuple
+
+from jax import Array
+
+from jaxsurv._core.statistic import Statistic
+from jaxsurv._metrics.auc import Auc
+from jaxsurv._metrics.brier import Brier
+from jaxsurv._metrics.calibration import ObservedOverExpected
+from jaxsurv._metrics.concordance import Concordance
+
+
+class Section(NamedTuple):
+    """One metric, with an interval for each model and paired tests between them.
+
+    Attributes:
+        name: Its name in `Report.rows`.
+        statistic: It is made from a model's `Scores`, or its (n, 1) probabilities at a horizon.
+        reads: Which of those two.
+        ipcw: Whether it is weighted for censoring. If not, it is left out under competing risks.
+        null: Whether models are also compared with giving everyone the cohort's own risk.
+    """
+
+    name: str
+    title: str
+    statistic: type[Statistic[Array]]
+    reads: Literal["scores", "probabilities"]
+    ipcw: bool = True
+    null: bool = False
+
+
+SECTIONS = [
+    Section("harrell_c", "Harrell's C", Concordance, "scores", ipcw=False),
+    Section("uno_c", "Uno's C", Concordance, "scores"),
+    Section("auc", "AUC", Auc, "scores"),
+    Section("brier", "Brier", Brier, "probabilities", null=True),
+    Section("calibration_ratio", "Observed/expected", ObservedOverExpected, "probabilities"),
+]
+CONCORDANCES = [section.name for section in SECTIONS if section.statistic is Concordance]
+
+
+def title(name: str) -> str:
+    return next(section.title for section in SECTIONS if section.name == name)

@@ -1,0 +1,59 @@
+"""What holds the layers together: imports, signatures and the `Statistic` contract."""
+
+import ast
+import functools
+import inspect
+import pydoc
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+
+import jaxsurv as js
+from jaxsurv._core.statistic import Statistic
+from jaxsurv._inputs.outcomes import CohortGate
+from jaxsurv._inputs.plan import Plan
+from tests.catalogue import METRICS
+from tests.data import assert_close, cohort
+
+LAYERS = "_engine _core _inputs _censoring _metrics _inference _accumulator _plots _report plot"
+
+
+def test_imports_run_one_way():
+    root, layers = Path(js.__file__).parent, LAYERS.split()
+    for path in root.rglob("*.py"):
+        if path != root / "__init__.py":
+            own = layers.index(path.relative_to(root).parts[0].removesuffix(".py"))
+            for node in ast.walk(ast.parse(path.read_text())):
+                if isinstance(node, ast.ImportFrom) and node.module.startswith("jaxsurv"):
+                    assert layers.index(node.module.split(".")[1]) <= own, path
+
+
+@pytest.mark.parametrize("name", METRICS)
+def test_help_shows_what_a_metric_returns(name):
+    function = getattr(js, name)
+    assert inspect.signature(function).return_annotation is jax.Array
+    assert "Plan" not in pydoc.render_doc(function)
+
+
+def test_a_wrapper_is_not_mistaken_for_the_metric_that_it_wraps():
+    @functools.wraps(js.harrell_c)
+    def doubled(*rows, **options):
+        return 2 * js.harrell_c(*rows, **options)
+
+    rows = cohort(40).rows
+    assert_close(js.estimate(doubled, *rows).se, 2 * js.estimate(js.harrell_c, *rows).se)
+
+
+class FollowUp(Statistic[dict]):
+    def compute(self, cohort):
+        return {"total": (cohort.counts * cohort.time).sum(), "rows": cohort.counts.sum()}
+
+
+@pytest.mark.parametrize("unit", [None, "D", "h"])
+def test_a_statistic_reads_real_times_and_returns_a_pytree(unit):
+    d = cohort(40)
+    time = d.time if unit is None else np.int64(d.time).astype("m8[D]").astype(f"m8[{unit}]")
+    found = Plan(CohortGate(time, d.event, 5 * d.weights, None), FollowUp()).run()
+    assert_close(found, {"total": 5 * d.weights @ d.time, "rows": 5 * d.weights.sum()})
