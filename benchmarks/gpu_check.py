@@ -15,7 +15,7 @@ from jaxsurv._engine.tuning import ACCELERATOR, CPU, tuned
 DENSE_LIMITS = {
     "dense_exact": js.harrell_c,
     "dense_smooth": PAIRS,
-    "dense_scan": AUC_STEP,
+    "dense_auc": AUC_STEP,
     "dense_cox": COX,
 }
 
@@ -46,17 +46,16 @@ def timed(job, on_cpu):
 
 
 def dense_limit(field, platform, most):
-    """Rows that time all pairs against the sorted method, until that is well ahead."""
-    for n in (n for n in (1 << k for k in range(9, 16)) if n <= most):
+    """Rows that time all pairs against the sorted method, at the limit and at twice that."""
+    limit = max(getattr(platform, field), 128)
+    for n in (n for n in (limit, 2 * limit) if n <= most):
         calls = {}
-        for name, limit in ("dense", n), ("sorted", 0):
-            variant = dataclasses.replace(platform, **{field: limit})
+        for name, rows in ("dense", n), ("sorted", 0):
+            variant = dataclasses.replace(platform, **{field: rows})
             with tuned(cpu=variant, accelerator=variant):
                 calls[name] = compiled(GpuJob(field, n, DENSE_LIMITS[field]))
         seconds = measure.side_by_side(calls, budget=0.2)
         yield field, f"{getattr(platform, field):,}", f"{n:,}", *map(pages.ms, seconds.values())
-        if seconds["dense"] > 1.5 * seconds["sorted"]:
-            return
 
 
 def main():

@@ -11,12 +11,14 @@ import numpy as np
 from jaxsurv._engine.arrays import Column, is_float, namespace, on_host, widened
 from jaxsurv._engine.scans import pad_to
 from jaxsurv._inputs.checks import Checks, positive_integer
-from jaxsurv._inputs.containers import ArrayLike, at_hand, fetch
+from jaxsurv._inputs.containers import ArrayLike, at_hand, fetch, is_zoned, zoned
 from jaxsurv._inputs.gate import MAX_ROWS, Gate
 from jaxsurv._inputs.placement import Home, home_of, run_at
 
 T = TypeVar("T")
 Columns = dict[str, Column]
+_FORMAT = 1  # Of what is pickled or checkpointed.
+_LABELS = "strata", "cluster", "resample_within"
 
 
 class _Chunk(NamedTuple):
@@ -29,12 +31,19 @@ class _Chunk(NamedTuple):
 
 def _joined(parts: list[Column]) -> Column:
     """The parts end to end, on their device unless that would narrow one from the host."""
-    wide = any(x.dtype != jax.dtypes.canonicalize_dtype(x.dtype) for x in parts)
-    return (np if wide else namespace(*parts)).concatenate(parts)
+    wide = any(on_host(x) and x.dtype != jax.dtypes.canonicalize_dtype(x.dtype) for x in parts)
+    joined = (np if wide else namespace(*parts)).concatenate(parts)
+    return zoned(joined) if is_zoned(parts[0].dtype) else joined
+
+
+def _kind(values: Column) -> str:
+    """What a column holds. Joining two kinds would turn one into the other."""
+    kinds = {"m": "durations", "M": "zoned dates" if is_zoned(values.dtype) else "dates"}
+    return kinds.get(values.dtype.kind, "labels" if values.dtype.kind in "USTO" else "numbers")
 
 
 def _read(gate: Gate, name: str, given: ArrayLike) -> Column:
-    values, missing = gate.unchecked(name, given, wide=True)
+    values, missing = gate.unchecked(name, given, wide=True, labels=name in _LABELS)
     if missing is None:
         return values
     if is_float(values):  # The metric knows whether it needs them.
@@ -58,12 +67,13 @@ def _fitted(name: str, values: Column, dtype: np.dtype) -> Column:
     return values.astype(dtype)
 
 
-@jax.tree_util.register_pytree_node_class
+@jax.tree_util.register_pytree_with_keys_class
 class Accumulator:
     """Collects batches, so that a metric is exactly that of all their rows together.
 
     A mean of per-batch concordances is a different number. An accumulator is immutable and a
-    pytree: pass it through `jit`, or carry it through `scan` once it is allocated.
+    pytree: pass it through `jit`, or carry it through `scan` once it is allocated. It can be
+    pickled, or checkpointed with Orbax and restored into an allocated one. Both use format 1.
 
     Args:
         capacity: The most rows that it will hold. Going past it raises, or under a trace makes
@@ -86,8 +96,26 @@ class Accumulator:
             raise ValueError(f"`capacity` is {self.capacity:,}; the limit is {MAX_ROWS:,}.")
         self._stored: Columns | _Chunk = {}
 
-    def tree_flatten(self) -> tuple[tuple[Column, Columns], int]:
-        return (self.count, self._buffers()), self.capacity
+    def tree_flatten_with_keys(self) -> tuple[list[tuple[object, Column | Columns]], int]:
+        key = jax.tree_util.DictKey
+        return [
+            (key("count"), self.count),
+            (key(f"columns_v{_FORMAT}"), self._buffers()),
+        ], self.capacity
+
+    def __getstate__(self) -> dict[str, Any]:
+        """One set of rows on the host, however many batches they came in."""
+        count = np.asarray(self.count)
+        columns = {name: np.array(x) for name, x in self._rows().items()}
+        return {"format": _FORMAT, "capacity": self.capacity, "count": count, "columns": columns}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if state.get("format", 0) != _FORMAT:
+            raise ValueError(
+                f"This accumulator is not in format {_FORMAT}, which this release reads."
+            )
+        self.capacity, self.count = state["capacity"], state["count"]
+        self._stored = _Chunk(state["columns"], None, None) if state["columns"] else {}
 
     @classmethod
     def tree_unflatten(cls, capacity: int, leaves: Any) -> "Accumulator":
@@ -157,6 +185,12 @@ class Accumulator:
         was, now = ({name: x.shape[1:] for name, x in c.items()} for c in (held, batch))
         if held and was != now:
             raise ValueError(f"This batch's columns and row shapes are {now}, but were {was}.")
+        for name, earlier_rows in held.items():
+            if gate.n and len(earlier_rows) and _kind(earlier_rows) != _kind(batch[name]):
+                raise ValueError(
+                    f"`{name}` holds {_kind(batch[name])} in this batch, "
+                    f"but held {_kind(earlier_rows)}."
+                )
         keep = gate.live
         if self._concrete() and at_hand(keep, *batch.values()):
             count: Column = np.asarray(fetch(self.count) + int(keep.sum()), np.int32)
@@ -165,6 +199,8 @@ class Accumulator:
             if held and earlier is None:
                 earlier = _Chunk(self._rows(), None, None)
             kept = {name: x[keep] for name, x in batch.items()}
+            if earlier is not None and not len(kept["time"]):
+                return self
             chunk = _Chunk(kept, earlier, self._home() or home_of(given.values()))
             return self.tree_unflatten(self.capacity, (count, chunk))
         buffers = self._buffers() or {

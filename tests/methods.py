@@ -4,7 +4,14 @@ from dataclasses import replace
 
 from jaxsurv._engine.tuning import ACCELERATOR, CPU, tuned
 
-_SORTED = {"dense_exact": 0, "dense_smooth": 0, "dense_scan": 0, "dense_cox": 0, "comparisons": 0}
+_SORTED = {
+    "dense_exact": 0,
+    "dense_smooth": 0,
+    "dense_scan": 0,
+    "dense_auc": 0,
+    "dense_cox": 0,
+    "comparisons": 0,
+}
 _LONG = {
     "exact_tree": (3, 3),
     "smooth_tree": (3, 2),

@@ -57,9 +57,19 @@ def ipcw(time, event, weights=None, strata=None):
     return result
 
 
+def outlasting(time, event, horizons, weights=None):
+    """(n, H) who is followed past each horizon, and (H,) whether follow-up ends there instead."""
+    live, at = _ones(time, weights) > 0, (time[:, None] == horizons) & (event == 0)[:, None]
+    ends = at[live].any(0) & ~(time[live, None] > horizons).any(0)
+    return (time[:, None] > horizons) | (at & ends), ends
+
+
 def horizon_ipcw(time, event, horizons, weights=None):
-    beyond = _inverse(curve(time, event, horizons, weights, censoring=True))
-    return np.where(time[:, None] > horizons, beyond, ipcw(time, event, weights)[:, None])
+    past, ends = outlasting(time, event, horizons, weights)
+    before, at = (
+        curve(time, event, horizons, weights, censoring=True, before=x) for x in (True, False)
+    )
+    return np.where(past, _inverse(np.where(ends, before, at)), ipcw(time, event, weights)[:, None])
 
 
 def pair_weights(
@@ -126,7 +136,7 @@ def gonen_heller_c(log_hazard):
 
 def cases_and_controls(time, event, horizons, *, weights=None, ipcw=None, cause=None):
     """Two (n, H) arrays of weights."""
-    within = time[:, None] <= horizons
+    within = ~outlasting(time, event, horizons, weights)[0]
     if ipcw is None:
         ipcw = horizon_ipcw(time, event, horizons, weights)
     elif ipcw.ndim == 1:
@@ -168,6 +178,7 @@ def brier_score(probability, time, event, horizons, **options):
     w = _ones(time, options.get("weights"))
     errors = (cases * (1 - probability) ** 2 + controls * probability**2).sum(0)
     known = curve(time, event, horizons, w, censoring=True) > 1e-12
+    known |= outlasting(time, event, horizons, w)[1]
     return np.where(known, errors * _ratio(1, w.sum()), np.nan)
 
 

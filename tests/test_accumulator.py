@@ -1,9 +1,12 @@
 """Exact metrics over an evaluation loop."""
 
+import copy
 import functools
+import pickle
 
 import jax
 import numpy as np
+import pandas as pd
 import pytest
 
 import jaxsurv as js
@@ -78,3 +81,45 @@ def test_batches_that_do_not_match_are_refused():
         jax.jit(lambda rows, time: rows.add([1], time, [1]))(rows, np.array([1.5]))
     with pytest.raises(ValueError, match="No batch"):
         js.Accumulator(9).compute(js.harrell_c)
+
+
+def test_one_kind_of_time_throughout():
+    dates = pd.to_datetime(d.time, unit="D", utc=True)
+    rows = js.Accumulator(200).add(d.risk, dates, d.event).add(d.risk, dates, d.event)
+    assert_close(
+        rows.compute(js.harrell_c, tau=dates.max()), js.harrell_c(*d.rows, tau=d.time.max())
+    )
+    for time in d.time, dates - dates.min(), dates.tz_localize(None):
+        with pytest.raises(ValueError, match="but held zoned dates"):
+            rows.add(d.risk, time, d.event)
+
+
+def test_copies_after_many_batches():
+    rows = js.Accumulator(5000)
+    for k in range(2000):
+        rows = rows.add(*(x[k % 50 :][:1] for x in d.rows), strata=[("site", k % 2)])
+    expected = js.harrell_c(*d.rows, strata=np.arange(50) % 2)
+    for twin in copy.deepcopy(rows), pickle.loads(pickle.dumps(rows)):
+        assert_close([twin.count, twin.compute(js.harrell_c)], [2000, expected])
+
+
+def test_format_1_opens():
+    columns = {"risk": np.array([3.0, 1, 2]), "time": np.arange(3), "event": np.array([1, 1, 0])}
+    rows = js.Accumulator.__new__(js.Accumulator)
+    rows.__setstate__({"format": 1, "capacity": 5, "count": np.int32(3), "columns": columns})
+    assert_close(rows.compute(js.harrell_c), 2 / 3)
+    paths = [
+        jax.tree_util.keystr(x, simple=True, separator=".")
+        for x, _ in jax.tree.leaves_with_path(rows)
+    ]
+    assert paths == ["count", "columns_v1.event", "columns_v1.risk", "columns_v1.time"]
+
+
+def test_an_orbax_checkpoint(tmp_path):
+    orbax = pytest.importorskip("orbax.checkpoint", exc_type=ImportError)
+    rows = d.risk, d.time + 1.7e9, d.event
+    with orbax.StandardCheckpointer() as store:
+        store.save(tmp_path / "step", {"seen": js.Accumulator(60).add(*rows)})
+        store.wait_until_finished()
+        found = store.restore(tmp_path / "step", {"seen": js.Accumulator(60).allocate(*rows)})
+    assert found["seen"].compute(js.harrell_c) == js.harrell_c(*d.rows)

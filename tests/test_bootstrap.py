@@ -25,8 +25,11 @@ def test_a_replicate_is_the_metric_on_the_resampled_rows(key, n):
     expected = [oracle.uno_c(*resampled(x, *d.rows)) for x in counts]
     assert_close(jax.vmap(lambda w: js.uno_c(*d.rows, weights=w))(counts), expected)
     found = js.bootstrap(js.uno_c, *d.rows, key=key, replicates=20, level=0.8)
-    summary = np.std(expected, ddof=1), *np.quantile(expected, [0.1, 0.9]), 20
-    assert_close(found, [oracle.uno_c(*d.rows), expected, summary])
+    assert_close(
+        [*found[:3], found.n_valid], [oracle.uno_c(*d.rows), expected, np.std(expected, ddof=1), 20]
+    )
+    low, high = np.quantile(expected, [0.1, 0.9])
+    assert low - 0.8 * found.se < found.low <= low and high <= found.high < high + 0.8 * found.se
 
 
 def test_replicates_share_a_tree_of_several_levels(key):
@@ -83,7 +86,7 @@ def test_clusters_are_drawn_whole_within_their_groups(key):
 def test_undefined_replicates_are_left_out_and_counted(key):
     found = js.bootstrap(js.harrell_c, [3, 1, 2], [1, 2, 3], [1, 0, 0], key=key, replicates=50)
     assert 0 < found.n_valid == np.isfinite(found.replicates).sum() < 50
-    assert (found.low, found.high, found.se) == (1, 1, 0)
+    assert (found.high, found.se) == (1, 0) and found.low < 0.2
 
 
 def test_band_holds_at_all_horizons_at_once(key):

@@ -30,8 +30,8 @@ def test_censoring_curve_reaches_zero_at_the_last_time():
 
 
 def test_horizons_at_the_ends_of_follow_up():
-    auc = js.cumulative_dynamic_auc([2, 3, 1], [2, 4, 6], [1, 1, 0], [1, 3, 6])
-    assert_close(auc, [np.nan, 0.5, np.nan])
+    auc = js.cumulative_dynamic_auc([2, 3, 1], [2, 4, 6], [1, 1, 0], [1, 3, 6, 7])
+    assert_close(auc, [np.nan, 0.5, 1, np.nan])
 
 
 def test_event_tied_with_a_censoring():
@@ -93,3 +93,39 @@ def test_smooth_concordance():
         jnp.array([np.log(3), 0]), [1, 2], [1, 0], temperature=1
     )
     assert_close(found, [3 / 4, 3 / 16, -3 / 16])
+
+
+def test_times_equal_but_for_rounding():
+    time = [60.3 - 60.1, 70.4 - 70.2, 50.5 - 50.3, 1]
+    assert js.harrell_c([1, 4, 3, 2], time, [1, 1, 0, 0]) == 0.5
+
+
+def test_a_curve_that_dips():
+    probability = np.array([[0.6, 0.7], [0.2, 0.19], [0.3, 0.5], [0.1, 0.2]])
+
+    def brier(probability):
+        return js.brier_score(probability, [1, 2, 3, 4], [1, 0, 1, 0], [1.5, 3.5])
+
+    assert_close([brier(probability), jax.jit(brier)(probability)], [[0.075, 0.13125]] * 2)
+    assert_close(jax.grad(lambda x: brier(x)[1])(probability)[:, 1], [-0.15, 0, -0.375, 0.15])
+
+
+@pytest.mark.parametrize("dtype", [jnp.bfloat16, np.float32])
+def test_half_precision_a_step_above_one(dtype):
+    probability = jnp.array([[0.5, 1.0078125], [0.25, 0.5], [0.125, 0.25]], dtype)
+    for brier in js.brier_score, jax.jit(js.brier_score):
+        found = brier(probability, *map(np.array, ([1, 2, 3], [1, 1, 0], [1, 2])))
+        assert_close(found, [7 / 64, 5 / 48])
+
+
+def test_follow_up_that_ends_at_the_horizon():
+    time, event = [1, 2, 3, 5, 5, 5], [1, 0, 1, 0, 0, 0]
+    rows = [0.8, 0.3, 0.4, 0.5, 0.2, 0.1], time, event, 5
+    observed = 1 - js.kaplan_meier(time, event).at(5)
+    curve = js.censoring_curve(time, event)
+    for ipcw in None, js.horizon_ipcw(time, event, 5), js.horizon_ipcw(time, event, 5, curve=curve):
+        metrics = js.brier_score, js.cumulative_dynamic_auc, js.calibration_ratio
+        found = [metric(*rows, ipcw=ipcw) for metric in metrics]
+        assert_close(found, [0.865 / 6, 22 / 27, observed / np.mean(rows[0])])
+    assert np.isnan(js.brier_score(*rows, ipcw=np.array([[1, 0, 1.25, 0, 0, 0]]).T))
+    assert np.isnan(js.brier_score(*rows[:3], 5.5))

@@ -77,7 +77,7 @@ def test_auc_at_many_horizons_for_many_weights(n, count, tied):
     [
         ([-0.1, 0, 0], "between"),
         ([0, 1, 1.1], "between"),
-        ([0.2, 0.6, 0.5], "falls"),
+        ([0, 1, 1.01], "between"),
         ([0, np.nan, 1], "NaN"),
     ],
 )

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import special, stats
 
 import jaxsurv as js
 from tests import oracle
@@ -54,13 +54,17 @@ def test_influence_of_the_slope(x64):
 def test_intervals_tests_and_clusters_follow_from_the_influence():
     d = cohort(60)
     a, b = (js.influence(js.uno_c, x, d.time, d.event) for x in (d.risk, d.other))
-    value, se, z = js.uno_c(*d.rows), np.linalg.norm(a), stats.norm.ppf(0.95)
-    found = js.estimate(js.uno_c, *d.rows, level=0.9)
-    assert_close(found, [value, se, value - z * se, value + z * se])
+    value, se = js.uno_c(*d.rows), np.linalg.norm(a)
+    events = oracle.ipcw(d.time, d.event) ** 2
+    count = round(events.sum() ** 2 / (events**2).sum())
+    t, inflation = stats.t(count - 1), (count / (count - 1)) ** 0.5
+    reach = t.ppf(0.95) * inflation * np.array([-1, 1])
+    limits = special.expit(special.logit(value) + reach * se / (value * (1 - value)))
+    assert_close(js.estimate(js.uno_c, *d.rows, level=0.9), [value, se, limits])
 
     gap, se = js.uno_c(d.other, d.time, d.event) - value, np.linalg.norm(b - a)
     found = js.compare(js.uno_c, d.risk, d.other, d.time, d.event, level=0.9)
-    assert_close(found, [gap, se, gap - z * se, gap + z * se, 2 * stats.norm.sf(abs(gap) / se)])
+    assert_close(found, [gap, se, gap + reach * se, 2 * t.sf(abs(gap) / se / inflation)])
 
     cluster = np.arange(60) % 7
     found = js.estimate(js.uno_c, *d.rows, cluster=cluster)

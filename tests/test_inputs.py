@@ -2,12 +2,14 @@
 
 import datetime
 import inspect
+import uuid
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 
 import jaxsurv as js
@@ -67,6 +69,17 @@ ORDINARY = {
         "tau": datetime.timedelta(hours=12 * 24),
         "horizons": [datetime.timedelta(days=x) for x in D["horizons"]],
     },
+    "zoned dates": changed(
+        TIMES, lambda x: pd.to_datetime(x, unit="D", utc=True).tz_convert("Asia/Tokyo")
+    ),
+    "differences of ages": changed(
+        ["time"], lambda x: (INDEX / 7 + x) - INDEX / 7, changed(TIMES, lambda x: x / 10)
+    ),
+    "Unix milliseconds": changed(TIMES, lambda x: 1.7e9 + x / 1000),
+    "arrow": container(pa.array, np.asarray),
+    "labelled with the horizons": changed(
+        ["probability"], lambda x: pd.DataFrame(x, columns=["4", "9", "14"])
+    ),
     "tenths in float32": changed(["time"], np.float32, changed(TIMES, lambda x: x / 10)),
 }
 SAME_ORDER = {
@@ -197,6 +210,11 @@ def test_unsorted_and_repeated_horizons(name):
         lambda x: pl.Series(x.astype(str), dtype=pl.Categorical),
         lambda x: x + 2**60,
         lambda x: 1 + x * 1e-12,
+        lambda x: pd.cut(pd.Series(x), 3),
+        lambda x: pd.PeriodIndex.from_ordinals(x, freq="M"),
+        lambda x: [uuid.UUID(int=int(k)) for k in x],
+        lambda x: [("site", int(k)) for k in x],
+        lambda x: pd.MultiIndex.from_arrays([x // 2, x % 2]),
     ],
 )
 def test_any_labels(labels):
@@ -218,6 +236,7 @@ def missing_forms(x):
     if x.ndim == 1:
         yield pd.Series(spoiled(x, np.nan)).convert_dtypes()
         yield pl.Series(spoiled(x, None, object).tolist())
+        yield pa.array(spoiled(x, None, object).tolist()).dictionary_encode()
 
 
 @pytest.mark.parametrize("name", EVERYTHING)
@@ -251,8 +270,16 @@ def test_bad_input_is_named(name, subtests):
     refused("`weights` has.* NaN", {"weights": spoiled(np.ones(40), np.nan)})
     refused("`weights` must be finite", {"weights": spoiled(np.ones(40), np.inf)})
     refused("`where` must be boolean", {"where": np.arange(40)})
+    refused("falls as the horizon grows", probability=1 - D["probability"])
+    refused("labelled 1, 2, 4", probability=pd.DataFrame(D["probability"], columns=[1, 2, 4]))
+    refused("negative exactly where", time=D["time"] * (2 * D["event"] - 1))
+    refused(
+        "time zone",
+        time=ORDINARY["zoned dates"]["time"],
+        horizons=ORDINARY["dates"]["horizons"],
+        **{"tau": ORDINARY["dates"]["tau"]} if name == "evaluate" else {},
+    )
     if name != "antolini_c":
-        refused("falls as the horizon grows", probability=1 - D["probability"])
         refused("between 0 and 1", probability=100 * D["probability"])
         refused("between 0 and 1", first_probability=D["risk"])
 
@@ -274,6 +301,7 @@ FIXED_ROW, FIXED_GRID = np.ones(40), np.ones((40, 3))
         (["cumulative_dynamic_auc", "auc_loss"], {"ipcw": FIXED_ROW, "cause": 1}, r"\(n, H\) form"),
         (["cumulative_dynamic_auc", "brier_score"], {"ipcw": FIXED_GRID.T}, "transposed"),
         (["uno_c", "cumulative_dynamic_auc"], {"ipcw": -FIXED_ROW}, "negative"),
+        (["uno_c", "antolini_c"], {"ipcw": D["positive"]}, "one censoring curve"),
         (["brier_score"], {"ipcw": FIXED_GRID / 2}, "not the censoring curve"),
         (["uno_c", "brier_score", "evaluate"], {"cause": 0}, "`cause` must be a positive"),
         (["concordance_loss", "auc_loss"], {"surrogate": "hinge"}, "`surrogate` must be one of"),

@@ -7,6 +7,7 @@ import sys
 import jax
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 import pytest
 
 import jaxsurv as js
@@ -43,7 +44,12 @@ def test_rows_are_those_of_estimate_and_compare(report):
         ("calibration_ratio", js.calibration_ratio, d.probability, d.probability**2, OUTCOME, {}),
     ]:
         assert_close(numbers(report, name, NAME), js.estimate(metric, b, *rest, **options))
-        assert_close(numbers(report, name, NAME, "cox"), js.compare(metric, a, b, *rest, **options))
+        if name == "calibration_ratio":
+            assert not numbers(report, name, NAME, "cox").size
+        else:
+            assert_close(
+                numbers(report, name, NAME, "cox"), js.compare(metric, a, b, *rest, **options)
+            )
     null = np.tile(1 - js.kaplan_meier(d.time, d.event).at(HORIZONS), (200, 1))
     expected = js.compare(js.brier_score, null, d.probability, *OUTCOME)
     assert_close(numbers(report, "brier", "cox", "Kaplan-Meier"), expected, 1e-5)
@@ -174,3 +180,30 @@ def test_curves_read_later_are_of_the_input_as_it_was(report):
         later = pickle.loads(pickle.dumps(later))
     assert_close([later.roc, later.observed], [report.roc["cox"], report.observed["cox"]])
     assert later.roc["model"][9].tpr.dtype == np.float32 and later.rows[0].value > 0.5
+
+
+def test_it_notes_a_late_tau_and_probabilities_that_run_against_their_score():
+    found = js.evaluate(*d.rows, 9, tau=1500, probabilities=1 - d.probability[:, 1])
+    assert "`tau` is past all follow-up" in found.notes[-2]
+    assert "probabilities of 'model' fall as its score rises" in found.notes[-1]
+
+
+def test_it_says_why_an_interval_is_left_out():
+    found = js.evaluate(*d.rows, tau=15, cluster=np.zeros(200))
+    assert "two or more clusters" in found.notes[0] and "n/a" in str(found)
+
+
+def test_follow_up_may_be_capped_at_the_horizon(report):
+    capped = np.minimum(d.time, 9), d.event * (d.time <= 9), 9
+    found = js.evaluate(d.risk, *capped, probabilities=d.probability[:, 1])
+    expected = js.estimate(js.brier_score, d.probability[:, 1], *capped)
+    assert_close(numbers(found, "brier", "model"), expected)
+    ratio = numbers(report, "calibration_ratio", "cox")[:, 1]
+    assert_close(numbers(found, "calibration_ratio", "model")[:2], ratio[:2])
+    assert_close(found.calibration["model"][9], report.calibration["cox"][9])
+
+
+def test_nanoseconds_print_as_days():
+    time, horizon = pd.to_timedelta(d.time, unit="D"), pd.Timedelta(days=9.5)
+    found = js.evaluate(d.risk, time, d.event, horizon, tau=pd.Timedelta(hours=23))
+    assert "AUC at 9.5 days" in str(found) and found.to_dict()["tau"] == "23 hours"

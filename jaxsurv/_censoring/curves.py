@@ -28,7 +28,7 @@ from jaxsurv._inputs.outcomes import CohortGate
 from jaxsurv._inputs.placement import entry_point
 from jaxsurv._inputs.plan import Plan, trimmed
 from jaxsurv._inputs.predictions import centred, origin
-from jaxsurv._inputs.times import count_up_to, in_order
+from jaxsurv._inputs.times import count_up_to, in_order, rounding_slack
 
 
 def _locate(
@@ -38,8 +38,9 @@ def _locate(
     time, followed = fetch(time), fetch(followed)
     if time.ndim != 1:
         raise ValueError("This is a batch of curves: read it under `jax.vmap`.")
-    earlier = count_up_to(name, time, query, inclusive=False)
-    passed = count_up_to(name, time, query, inclusive=True) if inclusive else earlier
+    slack = rounding_slack(time)
+    earlier = count_up_to(name, time, query, slack, inclusive=False)
+    passed = count_up_to(name, time, query, slack, inclusive=True) if inclusive else earlier
     return passed, earlier < followed
 
 

@@ -74,14 +74,8 @@ class HorizonIpcw(Statistic[Array]):
         return timeline.unsort(jnp.where(wanted, jnp.exp(jnp.where(wanted, hazard, 0)), 0))
 
 
-def _inverse(curve: Curve, name: str, query: Column, inclusive: bool, wanted: Column) -> Column:
-    if not isinstance(curve, Curve):
-        raise ValueError(
-            f"`curve` must come from `censoring_curve`, but is a {type(curve).__name__}."
-        )
-    value = read_curve(curve, name, query, inclusive)
+def _inverse(value: Column, wanted: Column) -> Column:
     xp = namespace(value, wanted)
-    value = value.reshape(1, -1) if inclusive else value
     with np.errstate(divide="ignore"):
         return xp.where(wanted, 1 / xp.where(wanted, value, 1), 0)
 
@@ -120,7 +114,9 @@ def ipcw(
     if curve is None:
         return trimmed(Plan(gate, EventIpcw(), Fitted()).run(), slice(gate.n))
     events = gate.among_active(gate.cohort.event)
-    return gate.finish(jax.device_put(_inverse(curve, "time", gate.time, False, events)))
+    return gate.finish(
+        jax.device_put(_inverse(read_curve(curve, "time", gate.time, False), events))
+    )
 
 
 @entry_point
@@ -137,7 +133,8 @@ def horizon_ipcw(
 ) -> Array:
     """Fixed censoring weights by horizon h: 1 / G(time-) for an event by h, 1 / G(h) beyond h.
 
-    A row censored by h gets 0. Arguments not listed here are those of `ipcw`.
+    A row censored by h gets 0, unless follow-up ends at h: those censored then get 1 / G(h-).
+    Arguments not listed here are those of `ipcw`.
 
     Args:
         horizons: Scalar or (H,) times.
@@ -160,9 +157,14 @@ def horizon_ipcw(
         if score is not None:
             score = centred(gate, name, gate.column(name, score, least=True))
         return trimmed(Plan(gate, HorizonIpcw(active, score)).run(), slice(gate.n))
-    within = gate.rank[:, None] < gate.cuts.reshape(1, -1)
-    events = _inverse(curve, "time", gate.time, False, active & gate.cohort.event)
-    beyond = _inverse(curve, "horizons", gate.horizons.reshape(-1), True, active[:, None] & ~within)
+    cuts, points = gate.closed_cuts(), gate.horizons.reshape(-1)
+    within, ends = (
+        gate.rank[:, None] < cuts[None],
+        cuts != gate.cut("horizons", points, inclusive=True),
+    )
+    events = _inverse(read_curve(curve, "time", gate.time, False), active & gate.cohort.event)
+    before, at = (read_curve(curve, "horizons", points, inclusive) for inclusive in (False, True))
+    beyond = _inverse(namespace(ends, at).where(ends, before, at)[None], active[:, None] & ~within)
     result = namespace(within, events, beyond).where(within, events[:, None], beyond)
     return gate.finish(jax.device_put(result))
 
@@ -176,6 +178,10 @@ def _gate(
     curve: Curve | None,
     model: ArrayLike | None = None,
 ) -> CohortGate:
+    if not isinstance(curve, Curve | None):
+        raise ValueError(
+            f"`curve` must come from `censoring_curve`, but is a {type(curve).__name__}."
+        )
     if curve is not None and (strata is not None or model is not None):
         raise ValueError(
             "`curve` is one fitted G: it cannot go with `strata` or `censoring_log_hazard`."

@@ -2,14 +2,16 @@
 
 from typing import NamedTuple, Self, TypeVar
 
+import jax
 from jax import Array
 
 from jaxsurv._core.cohort import Cohort
+from jaxsurv._core.horizons import last_to_leave
 from jaxsurv._core.node import Node, per_row, prepared
 from jaxsurv._core.timeline import Timeline
 from jaxsurv._engine.arrays import namespace
 from jaxsurv._engine.ratios import defined, poisoned
-from jaxsurv._engine.sort import lookup
+from jaxsurv._engine.sort import lookup, take
 
 T = TypeVar("T")
 
@@ -32,6 +34,19 @@ class Censoring(Node):
     def prepare(self, cohort: Cohort) -> Self:
         """Does the work that needs no case weights."""
         return self
+
+    def closed(self, cohort: Cohort, weights: Array) -> Cohort:
+        """Where follow-up ends at a horizon, moves its cut to make controls of the last rows."""
+        if cohort.cuts is None or cohort.open_cuts is None:
+            return cohort
+        last, censored = last_to_leave(cohort.rank, cohort.event, weights)
+        ends = censored & (last >= cohort.open_cuts) & self._weighs_last(cohort, weights)
+        xp = namespace(ends, cohort.cuts)
+        return cohort.replace(cuts=xp.where(ends, xp.minimum(last, cohort.cuts), cohort.cuts))
+
+    def _weighs_last(self, cohort: Cohort, weights: Array) -> Array | bool:
+        """Whether the last row to leave has a weight at each horizon."""
+        return True
 
     def weigh(self, cohort: Cohort, weights: Array) -> Ipcw:
         raise NotImplementedError
@@ -86,14 +101,20 @@ class Fixed(Censoring):
     values: Array = per_row()
     known: Array | None = None
 
+    def _weighs_last(self, cohort: Cohort, weights: Array) -> Array | bool:
+        if self.values.ndim == 1 or cohort.cuts is None:
+            return True
+        row = namespace(weights, cohort.rank).where(weights > 0, cohort.rank, -1).argmax()
+        return take(self.values, row).reshape(cohort.cuts.shape) > 0
+
     def weigh(self, cohort: Cohort, weights: Array) -> Ipcw:
         if self.values.ndim == 2:
             return Ipcw(None, self.values.T)
         return Ipcw(self.values, _same_at_horizons(cohort, weights))
 
     def where_known(self, result: T, *, by_horizon: bool) -> T:
-        if self.known is None:
+        if (known := self.known) is None:
             return result
-        if by_horizon and self.known.size > 1:  # One horizon's NaN must not reach the others.
-            return defined(result, self.known)  # type: ignore[arg-type, return-value]
-        return poisoned(result, self.known.all())
+        if by_horizon and known.size > 1:  # One horizon's NaN must not reach the others.
+            return jax.tree.map(lambda x: defined(x, known), result)
+        return poisoned(result, known.all())

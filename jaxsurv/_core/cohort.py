@@ -28,6 +28,7 @@ class Cohort(Node):
         entry: The cut at each row's entry, or None.
         tau: The cut for `time < tau`, or None.
         cuts: The cuts for `time <= horizon`, in the shape of the horizons, or None.
+        open_cuts: The same for `time < horizon`.
         unit: What a weight of 1 stands for, once they have been rescaled; None for 1.
     """
 
@@ -40,6 +41,7 @@ class Cohort(Node):
     entry: Array | None = per_row(padding.own_number, default=None)
     tau: Array | None = None
     cuts: Array | None = None
+    open_cuts: Array | None = None
     unit: Array | None = prepared()
 
     def prepare(self) -> Self:

@@ -11,6 +11,13 @@ from jaxsurv._engine.derivatives import map_scalars, map_sums
 from jaxsurv._engine.ratios import defined, divide
 
 
+def last_to_leave(rank: Array, event: Array, weights: Array) -> tuple[Array, Array]:
+    """The highest rank among the rows that count, or -1; and whether it is not an event's."""
+    # Events and censorings never share a rank, so one maximum can carry both.
+    last = namespace(rank, event, weights).where(weights > 0, 2 * rank + ~event, -1).max()
+    return last >> 1, last & 1 == 1
+
+
 class Rows(NamedTuple):
     """The columns that all horizons share. They are those of `Cohort` and `Ipcw`."""
 
@@ -46,9 +53,12 @@ class Horizons(NamedTuple):
     rows: Rows
     stacked: Horizon
 
-    @property
-    def first(self) -> Horizon:
-        return Horizon(self.stacked.cut[0], self.stacked.ipcw[0])
+    def one(self, index: Array | int = 0) -> Horizon:
+        return Horizon(self.stacked.cut[index], self.stacked.ipcw[index])
+
+    def _last(self) -> tuple[Array, Array]:
+        rank, case, competing, weights, _ = self.rows
+        return last_to_leave(rank, case if competing is None else case | competing, weights)
 
     def mean(self, loss: Callable[[int, Array], Array], predicted: Array) -> Array:
         """The mean of an elementwise `loss(case, predicted)`, where `case` is 1 or 0.
@@ -75,11 +85,8 @@ class Horizons(NamedTuple):
 
     def observable(self) -> Array:
         """Whether G is above zero: the last row to leave has an event, or leaves later."""
-        rank, case, competing, weights, _ = self.rows
-        censored = ~case if competing is None else ~(case | competing)
-        # Events and censorings never share a rank, so the last row's kind can ride along with it.
-        last = namespace(weights).where(weights > 0, 2 * rank + censored, -1).max()
-        return (last & 1 == 0) | (last >> 1 >= self.stacked.cut)
+        last, censored = self._last()
+        return ~censored | (last >= self.stacked.cut)
 
     def paired(self) -> Array:
         """Whether there is both a case and a control."""
@@ -94,7 +101,7 @@ class Horizons(NamedTuple):
         def first(among: Array) -> Array:
             return xp.where(among & live & weighed, rows.rank, len(live)).min()
 
-        controls = xp.where(live, rows.rank, -1).max() >= cuts
+        controls = self._last()[0] >= cuts
         if rows.competing is not None:
             controls |= first(rows.competing) < cuts
         return (first(rows.case) < cuts) & controls

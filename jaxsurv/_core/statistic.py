@@ -1,7 +1,7 @@
 """What a metric implements, and how it is evaluated under any case weights."""
 
-from collections.abc import Callable
-from typing import ClassVar, Generic, Self, TypeVar
+import math
+from typing import ClassVar, Generic, NamedTuple, Self, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -11,12 +11,14 @@ from jaxsurv._core.censoring import Censoring, Ipcw
 from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.horizons import Horizon, Horizons, Rows
 from jaxsurv._core.node import Node, per_row, prepared
-from jaxsurv._engine.arrays import float_type, rounded
+from jaxsurv._engine.arrays import float_type, namespace, rounded
 from jaxsurv._engine.meshes import varying_alike
 from jaxsurv._engine.ratios import poisoned
 from jaxsurv._engine.tuning import in_numpy, tuning
 
 T = TypeVar("T")
+Range = tuple[float, float]
+SHARE: Range = 0, 1
 
 
 class Weighted(Cohort):
@@ -40,10 +42,31 @@ class Weighted(Cohort):
         return self.ipcw.event
 
     @property
+    def lead_weights(self) -> Array:
+        """What each row weighs as the earlier of a pair. Its 1 / G stands for both rows'."""
+        return self.weights * namespace(self.weights).where(self.leads, self.event_ipcw, 0) ** 2
+
+    @property
     def horizons(self) -> Horizons:
         assert self.cuts is not None and self.ipcw.horizon is not None
         rows = Rows(self.rank, self.scored, self.competing, self.weights, self.ipcw.event)
         return Horizons(rows, Horizon(self.cuts.reshape(-1), self.ipcw.horizon))
+
+
+class Basis(NamedTuple):
+    """The rows that one value rests on. If they are few, its interval is wider.
+
+    Attributes:
+        cases: (n,) each row's weight as an event.
+        controls: (n,) its weight as a row that events are set against.
+        span: How far the value moves if every outcome changes; NaN if there is no telling.
+        of_pairs: Whether the value is a mean over pairs, and not over rows.
+    """
+
+    cases: Array
+    controls: Array
+    span: Array | float
+    of_pairs: bool = True
 
 
 class Statistic(Node, Generic[T]):
@@ -51,9 +74,11 @@ class Statistic(Node, Generic[T]):
 
     Attributes:
         by_horizon: Whether the result is (H,), one value per horizon.
+        limits: The range of its values, which intervals keep to.
     """
 
     by_horizon: ClassVar[bool] = False
+    limits: ClassVar[Range] = -math.inf, math.inf
 
     def runs_in_numpy(self, cohort: Cohort) -> bool:
         """Whether `compute` also works on NumPy arrays. Small eager calls then compile nothing."""
@@ -70,6 +95,18 @@ class Statistic(Node, Generic[T]):
         """The result. Its derivative in the weights gives its standard error."""
         raise NotImplementedError
 
+    def basis(self, cohort: Weighted, entry: Array) -> Basis:
+        """What one entry of the flattened result rests on. It must not need `prepare`."""
+        width, weights = self.limits[1] - self.limits[0], cohort.weights
+        span = width if width < math.inf else math.nan
+        if cohort.cuts is None:
+            return Basis(weights if cohort.event is None else cohort.lead_weights, weights, span)
+        at = cohort.horizons
+        cases, controls = at.one(entry if self.by_horizon else at.stacked.cut.argmax()).split(
+            at.rows
+        )
+        return Basis(cases, controls if self.by_horizon else weights, span)
+
 
 class Task(Node, Generic[T]):
     """Everything that one compiled call is given.
@@ -83,32 +120,40 @@ class Task(Node, Generic[T]):
     censoring: Censoring = per_row(Node.padded)
     valid: Array | None = None
 
-    def _prepared(self) -> Self:
+    def prepared(self, *, statistic: bool = True) -> Self:
+        """Without `statistic`, only the cohort and its censoring are."""
         cohort = self.cohort.prepare()
-        statistic, censoring = self.statistic.prepare(cohort), self.censoring.prepare(cohort)
-        return type(self)(statistic, cohort, censoring, self.valid)
+        own = self.statistic.prepare(cohort) if statistic else self.statistic
+        return type(self)(own, cohort, self.censoring.prepare(cohort), self.valid)
 
-    def as_function(self) -> tuple[Callable[[Array], T], Array]:
-        """The result as a function of the case weights, and the cohort's own."""
+    def traced(self) -> Self:
+        """The task prepared for a compiled program, with weights that are floats."""
         task = varying_alike(self)
         if len(task.cohort.weights) > tuning().long_rows:
             # Or XLA would work through arrays that the caller closed over while it compiles.
             task = jax.tree.map(lambda x: lax.optimization_barrier(x) if jnp.ndim(x) else x, task)
-        task = task._prepared()
-        return task._at, jnp.asarray(task.cohort.weights, float_type())
+        task = task.prepared()
+        return task.replace(
+            cohort=task.cohort.replace(weights=jnp.asarray(task.cohort.weights, float_type()))
+        )
+
+    def weighted(self, weights: Array) -> Weighted:
+        cohort = self.censoring.closed(self.cohort, weights)
+        return Weighted.of(cohort, weights, self.censoring.weigh(cohort, weights))
+
+    def result(self, cohort: Weighted) -> T:
+        by_horizon = self.statistic.by_horizon
+        result = self.censoring.where_known(self.statistic.compute(cohort), by_horizon=by_horizon)
+        if by_horizon:
+            result = jax.tree.map(lambda x: x.reshape(getattr(cohort.cuts, "shape", ())), result)
+        return poisoned(result, self.valid)
+
+    def at(self, weights: Array) -> T:
+        """The result of a prepared task under any case weights."""
+        return self.result(self.weighted(weights))
 
     def run_in_numpy(self) -> T:
         """The result, worked out in float64 and rounded to JAX's precision."""
         with in_numpy():
-            task = self._prepared()
-            return rounded(task._at(task.cohort.weights.astype(float)))
-
-    def _at(self, weights: Array) -> T:
-        cohort, by_horizon = self.cohort, self.statistic.by_horizon
-        result = self.statistic.compute(
-            Weighted.of(cohort, weights, self.censoring.weigh(cohort, weights))
-        )
-        result = self.censoring.where_known(result, by_horizon=by_horizon)
-        if by_horizon:
-            result = jax.tree.map(lambda x, cuts: x.reshape(cuts.shape), result, cohort.cuts)
-        return poisoned(result, self.valid)
+            task = self.prepared()
+            return rounded(task.at(task.cohort.weights.astype(float)))

@@ -38,7 +38,7 @@ def by_method(scores: Scores, function: Callable[[bool], Array]) -> Array:
     n = len(scores.ranking.order)
     if scores.value is None:  # For exact sums, sorting pays early on any device.
         return function(n <= tuning().dense_line and not on_host(scores.ranking.order))
-    return by_platform(lambda platform: n <= platform.dense_scan, function)
+    return by_platform(lambda platform: n <= platform.dense_auc, function)
 
 
 class Line(NamedTuple):

@@ -94,6 +94,11 @@ class Pairs:
     size: int = dataclasses.field(metadata={"static": True})
     smooth: bool = dataclasses.field(metadata={"static": True})
 
+    @classmethod
+    def of_keys(cls, key: Ranking, group: Array | None, by_key: ByKey) -> "Pairs":
+        """For the sums that read no score."""
+        return cls(key.rank, None, group, by_key, None, len(key.order), smooth=False)
+
 
 def arrange(key: Ranking, score: Ranking, group: Array | None, *, smooth: bool) -> Pairs:
     """Pairs form within a group. Rows with equal scores must be in the order of their keys."""
@@ -132,16 +137,19 @@ def _exact_in_numpy(layout: ByScore, a: Array, b: Array) -> Array:
     return inversions(numbers, take(a, numbers), take(b, numbers)) + a @ layout.ties.later(b) / 2
 
 
-def partners(pairs: Pairs, b: Array) -> Array:
-    """For each row, the sum of `b` over the rows that it leads."""
+def partners(pairs: Pairs, a: Array, b: Array) -> Sums:
+    """For each row, the sum of `b` over the rows that it leads, and of `a` over its leaders."""
 
-    def dense() -> Array:
-        return _block_total(None, Block(pairs.key, None, b, b, pairs.group), None, False).leading
+    def dense() -> Sums:
+        return _block_total(None, Block(pairs.key, None, a, b, pairs.group), None, True)
 
-    def in_order() -> Array:
+    def in_order() -> Sums:
         assert pairs.by_key is not None
         order, runs = pairs.by_key
-        return place(runs.later(permuted(b, order)), order)
+        found = _run_sums(
+            runs, Block(None, None, permuted(a, order), permuted(b, order)), None, True
+        )
+        return jax.tree.map(lambda x: place(x, order), found)
 
     return either(_few(pairs.size, smooth=pairs.smooth, scored=False), dense, in_order)
 

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxsurv._engine.arrays import is_float, namespace, on_host
+from jaxsurv._engine.arrays import Column, is_float, namespace, on_host
 
 T = TypeVar("T")
 
@@ -27,11 +27,11 @@ def poisoned(result: T, valid: Array | None) -> T:
     return jax.tree.map(lambda x: x * jnp.where(valid, 1, jnp.nan) if is_float(x) else x, result)
 
 
-def corrected(value: Array, tidy: Array | float) -> Array:
+def corrected(value: Column, tidy: Column | float) -> Array:
     """`tidy`, which differs from `value` only by rounding, with the derivatives of `value`."""
     if on_host(value):
         return namespace(value).asarray(tidy)
-    return lax.stop_gradient(tidy) + (value - lax.stop_gradient(value))
+    return jnp.add(lax.stop_gradient(tidy), value - lax.stop_gradient(value))
 
 
 def difference(value: Array, base: Array, scale: Array | float = 0) -> Array:

@@ -29,7 +29,8 @@ class Platform:
         dense_exact: The most rows for which an exact concordance visits all pairs.
         dense_smooth: The same for a smooth concordance.
         dense_scan: The same for what otherwise needs only a sort and running sums: ranks, and the
-            smooth AUC.
+            total weight of pairs.
+        dense_auc: The same for the smooth AUC.
         dense_cox: The same for the Cox likelihood.
         comparisons: The most comparisons of limits with times that beat a search.
         vmap_rows: The most rows for which horizons go side by side, and not one after another.
@@ -44,6 +45,7 @@ class Platform:
     dense_exact: int
     dense_smooth: int
     dense_scan: int
+    dense_auc: int
     dense_cox: int
     comparisons: int
     vmap_rows: float
@@ -60,6 +62,7 @@ CPU = Platform(
     dense_exact=128,
     dense_smooth=1024,
     dense_scan=128,
+    dense_auc=128,
     dense_cox=0,
     comparisons=1 << 18,
     vmap_rows=2048,
@@ -68,13 +71,14 @@ CPU = Platform(
     radix=4,
     host_rows=float("inf"),
 )
-# Set from compiled counts of launches and memory. `make gpu-check` times the dense limits.
+# The dense limits are timed on an H100, the exact one under `vmap`. The rest are from counts.
 ACCELERATOR = Platform(
     serial=False,
     dense_exact=2048,
     dense_smooth=8192,
     dense_scan=8192,
-    dense_cox=8192,
+    dense_auc=4096,
+    dense_cox=4096,
     comparisons=1 << 26,
     vmap_rows=float("inf"),
     replicate_elements=1 << 25,

@@ -1,13 +1,18 @@
 """Any metric on given data, as plans that inference can run under other case weights."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
-from jaxsurv._core.node import static
-from jaxsurv._core.statistic import Statistic, Weighted
+from jaxsurv._core.node import per_row, static
+from jaxsurv._core.statistic import Basis, Range, Statistic, Weighted
+from jaxsurv._engine.arrays import float_type
+from jaxsurv._engine.batches import moves
 from jaxsurv._inputs.containers import ArrayLike
 from jaxsurv._inputs.gate import Gate
 from jaxsurv._inputs.plan import Plan, planner_of
@@ -16,20 +21,94 @@ T = TypeVar("T")
 Metric = Callable[..., Array]
 
 
-class _UsersMetric(Statistic[Array]):
-    of_weights: Callable[[Array], Array] = static()
+_FLAT = (
+    "The metric's derivative in `weights` is zero, as a median's is, so its standard error "
+    "cannot be found that way. Use `bootstrap`."
+)
+
+
+class UsersMetric(Statistic[Array]):
+    """Any function of the case weights. All the events count towards each of its values."""
+
+    of_weights: Callable[[Array], Array] | None = static()
+    events: Array = per_row()
+    value_range: Range = static()
+
+    @property
+    def limits(self) -> Range:  # type: ignore[override]
+        return self.value_range
 
     def compute(self, cohort: Weighted) -> Array:
-        return jnp.asarray(self.of_weights(cohort.counts))
+        assert self.of_weights is not None
+        return self.of_weights(cohort.counts)
+
+    def basis(self, cohort: Weighted, entry: Array) -> Basis:
+        return (
+            super().basis(cohort, entry)._replace(cases=jnp.where(self.events, cohort.weights, 0))
+        )
 
 
-def _users_plan(metric: Metric, args: Sequence[Any], options: dict[str, Any]) -> Plan[Array]:
+def check_uses_weights(
+    function: Callable[[Array], Array], n: int, name: str = "The metric"
+) -> None:
+    try:  # JAX refuses to leave the result unmapped if it depends on the weights.
+        jax.eval_shape(
+            jax.vmap(function, out_axes=None), jax.ShapeDtypeStruct((1, n), float_type())
+        )
+    except ValueError:
+        return
+    raise ValueError(
+        f"{name} does not use its `weights`, so every resample would give the same result. "
+        "Weigh each row by them."
+    )
+
+
+def checking_derivative(
+    function: Callable[[Array], tuple[Array, T]],
+) -> Callable[[Array], tuple[Array, T]]:
+    """`function`, for `jax.vjp` with `has_aux`. It raises if no derivative can reach its value."""
+
+    def checked(weights: Array) -> tuple[Array, T]:
+        reached = []
+        marked = jax.custom_jvp(lambda x: x)
+
+        @functools.partial(marked.defjvp, symbolic_zeros=True)
+        def _(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+            reached.append(moves(tangents[0]))
+            return primals[0], tangents[0]
+
+        value, rest = function(weights)
+        value = marked(value)
+        if not any(reached):
+            raise ValueError(_FLAT)
+        return value, rest
+
+    return checked
+
+
+def _read_range(given: Range | None) -> Range:
+    limits = np.asarray(Statistic.limits if given is None else given, float)
+    if limits.shape != (2,) or not limits[0] < limits[1]:
+        raise ValueError(
+            f"`value_range` must be a lower and a higher limit, such as (0, 1), not {given!r}."
+        )
+    return float(limits[0]), float(limits[1])
+
+
+def _users_plan(
+    metric: Metric, args: Sequence[Any], options: dict[str, Any], limits: Range
+) -> Plan[Array]:
     if not callable(metric):
         raise ValueError("`metric` must be a function, such as `harrell_c`.")
     options = {**getattr(metric, "keywords", {}), **options}
     gate = Gate("time", args[1], options.pop("weights", None), options.get("where"))
     gate.check_index("time", args[1])
-    return Plan(gate, _UsersMetric(lambda weights: metric(*args, weights=weights, **options)))
+
+    def of_weights(weights: Array) -> Array:
+        return jnp.asarray(metric(*args, weights=weights, **options))
+
+    check_uses_weights(of_weights, gate.n)
+    return Plan(gate, UsersMetric(of_weights, gate.column("event", args[2]) != 0, limits))
 
 
 class Estimand:
@@ -40,6 +119,7 @@ class Estimand:
         is_ours: Whether the metric is the library's. Its input is then checked and sorted once, and
             its compiled code is shared. Any other function is simply called.
         size: The number of rows to pad the plans to.
+        limits: The range of the metric.
     """
 
     def __init__(
@@ -48,15 +128,19 @@ class Estimand:
         risks: Sequence[ArrayLike | None],
         rest: Sequence[Any],
         options: dict[str, Any],
+        value_range: Range | None = None,
     ):
-        planner = planner_of(metric)
+        planner, limits = planner_of(metric), _read_range(value_range)
+        if planner and value_range is not None:
+            raise ValueError("`value_range` is for a metric of your own. This one knows its range.")
         self.is_ours = planner is not None
         self.plans = [
             planner(risk, *rest, **options)
             if planner
-            else _users_plan(metric, (risk, *rest), options)
+            else _users_plan(metric, (risk, *rest), options, limits)
             for risk in risks
         ]
+        self.limits = self.plans[0].task.statistic.limits
         self.gate = self.plans[0].gate
         self.size = min(plan.shared_size() for plan in self.plans) if planner else self.gate.n
         for name, risk in zip(("risk_a", "risk_b"), risks if len(risks) > 1 else (), strict=False):

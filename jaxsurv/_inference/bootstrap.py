@@ -1,6 +1,7 @@
 """Bootstrap intervals, and Harrell's correction for optimism."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
@@ -10,12 +11,14 @@ from jax import Array
 from jax.sharding import Mesh
 
 from jaxsurv._core.cohort import Cohort
-from jaxsurv._core.node import Node, per_row
-from jaxsurv._core.statistic import Statistic, Task, Weighted
-from jaxsurv._engine.batches import within_memory
+from jaxsurv._core.statistic import Range, Statistic, Task, Weighted
+from jaxsurv._engine.arrays import to_float
+from jaxsurv._engine.batches import map_items, within_memory
 from jaxsurv._engine.ratios import defined, difference, divide, poisoned
+from jaxsurv._engine.sort import Ranking, indices
 from jaxsurv._engine.tuning import tuning
-from jaxsurv._inference.any_metric import Estimand, Metric
+from jaxsurv._inference.any_metric import Estimand, Metric, check_uses_weights
+from jaxsurv._inference.intervals import Spread, resampled_interval
 from jaxsurv._inference.resampling import (
     Design,
     batch_limit,
@@ -26,10 +29,11 @@ from jaxsurv._inference.resampling import (
     over_mesh,
     over_replicates,
 )
+from jaxsurv._inference.units import evidence, read_clusters, without_rounding
 from jaxsurv._inputs.checks import Checks, positive_integer
 from jaxsurv._inputs.containers import ArrayLike
+from jaxsurv._inputs.gate import Gate
 from jaxsurv._inputs.placement import entry_point
-from jaxsurv._inputs.plan import Plan
 
 
 class Bootstrap(NamedTuple):
@@ -39,7 +43,7 @@ class Bootstrap(NamedTuple):
         value: The metric on the data as given.
         replicates: Its value in each resample, along the first axis.
         se: Their standard deviation.
-        low: The percentile interval's lower end.
+        low: The interval's lower end.
         high: Its upper end.
         n_valid: How many replicates were used.
     """
@@ -55,7 +59,8 @@ class Bootstrap(NamedTuple):
         """Lower and upper limits that hold for all entries at once, such as AUC at all horizons.
 
         They are `value` plus and minus one multiple of `se`: the `level` quantile of each
-        replicate's largest deviation from `value`, in standard errors.
+        replicate's largest deviation from `value`, in standard errors. They go no further
+        than the replicates or the pointwise interval do.
         """
         checks = Checks()
         return checks.finish(_band(self, checks.level(level)))
@@ -67,7 +72,12 @@ def _band(found: Bootstrap, level: Array) -> tuple[Array, Array]:
     deviation = deviation.reshape(len(deviation), -1)
     largest = jnp.nanmax(defined(deviation, jnp.isfinite(deviation)), axis=1)
     margin = jnp.nanquantile(largest, level) * found.se
-    return found.value - margin, found.value + margin
+    # The replicates and the pointwise interval are known to be within the metric's range.
+    least = jnp.fmin(jnp.nanmin(found.replicates, 0), found.low)
+    most = jnp.fmax(jnp.nanmax(found.replicates, 0), found.high)
+    margin = jnp.where(found.se == 0, jnp.inf, margin)
+    low, high = jnp.maximum(found.value - margin, least), jnp.minimum(found.value + margin, most)
+    return defined(low, ~jnp.isnan(found.low)), defined(high, ~jnp.isnan(found.high))
 
 
 class Optimism(NamedTuple):
@@ -86,11 +96,11 @@ class Optimism(NamedTuple):
     n_valid: Array
 
 
-class _Difference(Statistic[Array]):
-    """The second statistic minus the first, on one cohort and one censoring curve."""
+class _Both(Statistic[list[Array]]):
+    """Two statistics on one cohort, with one censoring curve."""
 
-    first: Statistic[Array] = per_row(Node.padded)
-    second: Statistic[Array] = per_row(Node.padded)
+    first: Statistic[Array]
+    second: Statistic[Array]
 
     @property
     def by_horizon(self) -> bool:  # type: ignore[override]
@@ -99,8 +109,8 @@ class _Difference(Statistic[Array]):
     def prepare(self, cohort: Cohort) -> Self:
         return type(self)(self.first.prepare(cohort), self.second.prepare(cohort))
 
-    def compute(self, cohort: Weighted) -> Array:
-        return difference(self.second.compute(cohort), self.first.compute(cohort))
+    def compute(self, cohort: Weighted) -> list[Array]:
+        return [self.first.compute(cohort), self.second.compute(cohort)]
 
 
 def _round(
@@ -114,11 +124,12 @@ def _round(
 ) -> Array:
     def on_one_device(shared: tuple[Task[Array], Design, Array], numbers: Array) -> Array:
         task, draws, key = shared
-        function, weights = task.as_function()
-        function = jax.jit(function)  # Traced once for both platforms.
+        task = task.traced()
+        weights, function = task.cohort.weights, jax.jit(task.at)  # Traced once for both platforms.
 
         def batch(numbers: Array) -> Array:
-            return jax.vmap(function)(weights[None] * draws.counts(key, numbers, len(weights)))
+            found = jax.vmap(function)(weights[None] * draws.counts(key, numbers, len(weights)))
+            return jnp.stack(jax.tree.leaves(found), 1)  # (replicates, models, ...)
 
         return over_replicates(batch, numbers, len(weights), batch_size)
 
@@ -141,14 +152,42 @@ def _compiled_round(
     return within_memory(one_round, *[held] * 4)(task, draws, key, numbers)
 
 
-@functools.partial(jax.jit, static_argnums=1)
-def _summarise(rounds: list[Array], count: int, level: Array, valid: Array | None) -> Bootstrap:
+@functools.partial(jax.jit, static_argnums=2)
+def _evidence(task: Task[Array], cluster: Ranking | None, entries: int) -> tuple[Array, Array]:
+    task = task.prepared(statistic=False)
+    cohort = task.weighted(to_float(task.cohort.weights))
+
+    def of_entry(entry: Array) -> tuple[Array, Array]:
+        return evidence(task.statistic.basis(cohort, entry), cluster)
+
+    return map_items(of_entry, indices(entries), len(cohort.weights))
+
+
+@functools.partial(jax.jit, static_argnames=["count", "limits"])
+def _summarise(
+    rounds: list[Array],
+    support: tuple[Array, Array],
+    units: Array,
+    level: Array,
+    valid: Array | None,
+    *,
+    count: int,
+    limits: Range,
+) -> Bootstrap:
     values = poisoned(jnp.concatenate(rounds) * 1.0, valid)
-    value, replicates = values[0], values[1 : count + 1]
+    values = values[: count + 1]
+    own_se = without_rounding(
+        jnp.nanstd(defined(values, jnp.isfinite(values)), axis=0), values[0], 1
+    )
+    lucky = (own_se == 0).all(0) if values.shape[1] == 2 else None
+    values = values[:, 0] if lucky is None else difference(values[:, 1], values[:, 0])
+    value, replicates = values[0], values[1:]
     finite = defined(replicates, jnp.isfinite(replicates))
-    low, high = jnp.nanquantile(finite, jnp.stack([1 - level, 1 + level]) / 2, axis=0)
-    se = jnp.nanstd(finite, axis=0, ddof=1)
-    return Bootstrap(value, replicates, se, low, high, jnp.isfinite(replicates).sum(0))
+    events, step = (x.reshape(value.shape) for x in support)
+    se = without_rounding(jnp.nanstd(finite, axis=0, ddof=1), value, 1)
+    found = Spread(value, defined(se, units > 1), events, step)
+    low, high = resampled_interval(finite, found, limits, level, lucky)
+    return Bootstrap(value, replicates, found.se, low, high, jnp.isfinite(replicates).sum(0))
 
 
 def _bootstrap(
@@ -162,25 +201,28 @@ def _bootstrap(
     progress: bool,
     mesh: Mesh | None,
 ) -> Bootstrap:
-    gate, size, (plan, *other) = estimand.gate, estimand.size, estimand.plans
-    if other:
-        both = _Difference(plan.task.statistic, other[0].task.statistic)
-        plan = Plan(gate, both, plan.task.censoring)
+    gate, size = estimand.gate, estimand.size
+    first, *second = (plan.padded(size) for plan in estimand.plans)
+    task = first.replace(statistic=_Both(first.statistic, second[0].statistic)) if second else first
     count, words, level = checked_count(replicates, gate.n), checked_key(key), gate.level(level)
     draws = design(gate, cluster, resample_within, size)
     batch_size = None if batch_size is None else positive_integer("batch_size", batch_size)
     function: Callable[..., Array] = _compiled_round if estimand.is_ours else _round
     one_round: Callable[[Array], Array]
-    one_round = functools.partial(
-        function, plan.padded(size), draws, words, batch_size=batch_size, mesh=mesh
-    )
+    one_round = functools.partial(function, task, draws, words, batch_size=batch_size, mesh=mesh)
     if (
         not estimand.is_ours
     ):  # Compiled apart, as JAX's cache would keep it, and so the data, alive.
         one_round = jax.jit(one_round)
     # The data as given go through as a replicate, so that they need no compiling of their own.
     least = batch_limit(tuning().cpu, size, batch_size)
-    found = _summarise(in_rounds(one_round, count, least, progress, mesh), count, level, gate.valid)
+    rounds = in_rounds(one_round, count, least, progress, mesh)
+    if not estimand.is_ours:
+        first = first.replace(statistic=first.statistic.replace(of_weights=None))
+    support = _evidence(first, read_clusters(gate, cluster, size), math.prod(rounds[0].shape[2:]))
+    found = _summarise(
+        rounds, support, draws.draws, level, gate.valid, count=count, limits=estimand.limits
+    )
     return estimand.finish(found)
 
 
@@ -199,9 +241,10 @@ def bootstrap(
     batch_size: int | None = None,
     progress: bool = False,
     mesh: Mesh | None = None,
+    value_range: tuple[float, float] | None = None,
     **options: Any,
 ) -> Bootstrap:
-    """A metric with a percentile interval, from resamples of the rows.
+    """A metric with an interval, from resamples of the rows.
 
     A replicate is the metric with `weights` multiplied by the resample's counts, which equals the
     metric on the resampled rows with any censoring curve refitted. Arguments not listed here are
@@ -224,7 +267,7 @@ def bootstrap(
         >>> found.replicates.shape, bool(found.low <= found.value <= found.high)
         ((1000,), True)
     """
-    estimand = Estimand(metric, [risk], (time, event, *args), options)
+    estimand = Estimand(metric, [risk], (time, event, *args), options, value_range)
     return _bootstrap(
         estimand, key, replicates, level, cluster, resample_within, batch_size, progress, mesh
     )
@@ -246,10 +289,11 @@ def bootstrap_compare(
     batch_size: int | None = None,
     progress: bool = False,
     mesh: Mesh | None = None,
+    value_range: tuple[float, float] | None = None,
     **options: Any,
 ) -> Bootstrap:
     """The paired `bootstrap`: the metric of b minus that of a, both on the same resamples."""
-    estimand = Estimand(metric, [risk_a, risk_b], (time, event, *args), options)
+    estimand = Estimand(metric, [risk_a, risk_b], (time, event, *args), options, value_range)
     return _bootstrap(
         estimand, key, replicates, level, cluster, resample_within, batch_size, progress, mesh
     )
@@ -280,9 +324,17 @@ def optimism(
             row. It is vmapped over resamples, and must repeat every choice made from the data.
     """
 
+    keywords = {**getattr(metric, "keywords", {}), **options}
+    own = to_float(
+        Gate("time", time, keywords.pop("weights", None), keywords.get("where")).cohort.weights
+    )
+    check_uses_weights(fit, len(own), "`fit`")
+    check_uses_weights(
+        lambda w: metric(fit(own), time, event, *args, weights=w, **keywords), len(own)
+    )
+
     def on_both(_: None, *rest: Any, weights: Array, **keywords: Any) -> Array:
         risk = fit(weights)
-        own = estimand.gate.cohort.weights.astype(weights.dtype)
         return jax.vmap(lambda w: metric(risk, *rest, weights=w, **keywords))(
             jnp.stack([weights, own])
         )

@@ -1,21 +1,21 @@
 """Standard errors as derivatives in the case weights: the infinitesimal jackknife."""
 
+import functools
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxsurv._core import padding
-from jaxsurv._core.statistic import Task
+from jaxsurv._core.statistic import Basis, Range, Task, Weighted
 from jaxsurv._engine.arrays import namespace
 from jaxsurv._engine.batches import map_items
 from jaxsurv._engine.meshes import varying_alike
 from jaxsurv._engine.ratios import defined, difference, divide
-from jaxsurv._engine.scans import changes, sum_before, widen
-from jaxsurv._engine.sort import Ranking, permuted
-from jaxsurv._inference.any_metric import Estimand, Metric
-from jaxsurv._inference.intervals import Comparison, Estimate, wald
+from jaxsurv._engine.sort import Ranking, indices
+from jaxsurv._inference.any_metric import Estimand, Metric, UsersMetric, checking_derivative
+from jaxsurv._inference.intervals import Comparison, Estimate, Spread, interval, test
+from jaxsurv._inference.units import by_unit, evidence, read_clusters, without_rounding
 from jaxsurv._inputs.containers import ArrayLike, fetch
 from jaxsurv._inputs.placement import entry_point
 
@@ -25,54 +25,67 @@ class Linear(NamedTuple):
 
     Attributes:
         terms: The centred influence of each unit (a row or a cluster), along the last axis.
-        counted: Which places along that axis hold a unit.
+        units: How many units count.
+        events: As in `Spread`, like `step`.
     """
 
     value: Array
     terms: Array
-    counted: Array
+    units: Array
+    events: Array
+    step: Array
 
 
-def _by_cluster(values: Array, cluster: Ranking) -> Array:
-    """Each cluster's sum in one row, and zeros in the others."""
-    sums = sum_before(permuted(values, cluster.order), cluster.start, reverse=True, inclusive=True)
-    return jnp.where(widen(changes(cluster.start), sums), sums, 0)
-
-
-def linear(value: Array, gradient: Array, weights: Array, cluster: Ranking | None) -> Linear:
-    """From a value and its `gradient` in the weights, which has the rows along its last axis."""
-    counted = weights > 0
-    terms = jnp.where(counted[None], weights[None] * gradient.reshape(-1, len(weights)), 0)
-    if cluster is not None:
-        terms = _by_cluster(terms.T, cluster).T
-        counted = _by_cluster(counted.astype(jnp.int32), cluster) > 0
+def linear(
+    value: Array, gradient: Array, basis: Basis, weights: Array, cluster: Ranking | None
+) -> Linear:
+    """From a scalar and its gradient in the weights."""
+    terms = by_unit(jnp.where(weights > 0, weights * gradient, 0), cluster)
+    counted = by_unit((weights > 0).astype(jnp.int32), cluster) > 0
     units = counted.sum(dtype=weights.dtype)
-    terms = jnp.where(counted[None], terms - divide(terms.sum(1, keepdims=True), units), 0)
-    terms = defined(terms.reshape(*value.shape, -1), jnp.isfinite(value)[..., None])
-    return Linear(value, terms, counted)
+    terms = jnp.where(counted, terms - divide(terms.sum(), units), 0)
+    return Linear(value, defined(terms, jnp.isfinite(value)), units, *evidence(basis, cluster))
 
 
-def standard_error(part: Linear, base: Linear | None = None) -> tuple[Array, Array]:
-    """A metric, or its difference from `base`, and the standard error of that."""
-    value, terms, counted = part
+def spread(part: Linear, base: Linear | None = None) -> Spread:
+    """Of a metric, or of its difference from `base`."""
+    value, terms, units, events, step = part
     if base is not None:
         # A metric near zero may itself be a difference. Its terms then tell the size of its parts.
         value = difference(value, base.value, jnp.abs(terms).sum(-1))
         terms -= base.terms
-    return value, defined(jnp.sqrt((terms**2).sum(-1)), counted.sum() > 1)
+    se = without_rounding(jnp.sqrt((terms**2).sum(-1)), part.value, units)
+    return Spread(value, defined(se, units > 1), events, step)
 
 
 def _linearised(task: Task[Array], cluster: Ranking | None) -> Linear:
-    function, weights = task.as_function()
+    task = task.traced()
+    weights = task.cohort.weights
     if jax.sharding.get_abstract_mesh().manual_axes:  # A user's metric keeps its data to itself.
-        weights = varying_alike((weights, function(weights)))[0]
-    value, pull = jax.vjp(function, weights)
+        weights = varying_alike((weights, task.at(weights)))[0]
 
-    def of_entry(basis: Array) -> Array:
-        return pull(varying_alike((basis.reshape(value.shape), value))[0])[0]
+    def with_cohort(weights: Array) -> tuple[Array, Weighted]:
+        cohort = task.weighted(weights)
+        return task.result(cohort), cohort
 
-    gradient = map_items(of_entry, jnp.eye(value.size, dtype=value.dtype), len(weights))
-    return linear(value, gradient, weights, cluster)
+    function = (
+        checking_derivative(with_cohort) if isinstance(task.statistic, UsersMetric) else with_cohort
+    )
+    value, pull, cohort = jax.vjp(function, weights, has_aux=True)
+
+    def of_entry(entry: Array) -> Linear:
+        chosen = (indices(value.size) == entry).astype(value.dtype).reshape(value.shape)
+        gradient = pull(varying_alike((chosen, value))[0])[0]
+        return linear(
+            value.reshape(-1)[entry],
+            gradient,
+            task.statistic.basis(cohort, entry),
+            weights,
+            cluster,
+        )
+
+    found = map_items(of_entry, indices(value.size), len(weights))
+    return jax.tree.map(lambda x: x.reshape(*value.shape, *x.shape[1:]), found)
 
 
 _compiled = jax.jit(_linearised)
@@ -80,20 +93,20 @@ _compiled = jax.jit(_linearised)
 
 def _linearise(estimand: Estimand, cluster: ArrayLike | None) -> list[Linear]:
     """The metric of each model."""
-    clusters = estimand.gate.grouping("cluster", cluster)
-    clusters = clusters and padding.ranked_last(clusters, estimand.size)
+    clusters = read_clusters(estimand.gate, cluster, estimand.size)
     function = _compiled if estimand.is_ours else _linearised
     return [function(plan.padded(estimand.size), clusters) for plan in estimand.plans]
 
 
-@jax.jit
-def _wald(parts: list[Linear], level: Array) -> Comparison:
-    return wald(*standard_error(*parts[::-1]), level)
+@functools.partial(jax.jit, static_argnums=1)
+def _estimate(part: Linear, limits: Range, level: Array) -> Estimate:
+    return interval(spread(part), limits, level)
 
 
-def _test(estimand: Estimand, level: ArrayLike, cluster: ArrayLike | None) -> Comparison:
-    level = estimand.gate.level(level)
-    return estimand.finish(_wald(_linearise(estimand, cluster), level))
+@functools.partial(jax.jit, static_argnums=2)
+def _compare(base: Linear, part: Linear, limits: Range, level: Array) -> Comparison:
+    lucky = (spread(base).se == 0) & (spread(part).se == 0)
+    return test(spread(part, base), lucky, limits, level)
 
 
 @entry_point
@@ -127,12 +140,15 @@ def estimate(
     *args: Any,
     level: ArrayLike = 0.95,
     cluster: ArrayLike | None = None,
+    value_range: tuple[float, float] | None = None,
     **options: Any,
 ) -> Estimate:
     """A metric with its standard error and interval, for a model that was fitted elsewhere.
 
     A censoring curve that the metric fits is accounted for; fixed `ipcw` is treated as known.
-    `weights` are read as sampling weights, so scaling them all changes nothing.
+    `weights` are read as sampling weights, so scaling them all changes nothing. The interval stays
+    within the metric's range and widens if events or clusters are few. It is NaN if they are too
+    few to say anything.
 
     Args:
         metric: Any array-valued function of `(risk, time, event, ...)` that is differentiable in
@@ -143,6 +159,8 @@ def estimate(
         *args: The metric's further arguments, such as horizons.
         level: The interval's coverage.
         cluster: (n,) labels for rows that are not independent, such as one patient's.
+        value_range: For your own metric, the limits of its values, such as `(0, 1)` for a share or
+            `(0, inf)` for a ratio. The interval is then on the logit or log scale.
         **options: The metric's keywords, `weights` and `where` included.
 
     Examples:
@@ -151,9 +169,9 @@ def estimate(
         >>> print(f"{found.value:.3f} {found.se:.3f}")
         0.833 0.167
     """
-    return Estimate(
-        *_test(Estimand(metric, [risk], (time, event, *args), options), level, cluster)[:4]
-    )
+    estimand = Estimand(metric, [risk], (time, event, *args), options, value_range)
+    level, (part,) = estimand.gate.level(level), _linearise(estimand, cluster)
+    return estimand.finish(_estimate(part, estimand.limits, level))
 
 
 @entry_point
@@ -166,6 +184,7 @@ def compare(
     *args: Any,
     level: ArrayLike = 0.95,
     cluster: ArrayLike | None = None,
+    value_range: tuple[float, float] | None = None,
     **options: Any,
 ) -> Comparison:
     """The paired test of two models on the same rows: the metric of b minus that of a.
@@ -177,6 +196,8 @@ def compare(
         >>> from jaxsurv import harrell_c
         >>> found = compare(harrell_c, [4, 2, 3, 1], [4, 3, 2, 1], [1, 2, 3, 4], [1, 1, 1, 0])
         >>> print(f"{found.value:.3f} {found.p_value:.2f}")
-        0.167 0.32
+        0.167 0.50
     """
-    return _test(Estimand(metric, [risk_a, risk_b], (time, event, *args), options), level, cluster)
+    estimand = Estimand(metric, [risk_a, risk_b], (time, event, *args), options, value_range)
+    level, (base, part) = estimand.gate.level(level), _linearise(estimand, cluster)
+    return estimand.finish(_compare(base, part, estimand.limits, level))

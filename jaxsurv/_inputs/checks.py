@@ -16,7 +16,7 @@ from jaxsurv._inputs.containers import ArrayLike, at_hand, fetch, read_all
 
 T = TypeVar("T")
 SWAPPED = "Are `time` and `event` swapped?"
-_KINDS = {"number": "biuf", "time": "iufmM", "label": "biufmMUST"}
+_KINDS = {"number": "biuf", "time": "iufmM", "label": "biufmMUSTO"}
 
 
 def _any(flags: Array) -> Array:
@@ -94,7 +94,7 @@ class Checks:
             raise ValueError(f"`{name}` must be {wanted}, but has shape {values.shape}.")
         return values
 
-    def level(self, given: ArrayLike) -> Column:
+    def level(self, given: ArrayLike) -> Array:
         level = to_float(self.option("level", given))
         self.forbid((level <= 0) | (level >= 1), "`level` must be between 0 and 1, such as 0.95.")
-        return level
+        return cast(Array, level)

@@ -76,14 +76,14 @@ class Gate(Checks):
             )
 
     def unchecked(
-        self, name: str, given: ArrayLike, *, wide: bool = False
+        self, name: str, given: ArrayLike, *, wide: bool = False, labels: bool = False
     ) -> tuple[Column, Column | None]:
         """Values and missing entries, of shape (n,), or also (n, H) if `wide`."""
         shape = getattr(given, "shape", None)
         if shape is not None:
             self._check_shape(name, tuple(shape), wide)
         self.check_index(name, given)
-        values, missing = read_all(name, given)
+        values, missing = read_all(name, given, labels=labels)
         if shape is None:
             self._check_shape(name, values.shape, wide)
         if values.ndim == 2 and not wide:
@@ -99,7 +99,7 @@ class Gate(Checks):
         if len(shape) > 2 or not (wide or shape[1:] in ((), (1,))):
             wanted = "(n,) or (n, H)" if wide else "(n,)"
             raise ValueError(
-                f"`{name}` must have shape {wanted}, not {shape}. Batch with `jax.vmap`."
+                f"`{name}` must have shape {wanted}, not {shape}. Pass one model at a time."
             )
 
     def column(
@@ -112,7 +112,7 @@ class Gate(Checks):
         least: bool = False,
     ) -> Column:
         """A checked column. Rows that play no part hold zero, or with `least` the least value."""
-        values, missing = self.unchecked(name, given, wide=wide)
+        values, missing = self.unchecked(name, given, wide=wide, labels=kind == "label")
         if missing is not None:
             advice = "Drop those rows, or leave them out with `where=`." * (name != "where")
             self.forbid_rows(missing, f"`{name}` has NaN or missing values.", advice)
@@ -128,7 +128,10 @@ class Gate(Checks):
             fill = _least(values, keep) if least else values.dtype.type(0)
             return jax.numpy.where(keep, values, fill)
         kept = values[np.broadcast_to(keep, values.shape)] if least else values[:0]
-        return np.where(keep, values, kept.min() if kept.size else np.zeros((), values.dtype))
+        fill = kept.min() if kept.size else np.zeros((), values.dtype)
+        filled = np.array(values)  # A copy keeps a time zone.
+        np.copyto(filled, fill, where=~keep)
+        return filled
 
     def flag(self, name: str, given: ArrayLike, message: str, advice: str = "") -> Column:
         values = self.column(name, given)
@@ -143,7 +146,11 @@ class Gate(Checks):
         if given is None:
             return None
         values = self.column(name, given, "label")
-        if values.dtype.kind in "UST":
+        if values.dtype == object:  # Such labels may have no order of their own.
+            distinct = sorted(set(values.tolist()), key=repr)
+            codes = {label: code for code, label in enumerate(distinct)}
+            values = np.fromiter(map(codes.get, values), np.int32)
+        elif values.dtype.kind in "UST":
             values = np.unique(values, return_inverse=True)[1]
         return ranking(values)
 

@@ -5,9 +5,11 @@ import numpy as np
 
 from jaxsurv._core.censoring import Absent, Censoring, Fitted, Fixed
 from jaxsurv._engine.arrays import Column, is_float, namespace, on_host, to_float
+from jaxsurv._inputs import mistakes
 from jaxsurv._inputs.containers import ArrayLike, fetch
 from jaxsurv._inputs.outcomes import CohortGate
 from jaxsurv._inputs.predictions import per_horizon
+from jaxsurv._inputs.times import show
 
 _UNUSABLE = (
     "`ipcw` is infinite, unknown or negative where it is needed: the censoring curve may have "
@@ -56,11 +58,16 @@ def pair_censoring(gate: CohortGate, given: ArrayLike | None, *, fit: bool) -> C
             needed |= others & (rank <= _highest(gate, rank, leads))
         bad = needed & unusable.reshape(-1)
         gate.forbid(bad, _UNUSABLE, lambda: _advice_on_tau(gate, bad))
+    mistakes.uneven_ipcw(gate.cohort, values.reshape(-1))
     return Fixed(values.reshape(-1))
 
 
+def _listed(times: Column | np.generic) -> str:
+    return ", ".join(map(show, np.ravel(times))) if times.dtype.kind in "mM" else str(times)
+
+
 def _advice_on_tau(gate: CohortGate, bad: Column) -> str:
-    return f"Any `tau` up to {np.asarray(gate.time)[np.asarray(bad)].min()} would work."
+    return f"Any `tau` up to {_listed(np.asarray(gate.time)[np.asarray(bad)].min())} would work."
 
 
 def horizon_censoring(
@@ -75,17 +82,19 @@ def horizon_censoring(
     if given is None:
         return Fitted() if fit else Absent()
     values, unusable = _read(gate, given)
-    cohort, horizons, cuts = gate.cohort, gate.horizons, gate.cuts
-    vector = values.ndim == 1 or values.shape[1] == 1 < cuts.size
+    cohort, horizons = gate.cohort, gate.horizons
+    vector = values.ndim == 1 or values.shape[1] == 1 < horizons.size
     if vector and not (paired and cohort.case is None):
         raise ValueError(
-            f"`ipcw` must have the (n, H) form from `horizon_ipcw()`, here {(gate.n, cuts.size)}, "
-            f"not {values.shape}: the controls need weights too."
+            f"`ipcw` must have the (n, H) form from `horizon_ipcw()`, "
+            f"here {(gate.n, horizons.size)}, not {values.shape}: the controls need weights too."
         )
-    values = values.reshape(-1) if vector else per_horizon("ipcw", values, cuts.size, shared=False)
+    values = (
+        values.reshape(-1) if vector else per_horizon("ipcw", values, horizons.size, shared=False)
+    )
     if unusable is None and paired:
         return Fixed(values)
-    live, by = gate.live[:, None], gate.rank[:, None] < cuts.reshape(1, -1)
+    live, by = gate.live[:, None], gate.rank[:, None] < gate.closed_cuts()[None]
     events, beyond = live & by & cohort.event[:, None], live & ~by
     needed = events if vector else events | beyond
     if paired:
@@ -102,8 +111,14 @@ def horizon_censoring(
     if not on_host(known, horizons):
         return Fixed(values, known)
     working = horizons.reshape(-1)[known]
-    advice = f"These horizons would work: {working}." if working.size else "Try earlier horizons."
+    advice = (
+        f"These horizons would work: {_listed(working)}."
+        if working.size
+        else "Try earlier horizons."
+    )
     gate.forbid(
-        ~known, _UNUSABLE, lambda: f"That affects horizons {horizons.reshape(-1)[~known]}. {advice}"
+        ~known,
+        _UNUSABLE,
+        lambda: f"That affects horizons {_listed(horizons.reshape(-1)[~known])}. {advice}",
     )
     return Fixed(values)

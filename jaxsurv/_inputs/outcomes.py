@@ -1,28 +1,27 @@
 """Reading times and events into a `Cohort`."""
 
 import functools
+from types import EllipsisType
 
-import numpy as np
-
-from jaxsurv._engine.arrays import Column, namespace, on_host, widened
+from jaxsurv._core.censoring import Absent
+from jaxsurv._engine.arrays import Column, float_type, namespace, widened
 from jaxsurv._engine.sort import ranking
+from jaxsurv._inputs import mistakes
 from jaxsurv._inputs.checks import SWAPPED
 from jaxsurv._inputs.containers import ArrayLike
 from jaxsurv._inputs.gate import Gate
-from jaxsurv._inputs.times import as_numbers, count_unsorted
+from jaxsurv._inputs.times import as_numbers, count_unsorted, merged, rounding_slack
 
 
 class CohortGate(Gate):
-    """The gate for a call with times and events.
+    """The gate for a call with times and events. A function that has no `cause` leaves it out.
 
     Attributes:
         time: (n,) the times, in the type that they were given in.
         horizons: The same for the horizons, once they have been read.
-        cuts: The cohort's cuts at them.
     """
 
     horizons: Column
-    cuts: Column
 
     def __init__(
         self,
@@ -33,15 +32,22 @@ class CohortGate(Gate):
         *,
         strata: ArrayLike | None = None,
         entry: ArrayLike | None = None,
-        cause: ArrayLike | None = None,
+        cause: ArrayLike | EllipsisType | None = ...,
         tau: ArrayLike | None = None,
     ) -> None:
         super().__init__("time", time, weights, where)
         self.time = self.column("time", time, "time", least=True)
-        happened, case = (self._event(event), None) if cause is None else self._causes(event, cause)
+        if cause is None or cause is ...:
+            happened, case = self._event(event, takes_cause=cause is None), None
+        else:
+            happened, case = self._causes(event, cause)
+        mistakes.signed_times(self, self.time, happened)
+        by_time = ranking(self.time, last=~happened)
+        self._slack = rounding_slack(self.time, by_time.order)
+        self.time, by_time = merged(self.time, happened, by_time, self._slack)
         self.cohort = self.cohort.replace(
-            time=as_numbers(self.time),
-            by_time=ranking(self.time, last=~happened),
+            time=as_numbers(self.time, float_type()),
+            by_time=by_time,
             event=happened,
             case=case,
             stratum=self.labels("strata", strata),
@@ -59,10 +65,11 @@ class CohortGate(Gate):
     def rank(self) -> Column:
         return self.cohort.rank
 
-    def _event(self, given: ArrayLike) -> Column:
+    def _event(self, given: ArrayLike, *, takes_cause: bool) -> Column:
+        causes = "give `cause=`" if takes_cause else "`event > 0` counts any cause as the event"
         advice = (
-            "Recode 1/2 as `event == 2` and -1/1 as `event == 1`. For competing risks, metrics "
-            f"take `cause=` and censoring functions take `event > 0`. {SWAPPED}"
+            "Recode 1/2 as `event == 2` and -1/1 as `event == 1`. "
+            f"With competing risks, {causes}. {SWAPPED}"
         )
         return self.flag("event", given, "`event` must be 0 (censored) or 1.", advice)
 
@@ -72,21 +79,14 @@ class CohortGate(Gate):
         self.forbid((cause <= 0) | (cause % 1 != 0), "`cause` must be a positive whole number.")
         malformed = (codes < 0) | ~xp.isfinite(codes) | (codes != xp.floor(codes))
         self.forbid_rows(malformed, "`event` must be 0 (censored) or a whole cause code.", SWAPPED)
-        if on_host(self.time, codes) and self.time.dtype.kind not in "mM":
-            # Whole times pass for codes, but no study has this many causes and so few times.
-            times = self.time  # Rows that play no part hold the least time, and code 0.
-            like_codes = (
-                times.size and times.min() == 0 and times.max() < 6 and not (times % 1).any()
-            )
-            if like_codes and len(np.unique(codes[codes > 5])) > 5:
-                raise ValueError(
-                    f"`event` looks like times, and `time` like cause codes. {SWAPPED}"
-                )
+        mistakes.swapped_causes(self.time, codes)
         return codes > 0, codes == cause
 
     def cut(self, name: str, limit: Column, *, inclusive: bool) -> Column:
         """How many times are below each limit, or with `inclusive` at most it."""
-        return count_unsorted(name, self.time, self.cohort.by_time.order, limit, inclusive)
+        return count_unsorted(
+            name, self.time, self.cohort.by_time.order, limit, self._slack, inclusive
+        )
 
     def _points(self, name: str, given: ArrayLike, least: int) -> Column:
         points = self.option(name, given, "time", ndim=int(name != "horizon"))
@@ -97,11 +97,19 @@ class CohortGate(Gate):
     def read_horizons(self, given: ArrayLike, name: str = "horizons", least: int = 1) -> None:
         """Gives the cohort its horizons. The singular name takes a scalar."""
         self.horizons = self._points(name, given, least)
-        self.cuts = self.cut(name, self.horizons, inclusive=True)
-        self.cohort = self.cohort.replace(cuts=self.cuts)
+        cuts, open_cuts = (self.cut(name, self.horizons, inclusive=x) for x in (True, False))
+        self.cohort = self.cohort.replace(cuts=cuts, open_cuts=open_cuts)
 
-    def increasing(self, name: str, given: ArrayLike, *, least: int, inclusive: bool) -> Column:
-        """The cuts at some increasing points."""
+    def closed_cuts(self) -> Column:
+        """(H,) the cuts at the horizons, as `Censoring.closed` leaves them."""
+        cohort = Absent().closed(self.cohort, self.cohort.weights) if self.n else self.cohort
+        assert cohort.cuts is not None
+        return cohort.cuts.reshape(-1)
+
+    def increasing(
+        self, name: str, given: ArrayLike, *, least: int, inclusive: bool
+    ) -> tuple[Column, Column]:
+        """Some increasing points, and the cuts at them."""
         points = self._points(name, given, least).reshape(-1)
         self.forbid(points[1:] <= points[:-1], f"`{name}` must be increasing.")
-        return self.cut(name, points, inclusive=inclusive)
+        return points, self.cut(name, points, inclusive=inclusive)

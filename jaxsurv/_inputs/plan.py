@@ -24,8 +24,8 @@ T = TypeVar("T")
 
 @jax.jit
 def _run(task: Task[T]) -> T:
-    function, weights = task.as_function()
-    return function(weights)
+    task = task.traced()
+    return task.at(task.cohort.weights)
 
 
 class Plan(Generic[T]):

@@ -16,13 +16,16 @@ from jaxsurv._engine.arrays import (
 )
 from jaxsurv._engine.kernels import Kernel
 from jaxsurv._engine.pairs import Scores
+from jaxsurv._engine.ratios import corrected
 from jaxsurv._engine.sort import ranking
+from jaxsurv._inputs import mistakes
 from jaxsurv._inputs.containers import ArrayLike
 from jaxsurv._inputs.gate import Gate
 from jaxsurv._inputs.outcomes import CohortGate
 
 _SATURATED = 50  # sigmoid(50) is 1 to within float64's rounding.
 _ROUNDING = 1e-5  # What float32 sums of probabilities may be out by.
+_HALF_ROUNDING = 2**-5  # The same for bfloat16: four of its steps above 1.
 
 
 def per_horizon(name: str, values: Column, count: int, *, shared: bool) -> Column:
@@ -121,52 +124,44 @@ def risk_scores(
     return scores(gate, values, temperature, logistic=logistic, start=gate.cohort.by_time.order)
 
 
+def curves(
+    gate: Gate, given: ArrayLike, points: Column, points_name: str, *, shared: bool
+) -> Column:
+    """Scores with a column for each point in time. If `shared`, one column for all will do."""
+    values = gate.column("risk", given, wide=True, least=True)
+    values = per_horizon("risk", values, points.size, shared=shared)
+    if values.ndim == 2:
+        mistakes.other_times("risk", given, points, points_name)
+        mistakes.survival_curves(
+            gate, "risk", values, points, "If these are risks, add 2 to them all."
+        )
+    return values
+
+
 def horizon_scores(
     gate: CohortGate, given: ArrayLike, temperature: ArrayLike | None, *, logistic: bool = False
 ) -> tuple[Scores, Kernel | None]:
     """One score per row, or one per row and horizon."""
-    values = gate.column("risk", given, wide=True, least=True)
-    values = per_horizon("risk", values, gate.horizons.size, shared=True)
+    values = curves(gate, given, gate.horizons, "horizons", shared=True)
     return scores(gate, values, temperature, logistic=logistic)
 
 
-def _rise_from_0_to_1(values: Column) -> bool:
-    """Along every row, with no NaN. One long comparison is much faster than one per row."""
-    width, step = values.shape[1], max(1, (1 << 16) // values.shape[1])
-    for first in range(0, len(values), step):  # In pieces that stay in the cache.
-        flat = values[first : first + step].reshape(-1)
-        rises = flat[1:] >= flat[:-1]
-        rises[width - 1 :: width] = True
-        if not (rises.all() and flat[::width].min() >= 0 and flat[width - 1 :: width].max() <= 1):
-            return False
-    return True
-
-
 def probabilities(gate: CohortGate, given: ArrayLike, name: str = "probability") -> Column:
-    """(n, H) probabilities of the event by each horizon."""
-    points = gate.horizons.reshape(-1)
-    in_order = on_host(points) and (points[1:] > points[:-1]).all()
-    if type(given) is np.ndarray and given.dtype in (np.float64, float_type()):
-        complete = given.shape == (gate.n, len(points))
-        if complete and in_order and _rise_from_0_to_1(given):
-            return given  # One pass has checked it all, and the pass that pads it will narrow it.
-    values = gate.column(name, given, wide=True)
-    values = to_float(per_horizon(name, values, len(points), shared=False))
-    order: Any = slice(None) if in_order else ranking(points).order
-    if on_host(values, order) and _rise_from_0_to_1(values[:, order]):
-        return values
-    gate.forbid_rows(
-        (values < -_ROUNDING) | (values > 1 + _ROUNDING),
-        f"`{name}` must be between 0 and 1.",
-        "For scores, see `breslow`.",
+    """(n, H) probabilities of the event by each horizon, with rounding past 0 or 1 taken back."""
+    values = widened(gate.column(name, given, wide=True))
+    values = per_horizon(
+        name, values if is_float(values) else to_float(values), gate.horizons.size, shared=False
     )
-    if on_host(values):  # Rows under a traced `where` are still there.
-        values = np.clip(values, 0, 1)
-    if len(points) > 1:
-        rising = values if in_order else namespace(values, order).take(values, order, axis=1)
+    if not (on_host(values) and values.min(initial=0) >= 0 and values.max(initial=0) <= 1):
+        excess = namespace(values).maximum(values - 1, -values)
+        with np.errstate(over="ignore"):
+            from_half_precision = (values.astype(np.float16) == values) & (excess <= _HALF_ROUNDING)
+        message = f"`{name}` must be between 0 and 1."
         gate.forbid_rows(
-            rising[:, 1:] + _ROUNDING < rising[:, :-1],
-            f"`{name}` falls as the horizon grows.",
-            "It is the probability of the event: for survival, pass `1 - survival`.",
+            (excess > _ROUNDING) & ~from_half_precision, message, "For scores, see `breslow`."
         )
+        values = corrected(values, values.clip(0, 1))
+    mistakes.other_times(name, given, gate.horizons, "horizons")
+    advice = "If they are meant, score one horizon at a time."
+    mistakes.survival_curves(gate, name, values, gate.horizons, advice)
     return values

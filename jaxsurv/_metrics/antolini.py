@@ -10,7 +10,7 @@ from jax import Array
 from jaxsurv._core import padding
 from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.node import per_row, prepared
-from jaxsurv._core.statistic import Statistic, Weighted
+from jaxsurv._core.statistic import SHARE, Statistic, Weighted
 from jaxsurv._engine.arrays import namespace
 from jaxsurv._engine.derivatives import map_scalars
 from jaxsurv._engine.kernels import Kernel
@@ -23,7 +23,7 @@ from jaxsurv._inputs.containers import ArrayLike
 from jaxsurv._inputs.ipcw import pair_censoring
 from jaxsurv._inputs.outcomes import CohortGate
 from jaxsurv._inputs.plan import Plan, metric
-from jaxsurv._metrics.comparable import comparable, lead_weights, pair_sums
+from jaxsurv._metrics.comparable import comparable, pair_sums
 
 
 def _against_later_columns(
@@ -52,6 +52,7 @@ class Antolini(Statistic[Array]):
         grid: The cut at which each column comes into force.
     """
 
+    limits = SHARE
     scores: Scores = per_row(padding.highest_scores)
     kernel: Kernel | None
     grid: Array
@@ -69,7 +70,7 @@ class Antolini(Statistic[Array]):
         if scores.value is not None:
             finite = bounded(scores.value, summed=False)
             scores, own = scores._replace(value=finite), _pick(finite, column)
-        lead, weights = lead_weights(cohort), cohort.weights
+        lead, weights = cohort.lead_weights, cohort.weights
 
         def at_stake(k: Array) -> Array:
             return jnp.where(column == k, lead, 0).sum() * jnp.where(column > k, weights, 0).sum()
@@ -116,8 +117,7 @@ def antolini_c(
         1.0
     """
     gate = CohortGate(time, event, weights, where, tau=tau)
-    cuts = gate.increasing("grid", grid, least=1, inclusive=False)
-    values = gate.column("risk", risk, wide=True, least=True)
-    values = predictions.per_horizon("risk", values, len(cuts), shared=False)
+    points, cuts = gate.increasing("grid", grid, least=1, inclusive=False)
+    values = predictions.curves(gate, risk, points, "grid", shared=False)
     statistic = Antolini(*predictions.scores(gate, values, temperature), cuts)
     return Plan(gate, statistic, pair_censoring(gate, ipcw, fit=False))

@@ -11,7 +11,7 @@ from jaxsurv._core.censoring import Fitted
 from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.horizons import Horizon, Rows
 from jaxsurv._core.node import Node, per_row, prepared
-from jaxsurv._core.statistic import Statistic, Weighted
+from jaxsurv._core.statistic import SHARE, Statistic, Weighted
 from jaxsurv._engine.derivatives import map_scalars
 from jaxsurv._engine.kernels import Kernel
 from jaxsurv._engine.line import Line, by_method
@@ -52,6 +52,7 @@ class Auc(Statistic[Array]):
     """The AUC of (n,) or (n, H) scores at each horizon. A kernel smooths it."""
 
     by_horizon = True
+    limits = SHARE
     scores: Scores = per_row(padding.highest_scores)
     kernel: Kernel | None = None
     ties: Runs | None = prepared()
@@ -102,7 +103,8 @@ def cumulative_dynamic_auc(
 ) -> Plan[Array]:
     """The chance that a subject with the event by a horizon outranks one still free of it.
 
-    Cases have the event at `time <= horizon`, and controls have `time > horizon`.
+    Cases have the event at `time <= horizon`, and controls have `time > horizon`. If follow-up
+    ends at the horizon, those censored then are the controls.
 
     Args:
         risk: (n,) scores, higher for an earlier event, or (n, H) with one column per horizon.
@@ -122,7 +124,7 @@ def cumulative_dynamic_auc(
 
     Examples:
         >>> print(cumulative_dynamic_auc([2, 3, 1], [2, 4, 6], [1, 1, 0], horizons=[1, 3, 6]))
-        [nan 0.5 nan]
+        [nan 0.5 1. ]
     """
     gate = CohortGate(time, event, weights, where, cause=cause)
     gate.read_horizons(horizons)
@@ -138,6 +140,7 @@ class MeanAuc(Statistic[Array]):
         own_curve: The incidence comes from these rows, whatever weights the AUC is given.
     """
 
+    limits = SHARE
     auc: Auc = per_row(Node.padded)
     order: Array
     own_curve: Fitted = prepared()

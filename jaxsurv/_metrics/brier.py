@@ -6,7 +6,7 @@ from jax import Array
 
 from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.node import Node, per_row
-from jaxsurv._core.statistic import Statistic, Weighted
+from jaxsurv._core.statistic import SHARE, Basis, Range, Statistic, Weighted
 from jaxsurv._engine.arrays import Column, namespace, to_float, widened
 from jaxsurv._engine.sort import ranking
 from jaxsurv._inputs import predictions
@@ -18,6 +18,7 @@ from jaxsurv._inputs.plan import Plan, metric
 
 class Brier(Statistic[Array]):
     by_horizon = True
+    limits = SHARE
     probability: Array = per_row()
 
     def runs_in_numpy(self, cohort: Cohort) -> bool:
@@ -26,12 +27,19 @@ class Brier(Statistic[Array]):
     def compute(self, cohort: Weighted) -> Array:
         return cohort.horizons.mean(lambda case, p: (case - p) ** 2, self.probability)
 
+    def basis(self, cohort: Weighted, entry: Array) -> Basis:
+        return super().basis(cohort, entry)._replace(of_pairs=False)
+
 
 class Integrated(Statistic[Array]):
     """The mean of a statistic over the horizons, each of which has its share."""
 
     statistic: Statistic[Array] = per_row(Node.padded)
     shares: Array
+
+    @property
+    def limits(self) -> Range:  # type: ignore[override]
+        return self.statistic.limits
 
     def runs_in_numpy(self, cohort: Cohort) -> bool:
         return self.statistic.runs_in_numpy(cohort)
@@ -41,6 +49,9 @@ class Integrated(Statistic[Array]):
 
     def compute(self, cohort: Weighted) -> Array:
         return (self.shares * self.statistic.compute(cohort)).sum()
+
+    def basis(self, cohort: Weighted, entry: Array) -> Basis:
+        return self.statistic.basis(cohort, cohort.horizons.stacked.cut.argmax())
 
 
 @metric

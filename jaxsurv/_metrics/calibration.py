@@ -1,5 +1,6 @@
 """Whether predicted risks are the right size."""
 
+import math
 from typing import NamedTuple, Self
 
 import jax.numpy as jnp
@@ -8,7 +9,7 @@ from jax import Array
 from jaxsurv._core import padding
 from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.node import per_row, prepared, static
-from jaxsurv._core.statistic import Statistic, Weighted
+from jaxsurv._core.statistic import Basis, Statistic, Weighted
 from jaxsurv._core.timeline import Timeline
 from jaxsurv._engine.bins import quantile_bins, sums_by
 from jaxsurv._engine.ratios import defined, divide, share
@@ -49,7 +50,7 @@ class RiskByBin(Statistic[Calibration]):
 
     def observed(self, cohort: Weighted) -> Array:
         at = cohort.horizons
-        cases, controls = (sums_by(self.bin, x, self.bins) for x in at.first.split(at.rows))
+        cases, controls = (sums_by(self.bin, x, self.bins) for x in at.one().split(at.rows))
         return defined(share(cases, cases + controls), at.observable())
 
     def compute(self, cohort: Weighted) -> Calibration:
@@ -71,14 +72,16 @@ class RiskWithinBins(RiskByBin):
 
     def observed(self, cohort: Weighted) -> Array:
         timeline, weights = self.timeline, self.timeline.sort(cohort.weights)
+        assert cohort.open_cuts is not None
         label = timeline.sort(self.bin)
         steps, ends = timeline.log_steps(weights, ~timeline.event)
-        within = timeline.rank < cohort.horizons.first.cut
+        within = timeline.rank < cohort.horizons.one().cut
         cases = jnp.where(within & timeline.sort(cohort.scored), weights, 0) * jnp.exp(
             -timeline.before(steps)
         )
         cases, total, cut_short = (
-            sums_by(label, x, self.bins) for x in (cases, weights, (ends & within) * 1)
+            sums_by(label, x, self.bins)
+            for x in (cases, weights, (ends & (timeline.rank < cohort.open_cuts)) * 1)
         )
         return defined(share(cases, total), cut_short == 0)
 
@@ -123,6 +126,7 @@ def _ratio(cases: Array, controls: Array, weights: Array, probability: Array) ->
 
 class ObservedOverExpected(Statistic[Array]):
     by_horizon = True
+    limits = 0, math.inf
     probability: Array = per_row()
 
     def runs_in_numpy(self, cohort: Cohort) -> bool:
@@ -132,6 +136,11 @@ class ObservedOverExpected(Statistic[Array]):
         at = cohort.horizons
         expected = ((self.probability > 0) & (cohort.weights > 0)[:, None]).any(0)
         return defined(at.each(_ratio, self.probability), expected & at.observable())
+
+    def basis(self, cohort: Weighted, entry: Array) -> Basis:
+        cases, weights = super().basis(cohort, entry).cases, cohort.weights
+        span = divide(weights.sum(), (weights * self.probability[:, entry]).sum())
+        return Basis(cases, weights, span, of_pairs=False)
 
 
 @metric

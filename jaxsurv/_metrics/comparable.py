@@ -1,10 +1,10 @@
 """Which pairs of rows can be compared, and the sums over them."""
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxsurv._core.cohort import Cohort
-from jaxsurv._core.statistic import Weighted
 from jaxsurv._core.timeline import with_entries
 from jaxsurv._engine import pairs
 from jaxsurv._engine.arrays import namespace
@@ -44,6 +44,18 @@ def doubled(lead: Array, partner: Array) -> tuple[Array, Array]:
     return xp.concatenate([lead, xp.zeros_like(lead)]), xp.concatenate([partner, -partner])
 
 
+def doubled_in_pairs(layout: Pairs, lead: Array, partner: Array) -> tuple[Array, Array]:
+    """`doubled`, with zero for rows that are in no pair.
+
+    Their weights would cancel but for rounding, which can outweigh all the pairs. Counts are exact.
+    """
+    xp, n = namespace(lead, partner), len(lead)
+    led, leaders, _ = pairs.partners(
+        layout, *doubled(*((x > 0).astype(np.int32) for x in (lead, partner)))
+    )
+    return doubled(xp.where(led[:n] > 0, lead, 0), xp.where(leaders[:n] > leaders[n:], partner, 0))
+
+
 def comparable(cohort: Cohort, score: Ranking, *, smooth: bool) -> Pairs:
     """The pairs in which one row is known to outlast the other."""
     return pairs.arrange(*orders(cohort, score), smooth=smooth)
@@ -61,13 +73,5 @@ def pair_sums(
     if kernel is not None and value is not None:
         value = jnp.tile(bounded(value, summed=kernel.logistic), copies)
     if copies > 1:
-        # Weights that cancel can leave a rounding error where there is no pair. Counts cannot.
-        present = doubled(lead, (partner > 0).astype(jnp.int32))[1]
-        lead, partner = doubled(lead, partner)
-        lead = namespace(lead).where(pairs.partners(layout, present) > 0, lead, 0)
+        lead, partner = doubled_in_pairs(layout, lead, partner)
     return pairs.credit(layout, lead, partner, value, kernel), pairs.total(layout, lead, partner)
-
-
-def lead_weights(cohort: Weighted) -> Array:
-    """What each row weighs as the earlier of a pair. Its censoring weight stands for both rows'."""
-    return cohort.weights * namespace(cohort.weights).where(cohort.leads, cohort.event_ipcw, 0) ** 2

@@ -9,9 +9,10 @@ from jax import Array
 from jaxsurv._core import padding
 from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.node import per_row, prepared
-from jaxsurv._core.statistic import Statistic, Weighted
+from jaxsurv._core.statistic import SHARE, Basis, Statistic, Weighted
 from jaxsurv._engine import pairs
 from jaxsurv._engine.arrays import namespace
+from jaxsurv._engine.derivatives import map_scalars
 from jaxsurv._engine.kernels import Kernel
 from jaxsurv._engine.pairs import Pairs, Scores
 from jaxsurv._engine.ratios import share
@@ -21,7 +22,7 @@ from jaxsurv._inputs.containers import ArrayLike
 from jaxsurv._inputs.ipcw import pair_censoring
 from jaxsurv._inputs.outcomes import CohortGate
 from jaxsurv._inputs.plan import Plan, metric
-from jaxsurv._metrics.comparable import comparable, lead_weights, pair_sums, reranked
+from jaxsurv._metrics.comparable import comparable, pair_sums, reranked
 
 
 class Concordance(Statistic[Array]):
@@ -32,6 +33,7 @@ class Concordance(Statistic[Array]):
         competing: The pairs in which it had another cause by then, and so never has this one.
     """
 
+    limits = SHARE
     scores: Scores = per_row(padding.highest_scores)
     kernel: Kernel | None = None
     outlasting: Pairs = prepared()
@@ -52,7 +54,7 @@ class Concordance(Statistic[Array]):
     def sums(self, cohort: Weighted) -> tuple[Array, Array]:
         """The credit earned, and the credit at stake."""
         smoothing = self.scores.value, self.kernel
-        earned, total = pair_sums(self.outlasting, lead_weights(cohort), cohort.weights, *smoothing)
+        earned, total = pair_sums(self.outlasting, cohort.lead_weights, cohort.weights, *smoothing)
         if self.competing is None or cohort.competing is None:
             return earned, total
         weights = cohort.weights * cohort.event_ipcw
@@ -147,9 +149,17 @@ def uno_c(
     return Plan(gate, statistic, pair_censoring(gate, ipcw, fit=True))
 
 
+def _in_interval(shared: tuple[Pairs, Array, Array, Array], cuts: tuple[Array, Array]) -> Array:
+    layout, rank, events, weights = shared
+    return share(
+        *pair_sums(layout, jnp.where((rank >= cuts[0]) & (rank < cuts[1]), events, 0), weights)
+    )
+
+
 class IncidentAuc(Statistic[Array]):
     """Harrell's C among the pairs that are led from between each cut and the next."""
 
+    limits = SHARE
     score: Ranking = per_row(padding.ranked_last)
     edges: Array
     outlasting: Pairs = prepared()
@@ -158,12 +168,21 @@ class IncidentAuc(Statistic[Array]):
         return self.replace(outlasting=comparable(cohort, self.score, smooth=False))
 
     def compute(self, cohort: Weighted) -> Array:
-        def between(low: Array, high: Array) -> Array:
-            leads = cohort.event & (cohort.rank >= low) & (cohort.rank < high)
-            lead = jnp.where(leads, cohort.weights, 0)
-            return share(*pair_sums(self.outlasting, lead, cohort.weights))
+        events = jnp.where(cohort.event, cohort.weights, 0)
+        shared, intervals = (
+            (self.outlasting, cohort.rank, events, cohort.weights),
+            (self.edges[:-1], self.edges[1:]),
+        )
+        # With no derivative wanted, `vmap` sums over each row's partners once for all intervals.
+        return map_scalars(_in_interval, shared, intervals, jax.vmap(_in_interval, (None, 0)))
 
-        return jax.vmap(between)(self.edges[:-1], self.edges[1:])
+    def basis(self, cohort: Weighted, entry: Array) -> Basis:
+        at_risk = jnp.where(cohort.rank >= self.edges[entry], cohort.weights, 0)
+        return Basis(
+            jnp.where(cohort.event & (cohort.rank < self.edges[entry + 1]), at_risk, 0),
+            at_risk,
+            1.0,
+        )
 
 
 @metric
@@ -189,6 +208,6 @@ def incident_dynamic_auc(
         [1. 0.]
     """
     gate = CohortGate(time, event, weights, where)
-    cuts = gate.increasing("edges", edges, least=2, inclusive=True)
+    _, cuts = gate.increasing("edges", edges, least=2, inclusive=True)
     scores, _ = predictions.risk_scores(gate, risk)
     return Plan(gate, IncidentAuc(scores.ranking, cuts))

@@ -27,7 +27,7 @@ from jaxsurv._inputs.containers import ArrayLike, fetch
 from jaxsurv._inputs.outcomes import CohortGate
 from jaxsurv._inputs.placement import entry_point
 from jaxsurv._inputs.plan import Plan
-from jaxsurv._metrics.comparable import doubled, orders
+from jaxsurv._metrics.comparable import doubled, doubled_in_pairs, orders
 
 Count = np.int64 | np.float64 | Column
 
@@ -108,6 +108,7 @@ class Counts(Statistic[Array]):
 
     score: Ranking = per_row(padding.ranked_last)
     whole: bool = static()
+    layout: pairs.Pairs = prepared()
     by_key: pairs.ByKey = prepared()
     rising: pairs.ByScore = prepared()
     falling: pairs.ByScore = prepared()
@@ -119,12 +120,20 @@ class Counts(Statistic[Array]):
             pairs.ByScore.of(by_key, x, group, smooth=False)
             for x in (score, ranking(-score.rank, start=key.order))
         )
-        return self.replace(by_key=by_key, rising=rising, falling=falling)
+        return self.replace(
+            layout=pairs.Pairs.of_keys(key, group, by_key),
+            by_key=by_key,
+            rising=rising,
+            falling=falling,
+        )
 
     def compute(self, cohort: Weighted) -> Array:
         weights = cohort.counts.astype(jnp.int32) if self.whole else cohort.counts
         lead = jnp.where(cohort.leads, weights, 0)
-        a, b = (lead, weights) if cohort.entry is None else doubled(lead, weights)
+        a, b, events = lead, weights, lead
+        if cohort.entry is not None:
+            a, b = doubled_in_pairs(self.layout, lead, weights)
+            events = doubled(lead, weights)[0]
 
         def beaten(layout: pairs.ByScore) -> Array:
             assert layout.tree is not None
@@ -133,7 +142,7 @@ class Counts(Statistic[Array]):
 
         rising, by_key = self.rising, self.by_key
         tied_risk = take(a, rising.order) * rising.ties.later(take(b, rising.order))
-        events = take(a, by_key.order)
+        events = take(events, by_key.order)
         tied_time = events * sum_before(events, by_key.runs.start)
         return jax.vmap(_total)(
             jnp.stack([beaten(rising), beaten(self.falling), tied_risk, tied_time])

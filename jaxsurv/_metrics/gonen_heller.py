@@ -22,6 +22,7 @@ from jaxsurv._inputs.plan import Plan, metric
 
 
 class GonenHeller(Statistic[Array]):
+    limits = 0.5, 1
     scores: Scores = per_row(padding.highest_scores)
     kernel: Kernel
     layout: Pairs = prepared()

@@ -93,10 +93,11 @@ def mean_loss(sets: Sorted | AllPairs, weights: Array, *, efron: bool) -> Callab
     """
     counted = sets.event & (weights > 0)
     events = shares = jnp.where(counted, weights, 0)
+    alone: Array | bool = True
     if efron:
         # The k-th of d tied events has k / d of them taken out, and carries their mean weight.
         gone, tied = (x.astype(weights.dtype) for x in sets.tied_sums(counted.astype(jnp.int32)))
-        tied = jnp.maximum(tied, 1)
+        tied, alone = jnp.maximum(tied, 1), tied == 1
         shares = jnp.where(counted, sets.tied_sums(events)[1] / tied, 0)
 
     def loss(log_hazard: Array) -> Array:
@@ -105,6 +106,9 @@ def mean_loss(sets: Sorted | AllPairs, weights: Array, *, efron: bool) -> Callab
             at_risk = ((tied - gone) * at_risk + gone * untied) / tied
         behind = jnp.where(counted, top - log_hazard, 0)
         terms = events * behind + shares * jnp.log(jnp.where(counted, at_risk, 1))
+        # An event that holds its whole risk set adds a constant, however far out its score is.
+        certain = counted & (behind == 0) & (at_risk == weights) & alone
+        terms = jnp.where(certain, events * jnp.log(jnp.where(certain, weights, 1)), terms)
         return divide(terms.sum(), events.sum())
 
     return loss

@@ -1,12 +1,13 @@
 """Training losses. None fits a censoring curve, and a batch with nothing to compare gives 0."""
 
+import math
 from typing import Literal, Self
 
 from jax import Array
 
 from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.node import per_row, prepared, static
-from jaxsurv._core.statistic import Statistic, Weighted
+from jaxsurv._core.statistic import SHARE, Range, Statistic, Weighted
 from jaxsurv._engine.derivatives import bounded_scalar
 from jaxsurv._engine.kernels import Kernel
 from jaxsurv._engine.ratios import bounded, divide, poisoned
@@ -34,7 +35,15 @@ def _loss(kernel: Kernel | None, credit: Array, total: Array) -> Array:
     return divide(credit if kernel.logistic else total - credit, total)
 
 
+def _limits(kernel: Kernel | None) -> Range:
+    return (0, math.inf) if kernel and kernel.logistic else SHARE
+
+
 class ConcordanceLoss(Concordance):
+    @property
+    def limits(self) -> Range:  # type: ignore[override]
+        return _limits(self.kernel)
+
     def compute(self, cohort: Weighted) -> Array:
         return _loss(self.kernel, *self.sums(cohort))
 
@@ -83,6 +92,10 @@ def concordance_loss(
 
 class AucLoss(Auc):
     by_horizon = False
+
+    @property
+    def limits(self) -> Range:  # type: ignore[override]
+        return _limits(self.kernel)
 
     def compute(self, cohort: Weighted) -> Array:
         credit = self.credits(cohort).sum()

@@ -57,7 +57,7 @@ class Rates(Statistic[tuple[Array, Array]]):
             passed = xp.append(0, len(mass) - self.score.start[::-1])
             return share(spread(called, passed, True), called[-1])
 
-        cases, controls = at.first.split(at.rows)
+        cases, controls = at.one().split(at.rows)
         return rate(cases), rate(controls)
 
 

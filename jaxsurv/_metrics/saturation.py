@@ -9,7 +9,7 @@ from jax import Array
 
 from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.node import per_row, prepared
-from jaxsurv._core.statistic import Statistic, Weighted
+from jaxsurv._core.statistic import SHARE, Statistic, Weighted
 from jaxsurv._engine import pairs
 from jaxsurv._engine.arrays import constant, namespace
 from jaxsurv._engine.kernels import Kernel
@@ -21,7 +21,7 @@ from jaxsurv._inputs.containers import ArrayLike
 from jaxsurv._inputs.ipcw import pair_censoring
 from jaxsurv._inputs.outcomes import CohortGate
 from jaxsurv._inputs.plan import Plan, metric
-from jaxsurv._metrics.comparable import lead_weights, pair_sums
+from jaxsurv._metrics.comparable import pair_sums
 
 _FLAT = 6  # This many temperatures from a tie, the sigmoid's slope is 1% of its peak.
 
@@ -33,6 +33,7 @@ class Saturation(Statistic[Array]):
         layouts: Two, stacked: with a head start of `_FLAT` temperatures, and with none.
     """
 
+    limits = SHARE
     score: Array = per_row()
     kernel: Kernel
     layouts: Pairs = prepared()
@@ -55,7 +56,7 @@ class Saturation(Statistic[Array]):
 
     def compute(self, cohort: Weighted) -> Array:
         n = len(cohort.weights)
-        lead, partner = jnp.pad(lead_weights(cohort), (0, n)), jnp.pad(cohort.weights, (n, 0))
+        lead, partner = jnp.pad(cohort.lead_weights, (0, n)), jnp.pad(cohort.weights, (n, 0))
         return divide(*jax.vmap(lambda layout: pair_sums(layout, lead, partner)[0])(self.layouts))
 
 

@@ -9,16 +9,21 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxsurv._core import padding
 from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.node import per_row, prepared
 from jaxsurv._core.statistic import Statistic, Weighted
-from jaxsurv._engine.arrays import namespace, widened
-from jaxsurv._engine.ratios import defined, divide
+from jaxsurv._engine.arrays import is_float, namespace, on_host, widened
+from jaxsurv._engine.ratios import bounded, defined, divide
+from jaxsurv._engine.scans import sum_before
+from jaxsurv._engine.sort import permuted, ranking
 from jaxsurv._inputs import predictions
 from jaxsurv._inputs.containers import ArrayLike
 from jaxsurv._inputs.outcomes import CohortGate
 from jaxsurv._inputs.plan import Plan, metric
 from jaxsurv._metrics.likelihood import Sorted, mean_loss
+
+_FAR = 1e15  # Its square is within the range of float32.
 
 
 def _with_derivative(function: Callable[[Array], Array], x: Array) -> tuple[Array, Array]:
@@ -33,19 +38,20 @@ def _root(rising: Callable[[Array], Array], start: Array, wanted: Array) -> Arra
         count, x, low, high, _ = state
         slope, curvature = _with_derivative(rising, x)
         low, high = jnp.where(slope < 0, x, low), jnp.where(slope > 0, x, high)
-        reach = 1 + jnp.abs(x)
-        new = x - divide(slope, jnp.maximum(curvature, jnp.abs(slope) / reach))
-        astray = ((new < low) | (new > high)) & (jnp.abs(new - x) > tolerance * reach)
+        new = x - divide(slope, jnp.maximum(curvature, jnp.abs(slope) / (1 + jnp.abs(x))))
+        # The test is relative, as one far score makes the first steps tiny until it has faded.
+        astray = ((new <= low) | (new >= high)) & (jnp.abs(new - x) > tolerance * jnp.abs(x))
         new = jnp.where(astray, (low + high) / 2, new)
-        return count + 1, new, low, high, jnp.abs(new - x) > tolerance * reach
+        return count + 1, new, low, high, jnp.abs(new - x) > tolerance * jnp.abs(x)
 
     state = 0, start, start - jnp.inf, start + jnp.inf, wanted
-    _, x, _, _, unfinished = lax.while_loop(lambda s: s[4] & (s[0] < 100), step, state)  # type: ignore[arg-type]
+    _, x, _, _, unfinished = lax.while_loop(lambda s: s[4] & (s[0] < 200), step, state)  # type: ignore[arg-type]
     return defined(x, ~unfinished)
 
 
 class Slope(Statistic[Array]):
     risk: Array = per_row()
+    order: Array = per_row(padding.own_number)
     sets: Sorted = prepared()
 
     def prepare(self, cohort: Cohort) -> Self:
@@ -54,15 +60,23 @@ class Slope(Statistic[Array]):
     def compute(self, cohort: Weighted) -> Array:
         sets = self.sets
         risk, weights = sets.sort(self.risk), sets.sort(cohort.weights)
-        used = jnp.where(weights > 0, risk, 0)
-        mean = lax.stop_gradient(divide((weights * used).sum(), weights.sum()))
-        spread = lax.stop_gradient(divide((weights * jnp.abs(used - mean)).sum(), weights.sum()))
-        score = divide(used - mean, spread)
+        # The median and the geometric mean of the distances from it are safe from a far score.
+        in_order = permuted(cohort.weights, self.order)
+        past_half = sum_before(in_order, inclusive=True) >= in_order.sum() / 2
+        gap = jnp.where(
+            weights > 0, risk - lax.stop_gradient(self.risk[self.order[past_half.argmax()]]), 0
+        )
+        distance = lax.stop_gradient(jnp.abs(gap))
+        spread = jnp.exp(
+            divide(jnp.log(jnp.where(gap == 0, 1, distance)).sum(), (gap != 0).sum(dtype=gap.dtype))
+        )
+        score = jnp.clip(gap / spread, -_FAR, _FAR)
 
         loss = mean_loss(sets, weights, efron=True)
 
         def gradient(slope: Array) -> Array:
-            return _with_derivative(lambda slope: loss(slope * score), slope)[1]
+            # The bound also has the product rounded once, and not fused into each later difference.
+            return _with_derivative(lambda x: loss(bounded(x * score, summed=True)), slope)[1]
 
         fixed = lax.stop_gradient((score, weights))
 
@@ -111,9 +125,12 @@ def calibration_slope(
     gate.forbid_rows(
         namespace(values).isinf(widened(values)), "`risk` must be finite to have a slope."
     )
-    score = predictions.centred(gate, "risk", values)
+    order, centre = ranking(values).order, None
+    if on_host(values, gate.live) and is_float(values) and len(live := order[gate.live[order]]):
+        centre = widened(values)[live[len(live) // 2]] * 1
+    score = predictions.centred(gate, "risk", values, centre)
     gate.forbid(
         (values != values[:1]).any() & (abs(score) < np.finfo(score.dtype).tiny * 2**24).all(),
         f"`risk` varies too little for its slope to fit in {score.dtype}. Rescale it.",
     )
-    return Plan(gate, Slope(score))
+    return Plan(gate, Slope(score, order))

@@ -7,17 +7,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from jaxsurv._inputs.containers import ArrayLike, read
+from jaxsurv._inputs.times import show
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 GUIDE: dict[str, Any] = {"color": "0.6", "linewidth": 0.8, "linestyle": "--", "zorder": 0}
-
-
-def show(point: object) -> str:
-    """A time, short but never rounded into another."""
-    return f"{point:.12g}" if isinstance(point, float) else str(point)
 
 
 def new_figure(**options: Any) -> "Figure":

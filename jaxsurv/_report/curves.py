@@ -5,22 +5,21 @@ from typing import Self
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from jaxsurv._censoring.curves import Curve, KaplanMeier, curve_of
 from jaxsurv._core import padding
 from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.node import Node, per_row
-from jaxsurv._core.statistic import Statistic, Weighted
-from jaxsurv._engine.arrays import Column
+from jaxsurv._core.statistic import SHARE, Statistic, Weighted
+from jaxsurv._engine.arrays import Column, rounded
 from jaxsurv._engine.bins import sums_by
 from jaxsurv._engine.pairs import Scores
 from jaxsurv._engine.ratios import defined
 from jaxsurv._engine.scans import changes, run_start
 from jaxsurv._engine.sort import Ranking, grouped, ranking, take
-from jaxsurv._inference.influence import linear
-from jaxsurv._inference.intervals import Estimate, wald
+from jaxsurv._inference.intervals import Estimate, Spread, interval
+from jaxsurv._inference.units import by_unit, effective, without_rounding
 from jaxsurv._metrics.calibration import Calibration, RiskWithinBins
 from jaxsurv._metrics.roc import Rates, Roc, roc_of, thresholds
 from jaxsurv._report.findings import Time
@@ -35,8 +34,8 @@ def roc(study: Study, risk: Column, scores: Scores) -> dict[Time, Roc]:
     return {h: roc_of(threshold, x) for h, x in zip(study.horizons, found, strict=True)}
 
 
-class _BinErrors(Statistic[tuple[Calibration, Array]]):
-    """A calibration curve, and the standard errors of its observed risks.
+class _BinErrors(Statistic[tuple[Calibration, Spread]]):
+    """A calibration curve, and the spread of its observed risks.
 
     Attributes:
         cells: The rows by bin and cluster, once prepared; None without clusters.
@@ -53,19 +52,32 @@ class _BinErrors(Statistic[tuple[Calibration, Array]]):
             cells = Ranking(order, run_start(first))
         return type(self)(curve, cells)
 
-    def compute(self, cohort: Weighted) -> tuple[Calibration, Array]:
+    def compute(self, cohort: Weighted) -> tuple[Calibration, Spread]:
         def total(weights: Array) -> tuple[Array, Calibration]:
             curve = self.curve.compute(cohort.replace(weights=weights))
             return jnp.nansum(curve.observed), curve
 
         # A row moves only its own bin, so one gradient serves them all.
-        (value, curve), gradient = jax.value_and_grad(total, has_aux=True)(cohort.weights)
-        part = linear(value, gradient, cohort.weights, self.cells)
+        gradient, curve = jax.grad(total, has_aux=True)(cohort.weights)
+        weights, at = cohort.weights, cohort.horizons
         label = self.curve.bin if self.cells is None else take(self.curve.bin, self.cells.order)
-        variance, units = (
-            sums_by(label, x, self.curve.bins) for x in (part.terms**2, part.counted * 1)
+
+        def sums(values: Array) -> tuple[Array, Array]:
+            """In each bin, of its units' totals and of their squares."""
+            totals = by_unit(values, self.cells)
+            return sums_by(label, totals, self.curve.bins), sums_by(
+                label, totals**2, self.curve.bins
+            )
+
+        # A risk's variance follows from its size, so only the units set the degrees of freedom.
+        units = effective(*sums(weights))
+        seen = effective(*sums(jnp.where(cohort.event | (cohort.rank >= at.one().cut), weights, 0)))
+        se = jnp.sqrt(sums(jnp.where(weights > 0, weights * gradient, 0))[1])
+        se = defined(
+            without_rounding(se, curve.observed, units),
+            (units > 1.001) & jnp.isfinite(curve.observed),
         )
-        return curve, defined(jnp.sqrt(variance), (units > 1) & jnp.isfinite(curve.observed))
+        return curve, Spread(curve.observed, se, units, 1 / jnp.maximum(seen, 1))
 
 
 def calibration(
@@ -78,13 +90,15 @@ def calibration(
             statistic = _BinErrors(RiskWithinBins(column, ranking(column), bins), study.clusters)
             (found[model, horizon],) = study.values(statistic, [fit])
 
-    def interval(curve: Calibration, se: Array) -> Estimate:
-        ends = wald(np.asarray(curve.observed), np.asarray(se), study.level)
-        return Estimate(curve.observed, se, *jax.device_put((ends.low, ends.high)))
+    def estimate(spread: Spread) -> Estimate:
+        return rounded(interval(jax.device_get(spread), SHARE, study.level))
 
     return (
         {model: {h: found[model, h][0] for h in study.horizons} for model in probabilities},
-        {model: {h: interval(*found[model, h]) for h in study.horizons} for model in probabilities},
+        {
+            model: {h: estimate(found[model, h][1]) for h in study.horizons}
+            for model in probabilities
+        },
     )
 
 

@@ -13,14 +13,13 @@ from jaxsurv._core.statistic import Statistic, Weighted
 from jaxsurv._engine.arrays import Column, to_float
 from jaxsurv._engine.pairs import Scores
 from jaxsurv._engine.ratios import divide
-from jaxsurv._inference.influence import standard_error
-from jaxsurv._inference.intervals import wald
-from jaxsurv._metrics.comparable import lead_weights
-from jaxsurv._report.findings import Row, Support
+from jaxsurv._inference.influence import spread
+from jaxsurv._inference.intervals import Spread, interval, test
+from jaxsurv._report.findings import Row, Support, Time
 from jaxsurv._report.sections import SECTIONS, Section
 from jaxsurv._report.study import Study
 
-_standard_error = jax.jit(standard_error)
+_spread = jax.jit(spread)
 
 
 def _pairs(models: list[str], bases: list[str]) -> Iterator[tuple[str, str | None]]:
@@ -52,24 +51,40 @@ def rows(
             return study.prepare(section.statistic(np.full((study.gate.n, 1), null[model][k])))
         return study.prepare(section.statistic(probabilities[model][:, k : k + 1]))
 
-    labels, found = [], []
+    tables = []  # All are sent to the device before any result is waited for.
     for section in SECTIONS:
         models = list(scores if section.reads == "scores" else probabilities)
         if not models or not (section.ipcw or study.gate.cohort.case is None):
             continue
         extra = list(null) if section.null else []
+        pairs = list(_pairs(models + extra, extra + models[:1] if section.paired else []))
         for k, horizon in enumerate(study.horizons if section.statistic.by_horizon else [None]):
             parts = {
                 model: study.linear(statistic(section, model, k), study.fits[k], ipcw=section.ipcw)
                 for model in models + extra
             }
-            for model, base in _pairs(models + extra, extra + models[:1]):
-                labels.append((section.name, horizon, model, base))
-                found.append(_standard_error(parts[model], None if base is None else parts[base]))
-    values, errors = np.transpose(jax.device_get(found))
-    numbers = np.transpose(wald(values, errors, study.level)).tolist()
-    rows = [Row(*label, *x) for label, x in zip(labels, numbers, strict=True)]
-    return [row._replace(p_value=None) if row.versus is None else row for row in rows]
+            found = [_spread(*(parts[x] for x in pair if x is not None)) for pair in pairs]
+            tables.append((section, horizon, dict(zip(pairs, found, strict=True))))
+    return [row for table in tables for row in _with_intervals(*table, study.level)]
+
+
+def _with_intervals(
+    section: Section,
+    horizon: Time | None,
+    found: dict[tuple[str, str | None], Spread],
+    level: Array,
+) -> Iterator[Row]:
+    spreads, limits = (
+        {pair: jax.device_get(x) for pair, x in found.items()},
+        section.statistic.limits,
+    )
+    for (model, base), own in spreads.items():
+        if base is None:
+            *numbers, p_value = *map(float, interval(own, limits, level)), None
+        else:
+            lucky = (spreads[model, None].se == 0) & (spreads[base, None].se == 0)
+            *numbers, p_value = map(float, test(own, lucky, limits, level))
+        yield Row._make([section.name, horizon, model, base, *numbers, p_value])
 
 
 class _Support(Statistic[tuple[WeightDiagnostics, Array, Array]]):
@@ -87,9 +102,9 @@ class _Support(Statistic[tuple[WeightDiagnostics, Array, Array]]):
     def compute(self, cohort: Weighted) -> tuple[WeightDiagnostics, Array, Array]:
         weights, unweighted = cohort.weights, cohort.replace(weights=to_float(cohort.weights > 0))
         if self.of_pairs:
-            ipcw = cases = lead_weights(unweighted)
+            ipcw = cases = unweighted.lead_weights
         else:
-            cases, controls = unweighted.horizons.first.split(unweighted.horizons.rows)
+            cases, controls = unweighted.horizons.one().split(unweighted.horizons.rows)
             ipcw = cases + controls
         found = summary(ipcw, weights > 0)
         return found, (cases > 0).sum(), divide((weights * cases).sum(), weights.sum())

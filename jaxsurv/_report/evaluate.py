@@ -15,8 +15,7 @@ from jaxsurv._inputs.checks import positive_integer
 from jaxsurv._inputs.containers import ArrayLike
 from jaxsurv._inputs.outcomes import CohortGate
 from jaxsurv._inputs.placement import Deferred, entry_point, soonest_device
-from jaxsurv._report import curves, estimates
-from jaxsurv._report.notes import notes
+from jaxsurv._report import curves, estimates, notes
 from jaxsurv._report.report import Report
 from jaxsurv._report.study import Study, plain_time
 
@@ -71,8 +70,10 @@ def _estimator(competing: bool, clustered: bool, weighted: bool) -> str:
         "Tied scores earn half credit, and C counts events before tau. Uno's C, the "
         "cumulative/dynamic AUC and Brier scores are weighted by the inverse of the Kaplan-Meier "
         "curve of censoring in these rows."
-        f"{causes * competing} Intervals are Wald, from the infinitesimal jackknife"
-        f"{' over clusters' * clustered}, and allow for fitting that curve."
+        f"{causes * competing} Standard errors are from the infinitesimal jackknife"
+        f"{' over clusters' * clustered}, and allow for fitting that curve. Intervals are on the "
+        "logit scale, or the log scale for a ratio, with a t reference on the number of "
+        f"{'clusters' if clustered else 'events'}."
         f"{' Estimates use the case weights; counts and weight summaries do not.' * weighted}"
     )
 
@@ -127,6 +128,7 @@ def evaluate(
         gate.read_horizons(horizons)
     risks, bins = _read_risks(gate, risk), positive_integer("bins", bins)
     chances = {} if probabilities is None else _read_probabilities(gate, probabilities, list(risks))
+    warnings = list(notes.about_inputs(gate, risks, chances))
     with jax.default_device(soonest_device(gate.n)):
         study = Study(gate, cluster, gate.level(level))
 
@@ -151,7 +153,7 @@ def evaluate(
             estimator=_estimator(cause is not None, cluster is not None, weights is not None),
             rows=rows,
             support=support,
-            notes=list(notes(rows, support)),
+            notes=[*notes.about_results(rows, support), *warnings],
             censoring=curves.censoring(study),
             _roc=Deferred(
                 lambda: {model: curves.roc(study, risks[model], x) for model, x in scores.items()}

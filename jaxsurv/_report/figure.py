@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from jaxsurv._plots.axes import GUIDE, add_legend, bands_over_time, labelled_axes, new_figure, show
+from jaxsurv._inputs.times import show
+from jaxsurv._plots.axes import GUIDE, add_legend, bands_over_time, labelled_axes, new_figure
 from jaxsurv._plots.results import calibration, censoring, roc
 from jaxsurv._report.findings import Findings, Time
 from jaxsurv._report.sections import CONCORDANCES, title

@@ -3,7 +3,12 @@
 import math
 from collections.abc import Iterator
 
-from jaxsurv._plots.axes import show
+import numpy as np
+
+from jaxsurv._engine.arrays import Column
+from jaxsurv._engine.sort import ranking
+from jaxsurv._inputs.outcomes import CohortGate
+from jaxsurv._inputs.times import show
 from jaxsurv._report.findings import Row, Support
 from jaxsurv._report.sections import CONCORDANCES
 
@@ -15,7 +20,33 @@ def _dominated(part: Support) -> bool:
     return outsized or part.effective_n < rows / 2
 
 
-def notes(rows: list[Row], support: list[Support]) -> Iterator[str]:
+def _runs_against(risk: Column, probability: Column, live: Column) -> bool:
+    """Whether the higher score of a pair clearly tends to have the lower probability."""
+    rows = np.flatnonzero(live)
+    rows = rows[:: len(rows) // 300 + 1]
+    score, chance = (ranking(np.asarray(x[rows])).rank for x in (risk, probability[:, -1]))
+    agreement = np.sign(score[:, None] - score) * np.sign(chance[:, None] - chance)
+    return len(rows) >= 10 and bool((agreement < 0).sum() > 3 * (agreement > 0).sum())
+
+
+def about_inputs(
+    gate: CohortGate, risks: dict[str, Column], chances: dict[str, Column]
+) -> Iterator[str]:
+    tau, live = gate.cohort.tau, gate.live
+    if tau is not None and live.any() and not (live & (gate.rank >= tau)).any():
+        yield (
+            "`tau` is past all follow-up, so C covers only the time that was observed. "
+            "Is it in the same unit as `time`?"
+        )
+    for model, probability in chances.items():
+        if _runs_against(risks[model], probability, live):
+            yield (
+                f"The probabilities of {model!r} fall as its score rises. They must be of the "
+                "event, so for survival pass `1 - survival`."
+            )
+
+
+def about_results(rows: list[Row], support: list[Support]) -> Iterator[str]:
     concordances = [r for r in rows if r.metric in CONCORDANCES and r.versus is None]
     for model in dict.fromkeys(row.model for row in concordances if row.high < 0.5):
         yield (
@@ -24,6 +55,11 @@ def notes(rows: list[Row], support: list[Support]) -> Iterator[str]:
         )
     if any(math.isnan(row.value) for row in concordances):
         yield "No pair is comparable, so C is undefined."
+    if any(math.isnan(row.low) and not math.isnan(row.value) for row in rows):
+        yield (
+            "Some intervals are left out. They need two or more events, and with `cluster` those "
+            "must be in two or more clusters."
+        )
     for part in support:
         where = "in Uno's C" if part.horizon is None else f"at horizon {show(part.horizon)}"
         if part.horizon is not None and not (part.cases and part.controls):

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from jaxsurv._inputs.times import show
 from jaxsurv._report import figure, tables
 from jaxsurv._report.findings import Findings, Row, Support
 
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
 def _plain(value: object) -> int | float | str | None:
     if isinstance(value, float) and not math.isfinite(value):
         return None
-    return value if isinstance(value, int | float | str | None) else str(value)
+    return value if isinstance(value, int | float | str | None) else show(value)
 
 
 class Report(Findings):

@@ -20,6 +20,7 @@ class Section(NamedTuple):
         reads: Which of those two.
         ipcw: Whether it is weighted for censoring. If not, it is left out under competing risks.
         null: Whether models are also compared with giving everyone the cohort's own risk.
+        paired: Whether the models' differences are tested.
     """
 
     name: str
@@ -28,6 +29,7 @@ class Section(NamedTuple):
     reads: Literal["scores", "probabilities"]
     ipcw: bool = True
     null: bool = False
+    paired: bool = True
 
 
 SECTIONS = [
@@ -35,7 +37,14 @@ SECTIONS = [
     Section("uno_c", "Uno's C", Concordance, "scores"),
     Section("auc", "AUC", Auc, "scores"),
     Section("brier", "Brier", Brier, "probabilities", null=True),
-    Section("calibration_ratio", "Observed/expected", ObservedOverExpected, "probabilities"),
+    # Both models share what is observed, so any two would differ with certainty.
+    Section(
+        "calibration_ratio",
+        "Observed/expected",
+        ObservedOverExpected,
+        "probabilities",
+        paired=False,
+    ),
 ]
 CONCORDANCES = [section.name for section in SECTIONS if section.statistic is Concordance]
 

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeVar
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -15,7 +16,7 @@ from jaxsurv._core.censoring import Fitted, Ipcw
 from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.node import Node
 from jaxsurv._core.padding import ranked_last, shared_size
-from jaxsurv._core.statistic import Statistic, Weighted
+from jaxsurv._core.statistic import Basis, Statistic, Weighted
 from jaxsurv._engine.arrays import Column, on_host, rounded, to_float
 from jaxsurv._engine.sort import permuted, ranking
 from jaxsurv._engine.tuning import in_numpy, tuning
@@ -64,11 +65,17 @@ def _value(statistic: Statistic[T], cohort: Weighted) -> T:
 
 
 @jax.jit
-def _gradient(statistic: Statistic[Array], cohort: Weighted) -> tuple[Array, tuple[Array, Ipcw]]:
+def _gradient(
+    statistic: Statistic[Array], cohort: Weighted
+) -> tuple[Array, tuple[Array, Ipcw], Basis]:
     def scalar(weights: Array, ipcw: Ipcw) -> Array:
         return statistic.compute(cohort.replace(weights=weights, ipcw=ipcw)).reshape(())
 
-    return jax.value_and_grad(scalar, (0, 1))(cohort.weights, cohort.ipcw)
+    value, gradients = jax.value_and_grad(scalar, (0, 1))(cohort.weights, cohort.ipcw)
+    basis = statistic.basis(
+        cohort if statistic.by_horizon else cohort.replace(cuts=None), jnp.int32(0)
+    )
+    return value, gradients, basis._replace(span=jnp.asarray(basis.span, value.dtype))
 
 
 @jax.jit
@@ -87,21 +94,24 @@ class Study:
         clusters: The rows by cluster, or None.
     """
 
-    def __init__(self, gate: CohortGate, cluster: ArrayLike | None, level: Column) -> None:
+    def __init__(self, gate: CohortGate, cluster: ArrayLike | None, level: Array) -> None:
         self.gate, self.level, self.size = gate, level, shared_size(gate.n)
         labels = gate.labels("cluster", cluster)
         self.clusters = None if labels is None else ranking(self.in_time_order(labels))
         self._clusters = jax.device_put(self.clusters and ranked_last(self.clusters, self.size))
-        cohort = self._prepared(gate.cohort.in_time_order().replace(cuts=None).padded(self.size))
+        cohort = self._prepared(
+            gate.cohort.in_time_order().replace(cuts=None, open_cuts=None).padded(self.size)
+        )
         self._cohort = cohort.replace(weights=to_float(cohort.weights))
         cohort, censoring = jax.device_put(self._cohort), self.prepare(Fitted())
         self.horizons: list[Time] = []
-        cuts: list[np.ndarray | None] = [None]
-        if gate.cohort.cuts is not None:
+        cohorts = [cohort]
+        if gate.cohort.open_cuts is not None:
             self.horizons = list(map(plain_time, np.ravel(gate.horizons)))
-            cuts = list(np.asarray(gate.cuts).reshape(-1, 1))
+            cuts = np.stack([np.ravel(x) for x in (gate.closed_cuts(), gate.cohort.open_cuts)], 1)
+            cohorts = [cohort.replace(cuts=x[:1], open_cuts=x[1:]) for x in cuts]
         self.fits = []
-        for at_horizon in (cohort.replace(cuts=cut) for cut in cuts):
+        for at_horizon in cohorts:
             ipcw, pull = _fit(at_horizon, censoring)
             self.fits.append(Fit(Weighted.of(at_horizon, cohort.weights, ipcw), pull))
 
@@ -135,7 +145,7 @@ class Study:
         if not ipcw:  # Weights of 1 in the same shapes share the weighted statistic's program.
             ones = jax.tree.map(lambda x: np.ones(x.shape, x.dtype), cohort.ipcw)
             cohort = cohort.replace(ipcw=jax.device_put(ones))
-        found, (gradient, through_ipcw) = _gradient(statistic, cohort)
+        found, (gradient, through_ipcw), basis = _gradient(statistic, cohort)
         if ipcw:
             gradient = _pulled(fit.pull, gradient, through_ipcw)
-        return _linear(found, gradient, cohort.weights, self._clusters)
+        return _linear(found, gradient, basis, cohort.weights, self._clusters)

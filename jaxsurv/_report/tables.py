@@ -5,7 +5,7 @@ import textwrap
 from html import escape
 from typing import NamedTuple
 
-from jaxsurv._plots.axes import show
+from jaxsurv._inputs.times import show
 from jaxsurv._report.findings import Findings, Row
 from jaxsurv._report.sections import title
 
@@ -27,7 +27,7 @@ def _number(value: float, form: str = ".3f") -> str:
 
 def _interval(row: Row, form: str) -> list[str]:
     ends = f"{_number(row.low, form)} to {_number(row.high, form)}"
-    return [_number(row.value, form), "n/a" if math.isnan(row.se) else ends]
+    return [_number(row.value, form), "n/a" if math.isnan(row.low) else ends]
 
 
 def _tables(report: Findings) -> list[_Table]:

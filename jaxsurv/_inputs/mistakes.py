@@ -1,0 +1,123 @@
+"""Mistakes that valid-looking data give away.
+
+Each is a guess. So it needs overwhelming evidence, says how to go on if the input was meant, and
+looks only at concrete values: it never makes a traced result NaN.
+"""
+
+import math
+
+import numpy as np
+
+from jaxsurv._core.cohort import Cohort
+from jaxsurv._engine.arrays import Column, on_host, widened
+from jaxsurv._engine.sort import grouped, take
+from jaxsurv._inputs.checks import SWAPPED
+from jaxsurv._inputs.containers import at_hand, in_narwhals, read
+from jaxsurv._inputs.gate import Gate
+from jaxsurv._inputs.times import as_numbers, show
+
+_SAMPLE = 1000
+
+
+def swapped_causes(time: Column, codes: Column) -> None:
+    """Whole times pass for cause codes, but no study has this many causes and so few times."""
+    if not on_host(time, codes) or time.dtype.kind in "mM" or not time.size:
+        return
+    like_codes = time.min() == 0 and time.max() < 6 and not (time % 1).any()
+    if like_codes and len(np.unique(codes[codes > 5])) > 5:
+        raise ValueError(f"`event` looks like times, and `time` like cause codes. {SWAPPED}")
+
+
+def signed_times(gate: Gate, time: Column, event: Column) -> None:
+    """Some libraries mark a censored time by negating it."""
+    if time.dtype.kind not in "ifm" or not gate.n or not at_hand(time, event, gate.active):
+        return
+    zero = np.zeros((), time.dtype)
+    if time.min() >= zero or gate.among_active(((time < zero) == event) & (time != zero)).any():
+        return
+    censored, events = (int(gate.among_active(x & (time != zero)).sum()) for x in (~event, event))
+    if math.comb(min(censored, 20) + min(events, 20), min(events, 20)) >= 20:  # The odds of chance.
+        raise ValueError(
+            "`time` is negative exactly where a row is censored. If the sign codes censoring, pass "
+            "`abs(time)`. If the times are meant, add a constant that makes them all positive."
+        )
+
+
+def survival_curves(gate: Gate, name: str, values: Column, points: Column, advice: str) -> None:
+    """(n, H) values that fall with time, as the probability of an event cannot by much."""
+    if values.shape[1:] in ((), (1,)) or not gate.n or not at_hand(values, points, gate.active):
+        return
+    rows = slice(None, None, -(-gate.n // _SAMPLE))
+    if gate.active is not None:
+        rows = np.flatnonzero(gate.active)  # type: ignore[assignment]
+        rows = rows[:: len(rows) // _SAMPLE + 1]  # type: ignore[index, arg-type]
+    points = np.ravel(points)
+    first, last = (np.asarray(values[rows, k], float) for k in (points.argmin(), points.argmax()))
+    if np.count_nonzero(last > first) * 9 >= np.count_nonzero(last < first):
+        return
+    curves = np.asarray(values[rows], float)[:, points.argsort()]
+    steps = np.diff(curves, axis=1)
+    if curves.min() < -0.05 or curves.max() > 1.05 or np.count_nonzero(steps < -1e-5) < 4:
+        return
+    always = len(points) > 2 and (steps <= 1e-5).all()
+    far = first.mean() > 0.5 or last.mean() < 0.95 * first.mean()
+    if always or (far and np.count_nonzero(last < first - 1e-5) >= max(4, len(first) / 2)):
+        raise ValueError(
+            f"`{name}` falls as the horizon grows, as survival does. A higher value must mean an "
+            f"earlier event, so pass `1 - survival`. {advice}"
+        )
+
+
+def _label_times(given: object) -> np.ndarray | None:
+    """The column labels of a table, if they are times or numbers."""
+    frame = in_narwhals(given) if hasattr(given, "columns") else None
+    if frame is None:
+        return None
+    try:
+        labels = np.asarray(read("columns", list(frame.columns))[0])  # type: ignore[union-attr]
+        return labels if labels.dtype.kind in "mM" else labels.astype(float)
+    except (TypeError, ValueError):
+        return None
+
+
+def other_times(name: str, given: object, points: Column, points_name: str) -> None:
+    """A table whose columns are labelled with other times than those that they are scored at."""
+    labels = _label_times(given) if at_hand(points) else None
+    if labels is None or labels.shape != (points.size,) or (points.size == 1 and not labels[0]):
+        return
+    ours, theirs = (as_numbers(x, float) for x in (np.ravel(widened(points)), labels))
+    numbered = np.array_equal(theirs, np.arange(len(theirs)))
+    unit = np.abs(ours).max() / (np.abs(theirs).max() or 1)  # They may be in another one.
+    if not numbered and not np.allclose(theirs * unit, ours, rtol=0.01, atol=0):
+        raise ValueError(
+            f"The columns of `{name}` are labelled {', '.join(map(show, labels[:5]))}, but "
+            f"would be scored at `{points_name}` {', '.join(map(show, np.ravel(points)[:5]))}. "
+            "Read the curves at those times first. If the labels are not times, pass `.to_numpy()`."
+        )
+
+
+def uneven_ipcw(cohort: Cohort, ipcw: Column) -> None:
+    """A pair's weight is its leader's squared, which holds only if the two share their curve."""
+    if not at_hand(ipcw, cohort.by_time.order, cohort.event, cohort.stratum, cohort.weights):
+        return
+    order = grouped(cohort.by_time.order, cohort.stratum)
+    used = np.asarray(take(cohort.event & (cohort.weights > 0) & (ipcw > 0), order))
+
+    def of_events(column: Column) -> np.ndarray:
+        return np.asarray(take(column, order))[used]
+
+    weights = of_events(ipcw)
+    rank = (
+        np.asarray(cohort.by_time.start)[used] if cohort.stratum is None else of_events(cohort.rank)
+    )
+    uneven = weights[1:] < 0.98 * weights[:-1]
+    uneven |= (rank[1:] == rank[:-1]) & (0.98 * weights[1:] > weights[:-1])
+    if cohort.stratum is not None:
+        uneven &= np.diff(of_events(cohort.stratum)) == 0
+    if uneven.any() or (weights.size and weights.max() <= 1 and weights.min() < 0.9):
+        raise ValueError(
+            "`ipcw` is not 1 / G for one censoring curve G: it must be at least 1, rise with time "
+            "and be equal at equal times (within each stratum, where pairs are stratified). "
+            "Weights from covariates or from several groups' curves cannot weigh a pair. Use "
+            "`ipcw(time, event)`, and give any other weights as `weights`."
+        )
