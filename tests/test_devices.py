@@ -35,7 +35,7 @@ def test_explicitly_sharded_input_is_accepted(name):
     d = clean(1200)
     expected = [x.shape for x in jax.tree.leaves(jax.eval_shape(call, d))]
     with jax.set_mesh(mesh):
-        found = jax.jit(call).lower(sharded(d, mesh)).out_info
+        found = jax.jit(call).trace(sharded(d, mesh)).out_info
     assert [x.shape for x in jax.tree.leaves(found)] == expected
 
 

@@ -46,6 +46,13 @@ def test_a_wrapper_is_not_mistaken_for_the_metric_that_it_wraps():
     assert_close(js.estimate(doubled, *rows).se, 2 * js.estimate(js.harrell_c, *rows).se)
 
 
+def test_jit_cannot_confuse_two_statistics_with_the_same_fields():
+    class Twin(FollowUp):
+        pass
+
+    assert jax.tree.structure(Twin()) != jax.tree.structure(FollowUp())
+
+
 class FollowUp(Statistic[dict]):
     def compute(self, cohort):
         return {"total": (cohort.counts * cohort.time).sum(), "rows": cohort.counts.sum()}

@@ -24,11 +24,12 @@ from jaxsurv._engine.scans import running_max, sum_before
 from jaxsurv._inputs.checks import Checks
 from jaxsurv._inputs.containers import ArrayLike, fetch
 from jaxsurv._inputs.gate import Gate
+from jaxsurv._inputs.limits import Times
 from jaxsurv._inputs.outcomes import CohortGate
 from jaxsurv._inputs.placement import entry_point
 from jaxsurv._inputs.plan import Plan, trimmed
 from jaxsurv._inputs.predictions import centred, origin
-from jaxsurv._inputs.times import count_up_to, in_order, rounding_slack
+from jaxsurv._inputs.rounding import slack_of
 
 
 def _locate(
@@ -38,9 +39,9 @@ def _locate(
     time, followed = fetch(time), fetch(followed)
     if time.ndim != 1:
         raise ValueError("This is a batch of curves: read it under `jax.vmap`.")
-    slack = rounding_slack(time)
-    earlier = count_up_to(name, time, query, slack, inclusive=False)
-    passed = count_up_to(name, time, query, slack, inclusive=True) if inclusive else earlier
+    times = Times(time, time, slack_of(time))
+    earlier = times.up_to(name, query, inclusive=False)
+    passed = times.up_to(name, query, inclusive=True) if inclusive else earlier
     return passed, earlier < followed
 
 
@@ -110,8 +111,7 @@ class KaplanMeier(Statistic[tuple[Array, Array]]):
 
 
 def curve_of(gate: CohortGate, fitted: tuple[Array, Array]) -> Curve:
-    times = in_order(gate.time, gate.cohort.by_time.order)
-    return Curve(times, trimmed(fitted[0], slice(gate.n + 1)), fitted[1])
+    return Curve(gate.times.ascending, trimmed(fitted[0], slice(gate.n + 1)), fitted[1])
 
 
 @entry_point
@@ -261,4 +261,4 @@ def breslow(
     centre = origin(values).astype(np.float64 if on_host(values) else values.dtype)
     hazard, followed = Plan(gate, Breslow(centred(gate, "log_hazard", values, centre))).run()
     hazard = Scaled(*(trimmed(x, slice(gate.n + 1)) for x in hazard))
-    return Baseline(in_order(gate.time, gate.cohort.by_time.order), hazard, followed, centre)
+    return Baseline(gate.times.ascending, hazard, followed, centre)

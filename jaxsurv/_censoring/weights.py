@@ -160,7 +160,7 @@ def horizon_ipcw(
     cuts, points = gate.closed_cuts(), gate.horizons.reshape(-1)
     within, ends = (
         gate.rank[:, None] < cuts[None],
-        cuts != gate.cut("horizons", points, inclusive=True),
+        cuts != gate.times.up_to("horizons", points, inclusive=True),
     )
     events = _inverse(read_curve(curve, "time", gate.time, False), active & gate.cohort.event)
     before, at = (read_curve(curve, "horizons", points, inclusive) for inclusive in (False, True))

@@ -8,7 +8,7 @@ from jax import Array
 
 from jaxsurv._engine.arrays import namespace
 from jaxsurv._engine.derivatives import map_scalars, map_sums
-from jaxsurv._engine.ratios import defined, divide
+from jaxsurv._engine.ratios import defined, divide, from_0_to_1
 
 
 def last_to_leave(rank: Array, event: Array, weights: Array) -> tuple[Array, Array]:
@@ -48,7 +48,7 @@ class Horizon(NamedTuple):
 
 
 class Horizons(NamedTuple):
-    """A weighted cohort at H horizons. Predictions are (n, H), and results (H,)."""
+    """A weighted cohort at H horizons. Predictions are (n, H) probabilities, and results (H,)."""
 
     rows: Rows
     stacked: Horizon
@@ -67,7 +67,7 @@ class Horizons(NamedTuple):
         """
 
         def term(rows: Rows, item: tuple[Horizon, Array]) -> Array:
-            (cases, controls), column = item[0].split(rows), item[1]
+            (cases, controls), column = item[0].split(rows), from_0_to_1(item[1])
             return cases * loss(1, column) + controls * loss(0, column)
 
         sums = map_sums(term, self.rows, (self.stacked, predicted.T))
@@ -79,7 +79,7 @@ class Horizons(NamedTuple):
         """The scalar `function(cases, controls, weights, predicted)` at each horizon."""
 
         def scalar(rows: Rows, item: tuple[Horizon, Array]) -> Array:
-            return function(*item[0].split(rows), rows.weights, item[1])
+            return function(*item[0].split(rows), rows.weights, from_0_to_1(item[1]))
 
         return map_scalars(scalar, self.rows, (self.stacked, predicted.T))
 

@@ -1,7 +1,7 @@
 """Small pytrees whose fields say what they hold."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, Self
 
 import jax
@@ -39,9 +39,21 @@ class Node:
 
     def __init_subclass__(cls, **options: object) -> None:
         super().__init_subclass__(**options)
-        jax.tree_util.register_dataclass(dataclasses.dataclass(frozen=True, eq=False)(cls))
-        fields = dataclasses.fields(cls)  # type: ignore[arg-type]
+        fields = dataclasses.fields(dataclasses.dataclass(frozen=True, eq=False)(cls))  # type: ignore[arg-type]
         cls._pads = {x.name: x.metadata["pad"] for x in fields if "pad" in x.metadata}
+        fixed = [x.name for x in fields if x.metadata.get("static")]
+        arrays = [x.name for x in fields if x.name not in fixed]
+
+        # Not `register_dataclass`: JAX finds two such classes with the same fields to be equal, and
+        # `jit` now and then runs one's program for the other.
+        def flatten(node: Node) -> tuple[list[object], tuple[object, ...]]:
+            own = vars(node)
+            return [own[name] for name in arrays], (cls, *(own[name] for name in fixed))
+
+        def unflatten(kind: tuple[object, ...], children: Iterable[object]) -> Node:
+            return cls(**dict(zip(arrays + fixed, (*children, *kind[1:]), strict=True)))
+
+        jax.tree_util.register_pytree_node(cls, flatten, unflatten)
 
     def replace(self, **changes: object) -> Self:
         return type(self)(**vars(self) | changes)

@@ -47,10 +47,14 @@ def difference(value: Array, base: Array, scale: Array | float = 0) -> Array:
     return jnp.where(jnp.abs(gap) < 8 * jnp.finfo(gap.dtype).eps * size, corrected(gap, 0.0), gap)
 
 
+def from_0_to_1(value: Array) -> Array:
+    """Takes back any rounding past either end."""
+    return corrected(value, value.clip(0, 1))
+
+
 def share(part: Array, whole: Array) -> Array:
     """A ratio in [0, 1] however the two sums were rounded; NaN if `whole` is zero."""
-    ratio = divide(part, whole)
-    return defined(corrected(ratio, ratio.clip(0, 1)), whole > 0)
+    return defined(from_0_to_1(divide(part, whole)), whole > 0)
 
 
 def bounded(score: Array, *, summed: bool) -> Array:

@@ -6,9 +6,10 @@ from typing import Any, NamedTuple, TypeVar, cast
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
-from jaxsurv._engine.arrays import Column, namespace, on_host
+from jaxsurv._engine.arrays import Column, namespace, on_host, widened
 from jaxsurv._engine.dense import lane_sums
 from jaxsurv._engine.host_sort import host_grouped, host_sort
 from jaxsurv._engine.scans import changes, run_start
@@ -65,6 +66,13 @@ def take(values: Column, index: Column, *, unique: bool = False) -> Array:
 def permuted(values: Column, order: Column) -> Array:
     """`values[order]` for a permutation `order`, or part of one."""
     return take(values, order, unique=True)
+
+
+def in_order(values: Column, order: Column) -> Column:
+    """`values[order]` for an order that sorts them. Values on the host stay there."""
+    if on_host(values) and not on_host(order):
+        return np.sort(widened(values)).astype(values.dtype)
+    return permuted(values, order)
 
 
 def lookup(values: Array, index: Array) -> Array:

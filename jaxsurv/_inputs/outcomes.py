@@ -4,13 +4,14 @@ import functools
 from types import EllipsisType
 
 from jaxsurv._core.censoring import Absent
-from jaxsurv._engine.arrays import Column, float_type, namespace, widened
-from jaxsurv._engine.sort import ranking
-from jaxsurv._inputs import mistakes
+from jaxsurv._engine.arrays import Column, float_type, namespace, on_host, widened
+from jaxsurv._engine.sort import Ranking, in_order, ranking
+from jaxsurv._inputs import mistakes, rounding
 from jaxsurv._inputs.checks import SWAPPED
 from jaxsurv._inputs.containers import ArrayLike
 from jaxsurv._inputs.gate import Gate
-from jaxsurv._inputs.times import as_numbers, count_unsorted, merged, rounding_slack
+from jaxsurv._inputs.limits import Times
+from jaxsurv._inputs.times import as_numbers
 
 
 class CohortGate(Gate):
@@ -19,9 +20,11 @@ class CohortGate(Gate):
     Attributes:
         time: (n,) the times, in the type that they were given in.
         horizons: The same for the horizons, once they have been read.
+        times: The times again, sorted to be set against limits.
     """
 
     horizons: Column
+    times: Times
 
     def __init__(
         self,
@@ -42,28 +45,37 @@ class CohortGate(Gate):
         else:
             happened, case = self._causes(event, cause)
         mistakes.signed_times(self, self.time, happened)
-        by_time = ranking(self.time, last=~happened)
-        self._slack = rounding_slack(self.time, by_time.order)
-        self.time, by_time = merged(self.time, happened, by_time, self._slack)
+        by_time = self._sort(happened)
         self.cohort = self.cohort.replace(
-            time=as_numbers(self.time, float_type()),
+            time=as_numbers(self.time, float if on_host(self.time) else float_type()),
             by_time=by_time,
             event=happened,
             case=case,
             stratum=self.labels("strata", strata),
         )
         if entry is not None:
-            entered = self.cut("entry", self.column("entry", entry, "time"), inclusive=True)
+            entered = self.times.up_to("entry", self.column("entry", entry, "time"), inclusive=True)
             self.forbid_rows(entered > self.rank, "`entry` must be before `time`.")
             entered = namespace(entered, self.rank).minimum(entered, self.rank)
             self.cohort = self.cohort.replace(entry=entered)
         if tau is not None:
-            cut = self.cut("tau", self.option("tau", tau, "time"), inclusive=False)
+            cut = self.times.up_to("tau", self.option("tau", tau, "time"), inclusive=False)
             self.cohort = self.cohort.replace(tau=cut)
 
     @functools.cached_property
     def rank(self) -> Column:
         return self.cohort.rank
+
+    def _sort(self, event: Column) -> Ranking:
+        """Ranks the times, once those that differ only by rounding are one."""
+        by_time = ranking(self.time, last=~event)
+        ascending = in_order(self.time, by_time.order)
+        slack = rounding.slack_of(ascending)
+        snapped = rounding.snapped(ascending, slack)
+        if snapped is not None:
+            by_time, ascending = rounding.reranked(by_time, ascending, snapped, event), snapped
+        self.times = Times(self.time if snapped is None else snapped, ascending, slack)
+        return by_time
 
     def _event(self, given: ArrayLike, *, takes_cause: bool) -> Column:
         causes = "give `cause=`" if takes_cause else "`event > 0` counts any cause as the event"
@@ -82,12 +94,6 @@ class CohortGate(Gate):
         mistakes.swapped_causes(self.time, codes)
         return codes > 0, codes == cause
 
-    def cut(self, name: str, limit: Column, *, inclusive: bool) -> Column:
-        """How many times are below each limit, or with `inclusive` at most it."""
-        return count_unsorted(
-            name, self.time, self.cohort.by_time.order, limit, self._slack, inclusive
-        )
-
     def _points(self, name: str, given: ArrayLike, least: int) -> Column:
         points = self.option(name, given, "time", ndim=int(name != "horizon"))
         if points.size < least:
@@ -97,7 +103,9 @@ class CohortGate(Gate):
     def read_horizons(self, given: ArrayLike, name: str = "horizons", least: int = 1) -> None:
         """Gives the cohort its horizons. The singular name takes a scalar."""
         self.horizons = self._points(name, given, least)
-        cuts, open_cuts = (self.cut(name, self.horizons, inclusive=x) for x in (True, False))
+        cuts, open_cuts = (
+            self.times.up_to(name, self.horizons, inclusive=x) for x in (True, False)
+        )
         self.cohort = self.cohort.replace(cuts=cuts, open_cuts=open_cuts)
 
     def closed_cuts(self) -> Column:
@@ -112,4 +120,4 @@ class CohortGate(Gate):
         """Some increasing points, and the cuts at them."""
         points = self._points(name, given, least).reshape(-1)
         self.forbid(points[1:] <= points[:-1], f"`{name}` must be increasing.")
-        return points, self.cut(name, points, inclusive=inclusive)
+        return points, self.times.up_to(name, points, inclusive=inclusive)

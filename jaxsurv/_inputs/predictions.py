@@ -16,7 +16,6 @@ from jaxsurv._engine.arrays import (
 )
 from jaxsurv._engine.kernels import Kernel
 from jaxsurv._engine.pairs import Scores
-from jaxsurv._engine.ratios import corrected
 from jaxsurv._engine.sort import ranking
 from jaxsurv._inputs import mistakes
 from jaxsurv._inputs.containers import ArrayLike
@@ -146,21 +145,36 @@ def horizon_scores(
     return scores(gate, values, temperature, logistic=logistic)
 
 
-def probabilities(gate: CohortGate, given: ArrayLike, name: str = "probability") -> Column:
-    """(n, H) probabilities of the event by each horizon, with rounding past 0 or 1 taken back."""
+def _plainly_valid(given: ArrayLike) -> bool:
+    """Whether it is a NumPy array of floats from 0 to 1, by one pass over their bits.
+
+    Three passes, for NaN and each end, would make a Brier score 1.2 times as slow.
+    """
+    if type(given) is not np.ndarray or given.dtype not in (np.float32, np.float64):
+        return False
+    bits = np.dtype(f"u{given.itemsize}")
+    return bool(given.view(bits).max(initial=0) <= np.ones((), given.dtype).view(bits))
+
+
+def _checked_probabilities(gate: Gate, name: str, given: ArrayLike) -> Column:
     values = widened(gate.column(name, given, wide=True))
-    values = per_horizon(
-        name, values if is_float(values) else to_float(values), gate.horizons.size, shared=False
-    )
-    if not (on_host(values) and values.min(initial=0) >= 0 and values.max(initial=0) <= 1):
+    values = values if is_float(values) else to_float(values)
+    if not _plainly_valid(values):
         excess = namespace(values).maximum(values - 1, -values)
         with np.errstate(over="ignore"):
-            from_half_precision = (values.astype(np.float16) == values) & (excess <= _HALF_ROUNDING)
+            from_half = (values.astype(np.float16) == values) & (excess <= _HALF_ROUNDING)
         message = f"`{name}` must be between 0 and 1."
-        gate.forbid_rows(
-            (excess > _ROUNDING) & ~from_half_precision, message, "For scores, see `breslow`."
-        )
-        values = corrected(values, values.clip(0, 1))
+        gate.forbid_rows((excess > _ROUNDING) & ~from_half, message, "For scores, see `breslow`.")
+    return values
+
+
+def probabilities(gate: CohortGate, given: ArrayLike, name: str = "probability") -> Column:
+    """(n, H) probabilities of the event by each horizon. Rounding may take them past 0 or 1."""
+    count = gate.horizons.size
+    if getattr(given, "shape", None) == (gate.n, count) and _plainly_valid(given):
+        values: Column = np.asarray(given)
+    else:
+        values = per_horizon(name, _checked_probabilities(gate, name, given), count, shared=False)
     mistakes.other_times(name, given, gate.horizons, "horizons")
     advice = "If they are meant, score one horizon at a time."
     mistakes.survival_curves(gate, name, values, gate.horizons, advice)

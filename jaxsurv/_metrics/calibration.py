@@ -12,7 +12,7 @@ from jaxsurv._core.node import per_row, prepared, static
 from jaxsurv._core.statistic import Basis, Statistic, Weighted
 from jaxsurv._core.timeline import Timeline
 from jaxsurv._engine.bins import quantile_bins, sums_by
-from jaxsurv._engine.ratios import defined, divide, share
+from jaxsurv._engine.ratios import defined, divide, from_0_to_1, share
 from jaxsurv._engine.sort import Ranking, ranking
 from jaxsurv._inputs import predictions
 from jaxsurv._inputs.checks import positive_integer
@@ -56,7 +56,8 @@ class RiskByBin(Statistic[Calibration]):
     def compute(self, cohort: Weighted) -> Calibration:
         counts = cohort.counts
         expected, count = (
-            sums_by(self.bin, x, self.bins) for x in (counts * self.probability, counts)
+            sums_by(self.bin, x, self.bins)
+            for x in (counts * from_0_to_1(self.probability), counts)
         )
         return Calibration(share(expected, count), self.observed(cohort), count)
 

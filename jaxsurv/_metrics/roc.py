@@ -14,14 +14,13 @@ from jaxsurv._engine.arrays import Column, namespace, on_host, to_float
 from jaxsurv._engine.ratios import corrected, share
 from jaxsurv._engine.runs import spread
 from jaxsurv._engine.scans import running_max, sum_before
-from jaxsurv._engine.sort import Ranking, permuted, ranking
+from jaxsurv._engine.sort import Ranking, in_order, permuted, ranking
 from jaxsurv._inputs.containers import ArrayLike
 from jaxsurv._inputs.gate import Gate
 from jaxsurv._inputs.ipcw import horizon_censoring
 from jaxsurv._inputs.outcomes import CohortGate
 from jaxsurv._inputs.placement import entry_point
 from jaxsurv._inputs.plan import Plan, trimmed
-from jaxsurv._inputs.times import in_order
 
 
 class Roc(NamedTuple):

@@ -1,0 +1,52 @@
+"""Float64 times that differ only by rounding, as 60.3 - 60.1 and 0.2 do, are one time."""
+
+from typing import cast
+
+import numpy as np
+from jax import Array
+
+from jaxsurv._engine.arrays import Column, constant, namespace, on_host
+from jaxsurv._engine.scans import changes, run_start
+from jaxsurv._engine.sort import Ranking, place, ranking, take
+
+_SHARE = 2e-11  # Of the times' spread.
+_MOST = 1e-4  # Milliseconds stay apart in any span of seconds.
+
+
+def slack_of(ascending: Column) -> Column | float:
+    """By how much two of these times, or one and a limit, may differ."""
+    n, host = len(ascending), on_host(ascending)
+    if not n or ascending.dtype.kind not in "iuf" or not (host or ascending.dtype == float):
+        return 0.0
+    three = ascending[0], ascending[3 * n // 4], ascending[-1]
+    low, typical, high = map(float, three) if host else map(constant, three)
+    xp = namespace(ascending)
+    spread = xp.fmin(
+        high - low, 1000 * abs(typical) + 1e300 * (typical == 0)
+    )  # Safe from a far time.
+    return xp.fmin(_SHARE * spread, _MOST) * (spread < np.inf)
+
+
+def snapped(ascending: Column, slack: Column | float) -> Column | None:
+    """Each time replaced by the first of its run of close ones; None if surely none moves."""
+    if ascending.dtype != float or len(ascending) < 2:
+        return None
+    xp, ascending = namespace(ascending), constant(ascending)
+    close = ascending[1:] <= ascending[:-1] + slack
+    if on_host(close) and not np.count_nonzero(close & (ascending[1:] != ascending[:-1])):
+        return None
+    return take(ascending, run_start(xp.append(True, ~close)))
+
+
+def reranked(ranked: Ranking, before: Column, after: Column, event: Column) -> Ranking:
+    """The ranking once the sorted times `before` have been snapped to `after`."""
+    head = run_start(changes(cast(Array, after)))
+    if not on_host(after, ranked.order):
+        return ranking(place(head, ranked.order), last=~event)
+    # Only the runs in which a time has moved are sorted again.
+    places = np.flatnonzero(np.isin(head, head[after != before], kind="table"))
+    order, start = np.array(ranked.order), np.array(ranked.start)
+    rows = order[places]
+    within = ranking(after[places], last=~event[rows])
+    order[places], start[places] = rows[within.order], places[within.start]
+    return Ranking._make([order, start, None])
