@@ -94,6 +94,7 @@ def test_standard_errors_of_many_intervals_take_little_memory():
         pl.Series,
         pa.array,
         lambda x: pa.array(x).dictionary_encode(),
+        lambda x: pa.array(x).dictionary_encode(null_encoding="encode"),
         lambda x: pd.array(x, "Int64"),
         lambda x: pd.Series(x, dtype="Int64"),
         lambda x: pd.Series(x, dtype="Int64").astype("category"),
@@ -176,6 +177,22 @@ def test_column_labels_that_are_no_cause_for_doubt(columns):
     rest = d.time, d.event, HORIZONS
     found = js.brier_score(pd.DataFrame(d.probability, columns=columns), *rest)
     assert_close(found, oracle.brier_score(d.probability, *rest))
+
+
+@pytest.mark.parametrize("columns", [2 * HORIZONS, HORIZONS[::-1]])
+def test_column_labels_at_other_times(columns):
+    with pytest.raises(ValueError, match="would be scored at `horizons` 4, 9, 14"):
+        js.brier_score(pd.DataFrame(d.probability, columns=columns), d.time, d.event, HORIZONS)
+
+
+@pytest.mark.parametrize("container", [pl.Series, lambda x: pd.Series(list(x))])
+def test_a_column_of_lists_is_a_matrix(container):
+    rest = d.time, d.event, HORIZONS
+    assert_close(
+        js.brier_score(container(d.probability), *rest), js.brier_score(d.probability, *rest)
+    )
+    with pytest.raises(ValueError, match=r"must have shape \(n,\)"):
+        js.harrell_c(container(d.probability), *rest[:2])
 
 
 def test_unos_weights_must_be_one_curve_in_each_stratum():

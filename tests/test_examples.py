@@ -42,8 +42,7 @@ def test_no_script_is_left_out():
 def test_ends_with_a_good_concordance(script):
     if script.startswith("flax"):  # Flax uses JAX's internals, and may lag behind its releases.
         pytest.importorskip("flax.nnx", exc_type=ImportError)
-    quick = {} if script == "full_batch" else {"JAX_DISABLE_MOST_OPTIMIZATIONS": "1"}
-    assert 0.68 < numbers(run(script, *SCRIPTS[script], **quick))[-1] < 0.8
+    assert 0.68 < numbers(run(script, *SCRIPTS[script]))[-1] < 0.8
 
 
 def test_demo_reproduces_the_published_validation(tmp_path):

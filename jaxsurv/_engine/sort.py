@@ -182,10 +182,10 @@ def _on_device(values: Array, last: Array | None, start: Array | None) -> Rankin
 
     # Counting leaves the sort unused, so a minibatch loss compiles without one.
     def smaller(row: tuple[Array, ...], other: tuple[Array, ...]) -> Array:
-        below = other[0] < row[0]
-        if last is not None:
-            below |= (other[0] == row[0]) & row[1] & ~other[1]
-        return below.astype(jnp.int32)
+        below = (other[0] < row[0]).astype(jnp.int32)
+        if last is None:
+            return below
+        return jnp.where(other[0] == row[0], (other[1] < row[1]).astype(jnp.int32), below)
 
     if not anywhere(few):
         return ranked

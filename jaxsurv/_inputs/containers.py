@@ -72,7 +72,7 @@ def _scalar(item: Any) -> object:
 
 def _filled(present: np.ndarray, missing: np.ndarray) -> np.ndarray:
     """The present values in their places, with zeros between."""
-    values = np.zeros(missing.shape, present.dtype)
+    values = np.zeros((len(missing), *present.shape[1:]), present.dtype)
     values[~missing] = present
     return values
 
@@ -82,8 +82,9 @@ def _from_objects(name: str, objects: np.ndarray) -> tuple[np.ndarray, np.ndarra
     codes: dict[object, int] = {}
     try:  # Each distinct object is looked at once.
         code = np.fromiter((codes.setdefault(x, len(codes)) for x in objects.flat), np.intp)
-    except TypeError as error:
-        raise ValueError(f"`{name}` cannot be read as an array: {error}") from error
+    except TypeError:  # A column of lists, as a table holds a matrix.
+        rows = np.asarray(_convert(name, objects.tolist()))
+        return rows, np.zeros(rows.shape, bool)
     missing = np.fromiter(map(_is_missing, codes), bool)
     items = [x for x, absent in zip(codes, missing, strict=True) if not absent]
     scalars = list(map(_scalar, items))
@@ -100,8 +101,10 @@ def in_narwhals(given: object) -> "narwhals.Series[Any] | narwhals.DataFrame[Any
     pandas, arrow = sys.modules.get("pandas"), sys.modules.get("pyarrow")
     if pandas and isinstance(given, pandas.Index | pandas.api.extensions.ExtensionArray):
         given = pandas.Series(given)
-    elif arrow and isinstance(given, arrow.Array):
-        given = arrow.chunked_array([given])
+    elif arrow and isinstance(given, arrow.Array | arrow.ChunkedArray):
+        given = arrow.chunked_array(getattr(given, "chunks", [given]), given.type)
+        if arrow.types.is_dictionary(given.type):  # Its nulls may be among its values.
+            given = given.cast(given.type.value_type)
     import narwhals  # Only those who pass such a container wait for it.
 
     found = narwhals.from_native(given, allow_series=True, eager_only=True, pass_through=True)
@@ -110,14 +113,14 @@ def in_narwhals(given: object) -> "narwhals.Series[Any] | narwhals.DataFrame[Any
 
 def _from_series(name: str, series: "narwhals.Series[Any]") -> tuple[np.ndarray, np.ndarray]:
     """Nulls are taken out first. With them, integers would become floats, and codes values."""
-    missing = series.is_null().to_numpy().astype(bool)
-    values = (series.drop_nulls() if missing.any() else series).to_numpy()
+    null = series.is_null().to_numpy().astype(bool)
+    values = (series.drop_nulls() if null.any() else series).to_numpy()
     if values.dtype == object:
-        values, more = _from_objects(name, values)
-        values, missing[~missing] = _filled(values, missing), more
-        return values, missing
-    values = zoned(values) if getattr(series.dtype, "time_zone", None) else values
-    return (_filled(values, missing) if missing.any() else values), missing
+        values, missing = _from_objects(name, values)
+    else:
+        values = zoned(values) if getattr(series.dtype, "time_zone", None) else values
+        missing = np.zeros(values.shape, bool)
+    return (_filled(values, null), ~_filled(~missing, null)) if null.any() else (values, missing)
 
 
 def _convert(name: str, given: Any) -> Column:

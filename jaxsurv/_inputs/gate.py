@@ -84,7 +84,7 @@ class Gate(Checks):
             self._check_shape(name, tuple(shape), wide)
         self.check_index(name, given)
         values, missing = read_all(name, given, labels=labels)
-        if shape is None:
+        if shape is None or tuple(shape) != values.shape:
             self._check_shape(name, values.shape, wide)
         if values.ndim == 2 and not wide:
             return values[:, 0], None if missing is None else missing[:, 0]

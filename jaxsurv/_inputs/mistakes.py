@@ -17,6 +17,7 @@ from jaxsurv._inputs.gate import Gate
 from jaxsurv._inputs.times import as_numbers, show
 
 _SAMPLE = 1000
+_UNITS = 1, 7, 12, 24, 30.44, 52.18, 365.25  # From hours or days to weeks, months and years.
 
 
 def swapped_causes(time: Column, codes: Column) -> None:
@@ -83,12 +84,12 @@ def _label_times(given: object) -> np.ndarray | None:
 def other_times(name: str, given: object, points: Column, points_name: str) -> None:
     """A table whose columns are labelled with other times than those that they are scored at."""
     labels = _label_times(given) if at_hand(points) else None
-    if labels is None or labels.shape != (points.size,) or (points.size == 1 and not labels[0]):
+    if labels is None or labels.shape != (points.size,):
         return
     ours, theirs = (as_numbers(x, float) for x in (np.ravel(widened(points)), labels))
-    numbered = np.array_equal(theirs, np.arange(len(theirs)))
-    unit = np.abs(ours).max() / (np.abs(theirs).max() or 1)  # They may be in another one.
-    if not numbered and not np.allclose(theirs * unit, ours, rtol=0.01, atol=0):
+    numbered = theirs.tolist() in ([1], list(range(len(theirs))))
+    factors = [x**sign for x in _UNITS for sign in (1, -1)]
+    if not numbered and not any(np.allclose(theirs * x, ours, rtol=0.015, atol=0) for x in factors):
         raise ValueError(
             f"The columns of `{name}` are labelled {', '.join(map(show, labels[:5]))}, but "
             f"would be scored at `{points_name}` {', '.join(map(show, np.ravel(points)[:5]))}. "
