@@ -9,6 +9,7 @@ from jaxsurv._inference.bootstrap import Bootstrap, Optimism, bootstrap, bootstr
 from jaxsurv._inference.influence import compare, estimate, influence
 from jaxsurv._inference.intervals import Comparison, Estimate
 from jaxsurv._inference.resampling import bootstrap_weights
+from jaxsurv._inputs.curves import PredictedCurves
 from jaxsurv._inputs.messages import checked
 from jaxsurv._metrics.antolini import antolini_c
 from jaxsurv._metrics.auc import cumulative_dynamic_auc, mean_auc
@@ -34,6 +35,7 @@ __all__ = [
     "Estimate",
     "Optimism",
     "PairCounts",
+    "PredictedCurves",
     "Report",
     "Roc",
     "WeightDiagnostics",

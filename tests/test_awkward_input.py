@@ -181,7 +181,9 @@ def test_column_labels_that_are_no_cause_for_doubt(columns):
 
 @pytest.mark.parametrize("columns", [2 * HORIZONS, HORIZONS[::-1]])
 def test_column_labels_at_other_times(columns):
-    with pytest.raises(ValueError, match="would be scored at `horizons` 4, 9, 14"):
+    with pytest.raises(
+        ValueError, match=r"would be scored at `horizons` 4, 9, 14. .*PredictedCurves"
+    ):
         js.brier_score(pd.DataFrame(d.probability, columns=columns), d.time, d.event, HORIZONS)
 
 

@@ -13,7 +13,7 @@ from jaxsurv._core.node import per_row, static
 from jaxsurv._core.statistic import Basis, Range, Statistic, Weighted
 from jaxsurv._engine.arrays import float_type
 from jaxsurv._engine.batches import moves
-from jaxsurv._inputs.containers import ArrayLike
+from jaxsurv._inputs.curves import Predictions
 from jaxsurv._inputs.gate import Gate
 from jaxsurv._inputs.plan import Plan, planner_of
 
@@ -125,7 +125,7 @@ class Estimand:
     def __init__(
         self,
         metric: Metric,
-        risks: Sequence[ArrayLike | None],
+        risks: Sequence[Predictions | None],
         rest: Sequence[Any],
         options: dict[str, Any],
         value_range: Range | None = None,

@@ -32,6 +32,7 @@ from jaxsurv._inference.resampling import (
 from jaxsurv._inference.units import evidence, read_clusters, without_rounding
 from jaxsurv._inputs.checks import Checks, positive_integer
 from jaxsurv._inputs.containers import ArrayLike
+from jaxsurv._inputs.curves import Predictions
 from jaxsurv._inputs.gate import Gate
 from jaxsurv._inputs.placement import entry_point
 
@@ -229,7 +230,7 @@ def _bootstrap(
 @entry_point
 def bootstrap(
     metric: Metric,
-    risk: ArrayLike,
+    risk: Predictions,
     time: ArrayLike,
     event: ArrayLike,
     *args: Any,
@@ -276,8 +277,8 @@ def bootstrap(
 @entry_point
 def bootstrap_compare(
     metric: Metric,
-    risk_a: ArrayLike,
-    risk_b: ArrayLike,
+    risk_a: Predictions,
+    risk_b: Predictions,
     time: ArrayLike,
     event: ArrayLike,
     *args: Any,

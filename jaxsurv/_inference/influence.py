@@ -17,6 +17,7 @@ from jaxsurv._inference.any_metric import Estimand, Metric, UsersMetric, checkin
 from jaxsurv._inference.intervals import Comparison, Estimate, Spread, interval, test
 from jaxsurv._inference.units import by_unit, evidence, read_clusters, without_rounding
 from jaxsurv._inputs.containers import ArrayLike, fetch
+from jaxsurv._inputs.curves import Predictions
 from jaxsurv._inputs.placement import entry_point
 
 
@@ -111,7 +112,7 @@ def _compare(base: Linear, part: Linear, limits: Range, level: Array) -> Compari
 
 @entry_point
 def influence(
-    metric: Metric, risk: ArrayLike, time: ArrayLike, event: ArrayLike, *args: Any, **options: Any
+    metric: Metric, risk: Predictions, time: ArrayLike, event: ArrayLike, *args: Any, **options: Any
 ) -> Array:
     """How much each row moves a metric: U_i = w_i d metric / d w_i, centred over the rows.
 
@@ -134,7 +135,7 @@ def influence(
 @entry_point
 def estimate(
     metric: Metric,
-    risk: ArrayLike,
+    risk: Predictions,
     time: ArrayLike,
     event: ArrayLike,
     *args: Any,
@@ -177,8 +178,8 @@ def estimate(
 @entry_point
 def compare(
     metric: Metric,
-    risk_a: ArrayLike,
-    risk_b: ArrayLike,
+    risk_a: Predictions,
+    risk_b: Predictions,
     time: ArrayLike,
     event: ArrayLike,
     *args: Any,

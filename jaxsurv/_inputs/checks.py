@@ -9,13 +9,15 @@ import jax
 import numpy as np
 from jax import Array
 
-from jaxsurv._engine.arrays import Column, is_float, on_host, to_float
+from jaxsurv._engine.arrays import Column, is_float, namespace, on_host, to_float
 from jaxsurv._engine.ratios import poisoned
 from jaxsurv._inputs import messages
 from jaxsurv._inputs.containers import ArrayLike, at_hand, fetch, read_all
 
 T = TypeVar("T")
 SWAPPED = "Are `time` and `event` swapped?"
+_ROUNDING = 1e-5  # What float32 sums of probabilities may be out by.
+_HALF_ROUNDING = 2**-5  # The same for bfloat16: four of its steps above 1.
 _KINDS = {"number": "biuf", "time": "iufmM", "label": "biufmMUSTO"}
 
 
@@ -44,6 +46,14 @@ def positive_integer(name: str, value: int | Column, least: int = 1) -> int:
     ):
         raise ValueError(f"`{name}` must be a concrete integer of at least {least}, not {value!r}.")
     return int(value)
+
+
+def past_0_or_1(values: Column) -> Column:
+    """Which probabilities are out by more than rounding, in the type that they were computed in."""
+    excess = namespace(values).maximum(values - 1, -values)
+    with np.errstate(over="ignore"):
+        from_half = (values.astype(np.float16) == values) & (excess <= _HALF_ROUNDING)
+    return (excess > _ROUNDING) & ~from_half
 
 
 def one_of(name: str, value: object, *choices: str) -> None:

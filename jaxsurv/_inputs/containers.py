@@ -149,6 +149,10 @@ def read(name: str, given: Any, *, labels: bool = False) -> tuple[Column, Column
     if isinstance(given, jax.Array):
         fetched = fetch(given)
         return (np.zeros(given.shape, given.dtype) if given.size == 0 else fetched), None
+    if hasattr(type(given), "event_probability"):
+        raise ValueError(
+            f"`{name}` takes an array here, not curves. Read them first, with `event_probability`."
+        )
     listed = isinstance(given, list | tuple)
     if labels and listed and any(isinstance(x, tuple) for x in given):
         given = np.fromiter(given, object)

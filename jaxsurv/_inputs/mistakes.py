@@ -44,25 +44,29 @@ def signed_times(gate: Gate, time: Column, event: Column) -> None:
         )
 
 
-def survival_curves(gate: Gate, name: str, values: Column, points: Column, advice: str) -> None:
-    """(n, H) values that fall with time, as the probability of an event cannot by much."""
-    if values.shape[1:] in ((), (1,)) or not gate.n or not at_hand(values, points, gate.active):
-        return
-    rows = slice(None, None, -(-gate.n // _SAMPLE))
+def falls(gate: Gate, values: Column, points: Column) -> bool:
+    """Whether (n, H) values fall with time, as the probability of an event cannot by much."""
+    if values.shape[1:] in ((), (1,)) or not at_hand(values, points, gate.active):
+        return False
+    rows = np.arange(0, gate.n, gate.n // _SAMPLE + 1)
     if gate.active is not None:
-        rows = np.flatnonzero(gate.active)  # type: ignore[assignment]
-        rows = rows[:: len(rows) // _SAMPLE + 1]  # type: ignore[index, arg-type]
+        rows = np.flatnonzero(gate.active)
+        rows = rows[:: len(rows) // _SAMPLE + 1]
     points = np.ravel(points)
     first, last = (np.asarray(values[rows, k], float) for k in (points.argmin(), points.argmax()))
     if np.count_nonzero(last > first) * 9 >= np.count_nonzero(last < first):
-        return
+        return False
     curves = np.asarray(values[rows], float)[:, points.argsort()]
     steps = np.diff(curves, axis=1)
     if curves.min() < -0.05 or curves.max() > 1.05 or np.count_nonzero(steps < -1e-5) < 4:
-        return
-    always = len(points) > 2 and (steps <= 1e-5).all()
-    far = first.mean() > 0.5 or last.mean() < 0.95 * first.mean()
-    if always or (far and np.count_nonzero(last < first - 1e-5) >= max(4, len(first) / 2)):
+        return False
+    always = len(points) > 2 and not (steps > 1e-5).any()
+    far = np.nanmean(first) > 0.5 or np.nanmean(last) < 0.95 * np.nanmean(first)
+    return bool(always or (far and np.count_nonzero(last < first - 1e-5) >= max(4, len(first) / 2)))
+
+
+def survival_curves(gate: Gate, name: str, values: Column, points: Column, advice: str) -> None:
+    if falls(gate, values, points):
         raise ValueError(
             f"`{name}` falls as the horizon grows, as survival does. A higher value must mean an "
             f"earlier event, so pass `1 - survival`. {advice}"
@@ -90,10 +94,11 @@ def other_times(name: str, given: object, points: Column, points_name: str) -> N
     numbered = theirs.tolist() in ([1], list(range(len(theirs))))
     factors = [x**sign for x in _UNITS for sign in (1, -1)]
     if not numbered and not any(np.allclose(theirs * x, ours, rtol=0.015, atol=0) for x in factors):
+        curves = "To read curves at other times, pass `PredictedCurves`. " * (points_name != "grid")
         raise ValueError(
             f"The columns of `{name}` are labelled {', '.join(map(show, labels[:5]))}, but "
             f"would be scored at `{points_name}` {', '.join(map(show, np.ravel(points)[:5]))}. "
-            "Read the curves at those times first. If the labels are not times, pass `.to_numpy()`."
+            f"{curves}If the labels are not times, pass `.to_numpy()`."
         )
 
 

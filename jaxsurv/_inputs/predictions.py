@@ -18,13 +18,13 @@ from jaxsurv._engine.kernels import Kernel
 from jaxsurv._engine.pairs import Scores
 from jaxsurv._engine.sort import ranking
 from jaxsurv._inputs import mistakes
+from jaxsurv._inputs.checks import past_0_or_1
 from jaxsurv._inputs.containers import ArrayLike
+from jaxsurv._inputs.curves import Predictions, at_horizons
 from jaxsurv._inputs.gate import Gate
 from jaxsurv._inputs.outcomes import CohortGate
 
 _SATURATED = 50  # sigmoid(50) is 1 to within float64's rounding.
-_ROUNDING = 1e-5  # What float32 sums of probabilities may be out by.
-_HALF_ROUNDING = 2**-5  # The same for bfloat16: four of its steps above 1.
 
 
 def per_horizon(name: str, values: Column, count: int, *, shared: bool) -> Column:
@@ -123,7 +123,7 @@ def risk_scores(
     return scores(gate, values, temperature, logistic=logistic, start=gate.cohort.by_time.order)
 
 
-def curves(
+def by_time(
     gate: Gate, given: ArrayLike, points: Column, points_name: str, *, shared: bool
 ) -> Column:
     """Scores with a column for each point in time. If `shared`, one column for all will do."""
@@ -138,10 +138,10 @@ def curves(
 
 
 def horizon_scores(
-    gate: CohortGate, given: ArrayLike, temperature: ArrayLike | None, *, logistic: bool = False
+    gate: CohortGate, given: Predictions, temperature: ArrayLike | None, *, logistic: bool = False
 ) -> tuple[Scores, Kernel | None]:
     """One score per row, or one per row and horizon."""
-    values = curves(gate, given, gate.horizons, "horizons", shared=True)
+    values = by_time(gate, at_horizons(gate, given), gate.horizons, "horizons", shared=True)
     return scores(gate, values, temperature, logistic=logistic)
 
 
@@ -160,17 +160,14 @@ def _checked_probabilities(gate: Gate, name: str, given: ArrayLike) -> Column:
     values = widened(gate.column(name, given, wide=True))
     values = values if is_float(values) else to_float(values)
     if not _plainly_valid(values):
-        excess = namespace(values).maximum(values - 1, -values)
-        with np.errstate(over="ignore"):
-            from_half = (values.astype(np.float16) == values) & (excess <= _HALF_ROUNDING)
         message = f"`{name}` must be between 0 and 1."
-        gate.forbid_rows((excess > _ROUNDING) & ~from_half, message, "For scores, see `breslow`.")
+        gate.forbid_rows(past_0_or_1(values), message, "For scores, see `breslow`.")
     return values
 
 
-def probabilities(gate: CohortGate, given: ArrayLike, name: str = "probability") -> Column:
+def probabilities(gate: CohortGate, given: Predictions, name: str = "probability") -> Column:
     """(n, H) probabilities of the event by each horizon. Rounding may take them past 0 or 1."""
-    count = gate.horizons.size
+    given, count = at_horizons(gate, given), gate.horizons.size
     if getattr(given, "shape", None) == (gate.n, count) and _plainly_valid(given):
         values: Column = np.asarray(given)
     else:

@@ -118,6 +118,6 @@ def antolini_c(
     """
     gate = CohortGate(time, event, weights, where, tau=tau)
     points, cuts = gate.increasing("grid", grid, least=1, inclusive=False)
-    values = predictions.curves(gate, risk, points, "grid", shared=False)
+    values = predictions.by_time(gate, risk, points, "grid", shared=False)
     statistic = Antolini(*predictions.scores(gate, values, temperature), cuts)
     return Plan(gate, statistic, pair_censoring(gate, ipcw, fit=False))

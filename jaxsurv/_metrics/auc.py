@@ -21,6 +21,7 @@ from jaxsurv._engine.runs import Runs
 from jaxsurv._engine.sort import permuted, ranking, take
 from jaxsurv._inputs import predictions
 from jaxsurv._inputs.containers import ArrayLike
+from jaxsurv._inputs.curves import Predictions
 from jaxsurv._inputs.ipcw import horizon_censoring
 from jaxsurv._inputs.outcomes import CohortGate
 from jaxsurv._inputs.plan import Plan, metric
@@ -90,7 +91,7 @@ class Auc(Statistic[Array]):
 
 @metric
 def cumulative_dynamic_auc(
-    risk: ArrayLike,
+    risk: Predictions,
     time: ArrayLike,
     event: ArrayLike,
     horizons: ArrayLike,
@@ -107,7 +108,8 @@ def cumulative_dynamic_auc(
     ends at the horizon, those censored then are the controls.
 
     Args:
-        risk: (n,) scores, higher for an earlier event, or (n, H) with one column per horizon.
+        risk: (n,) scores, higher for an earlier event; (n, H) with one column per horizon; or
+            `PredictedCurves`.
         time: (n,) time of the event or of censoring.
         event: (n,) true where the event was seen.
         horizons: Scalar or (H,) times, in any order.
@@ -166,7 +168,7 @@ class MeanAuc(Statistic[Array]):
 
 @metric
 def mean_auc(
-    risk: ArrayLike,
+    risk: Predictions,
     time: ArrayLike,
     event: ArrayLike,
     horizons: ArrayLike,

@@ -11,6 +11,7 @@ from jaxsurv._engine.arrays import Column, namespace, to_float, widened
 from jaxsurv._engine.sort import ranking
 from jaxsurv._inputs import predictions
 from jaxsurv._inputs.containers import ArrayLike
+from jaxsurv._inputs.curves import Predictions
 from jaxsurv._inputs.ipcw import horizon_censoring
 from jaxsurv._inputs.outcomes import CohortGate
 from jaxsurv._inputs.plan import Plan, metric
@@ -56,7 +57,7 @@ class Integrated(Statistic[Array]):
 
 @metric
 def brier_score(
-    probability: ArrayLike,
+    probability: Predictions,
     time: ArrayLike,
     event: ArrayLike,
     horizons: ArrayLike,
@@ -72,6 +73,7 @@ def brier_score(
 
     Args:
         probability: (n, H) probabilities of the event, not of survival; (n,) for one horizon.
+            `PredictedCurves` are read at the horizons.
         ipcw: (n, H) fixed weights from `horizon_ipcw`, treated as known. By default G is fitted
             on these rows, with their `weights`.
 
@@ -104,7 +106,7 @@ def _trapezoid(gate: CohortGate) -> Column:
 
 @metric
 def integrated_brier_score(
-    probability: ArrayLike,
+    probability: Predictions,
     time: ArrayLike,
     event: ArrayLike,
     horizons: ArrayLike,

@@ -14,9 +14,10 @@ from jaxsurv._core.timeline import Timeline
 from jaxsurv._engine.bins import quantile_bins, sums_by
 from jaxsurv._engine.ratios import defined, divide, from_0_to_1, share
 from jaxsurv._engine.sort import Ranking, ranking
-from jaxsurv._inputs import predictions
+from jaxsurv._inputs import mistakes, predictions
 from jaxsurv._inputs.checks import positive_integer
 from jaxsurv._inputs.containers import ArrayLike
+from jaxsurv._inputs.curves import Predictions, at_horizons
 from jaxsurv._inputs.ipcw import horizon_censoring
 from jaxsurv._inputs.outcomes import CohortGate
 from jaxsurv._inputs.placement import entry_point
@@ -89,7 +90,7 @@ class RiskWithinBins(RiskByBin):
 
 @entry_point
 def calibration_curve(
-    probability: ArrayLike,
+    probability: Predictions,
     time: ArrayLike,
     event: ArrayLike,
     horizon: ArrayLike,
@@ -113,7 +114,11 @@ def calibration_curve(
     """
     gate = CohortGate(time, event, weights, where, cause=cause)
     gate.read_horizons(horizon, "horizon")
-    given, bins = gate.column("probability", probability), positive_integer("bins", bins)
+    given, bins = (
+        gate.column("probability", at_horizons(gate, probability)),
+        positive_integer("bins", bins),
+    )
+    mistakes.other_times("probability", probability, gate.horizons, "horizon")
     values = predictions.probabilities(gate, given)[:, 0]
     if ipcw is None:
         return Plan(gate, RiskWithinBins(values, ranking(given), bins)).run()
@@ -146,7 +151,7 @@ class ObservedOverExpected(Statistic[Array]):
 
 @metric
 def calibration_ratio(
-    probability: ArrayLike,
+    probability: Predictions,
     time: ArrayLike,
     event: ArrayLike,
     horizons: ArrayLike,

@@ -15,6 +15,7 @@ from jaxsurv._engine.tuning import either
 from jaxsurv._inputs import predictions
 from jaxsurv._inputs.checks import one_of
 from jaxsurv._inputs.containers import ArrayLike
+from jaxsurv._inputs.curves import Predictions
 from jaxsurv._inputs.ipcw import horizon_censoring, pair_censoring
 from jaxsurv._inputs.outcomes import CohortGate
 from jaxsurv._inputs.plan import Plan, metric
@@ -104,7 +105,7 @@ class AucLoss(Auc):
 
 @metric
 def auc_loss(
-    risk: ArrayLike,
+    risk: Predictions,
     time: ArrayLike,
     event: ArrayLike,
     horizons: ArrayLike,

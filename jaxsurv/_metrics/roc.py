@@ -16,6 +16,7 @@ from jaxsurv._engine.runs import spread
 from jaxsurv._engine.scans import running_max, sum_before
 from jaxsurv._engine.sort import Ranking, in_order, permuted, ranking
 from jaxsurv._inputs.containers import ArrayLike
+from jaxsurv._inputs.curves import Predictions, at_horizons
 from jaxsurv._inputs.gate import Gate
 from jaxsurv._inputs.ipcw import horizon_censoring
 from jaxsurv._inputs.outcomes import CohortGate
@@ -76,7 +77,7 @@ def roc_of(threshold: Column, rates: tuple[Array, Array]) -> Roc:
 
 @entry_point
 def roc_curve(
-    risk: ArrayLike,
+    risk: Predictions,
     time: ArrayLike,
     event: ArrayLike,
     horizon: ArrayLike,
@@ -97,7 +98,7 @@ def roc_curve(
     """
     gate = CohortGate(time, event, weights, where, cause=cause)
     gate.read_horizons(horizon, "horizon")
-    values = gate.column("risk", risk, least=True)
+    values = gate.column("risk", at_horizons(gate, risk), least=True)
     score = ranking(values)
     rates = Plan(gate, Rates(score), horizon_censoring(gate, ipcw, paired=True)).run()
     return roc_of(thresholds(gate, values, score), rates)

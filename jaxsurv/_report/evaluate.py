@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
@@ -13,16 +13,19 @@ from jaxsurv._engine.sort import ranking
 from jaxsurv._inputs import predictions
 from jaxsurv._inputs.checks import positive_integer
 from jaxsurv._inputs.containers import ArrayLike
+from jaxsurv._inputs.curves import PredictedCurves, Predictions
 from jaxsurv._inputs.outcomes import CohortGate
 from jaxsurv._inputs.placement import Deferred, entry_point, soonest_device
 from jaxsurv._report import curves, estimates, notes
 from jaxsurv._report.report import Report
 from jaxsurv._report.study import Study, plain_time
 
+T = TypeVar("T")
 Models = ArrayLike | Mapping[Any, ArrayLike]
+Chances = Predictions | Mapping[Any, Predictions]
 
 
-def _by_name(name: str, given: Mapping[Any, ArrayLike]) -> dict[str, ArrayLike]:
+def _by_name(name: str, given: Mapping[Any, T]) -> dict[str, T]:
     named = {str(key): given[key] for key in given}
     if not named or len(named) < len(given):
         raise ValueError(f"`{name}` needs one or more models, with distinct names.")
@@ -47,7 +50,7 @@ def _read_risks(gate: CohortGate, given: Models) -> dict[str, Column]:
     return risks
 
 
-def _read_probabilities(gate: CohortGate, given: Models, models: list[str]) -> dict[str, Column]:
+def _read_probabilities(gate: CohortGate, given: Chances, models: list[str]) -> dict[str, Column]:
     """In the order of `models`, and at the precision that they were given in."""
     if gate.cohort.cuts is None:
         raise ValueError("`probabilities` need their `horizons`.")
@@ -86,7 +89,7 @@ def evaluate(
     horizons: ArrayLike | None = None,
     *,
     tau: ArrayLike | None = None,
-    probabilities: Models | None = None,
+    probabilities: Chances | None = None,
     cause: ArrayLike | None = None,
     level: ArrayLike = 0.95,
     cluster: ArrayLike | None = None,
@@ -105,8 +108,8 @@ def evaluate(
         event: (n,) true where the event was seen.
         horizons: Scalar or (H,) times for the AUC, Brier score and calibration.
         tau: Only events with `time < tau` lead a pair in Harrell's and Uno's C.
-        probabilities: (n, H) probabilities of the event by each horizon; or a mapping from some
-            of the names to those. They add the Brier score and calibration.
+        probabilities: (n, H) probabilities of the event by each horizon, or `PredictedCurves`; or
+            a mapping from some of the names to those. They add the Brier score and calibration.
         cause: For competing risks, the code in `event` to score. Harrell's C is then left out.
         level: The intervals' coverage.
         cluster: (n,) labels for rows that are not independent.
@@ -121,6 +124,7 @@ def evaluate(
     """
     given = risk, time, event, horizons, tau, probabilities, cause, level, cluster, weights, where
     flat = [x for part in given for x in (part.values() if isinstance(part, Mapping) else [part])]
+    flat += [x.incidence for x in flat if isinstance(x, PredictedCurves)]
     if any(isinstance(x, jax.core.Tracer) for x in flat):
         raise ValueError("`evaluate` cannot be traced. Under `jit` or `vmap`, use `estimate`.")
     gate = CohortGate(time, event, weights, where, cause=cause, tau=tau)

@@ -1,0 +1,109 @@
+"""`PredictedCurves`, against interpolation row by row."""
+
+import jax
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import special
+
+import jaxsurv as js
+from tests.data import HORIZONS, assert_close, cohort
+
+d, GRID = cohort(40), np.array([2.0, 5, 9, 16])
+INCIDENCE = -np.expm1(-np.outer(np.exp(d.risk), GRID / 12))
+CURVES = js.PredictedCurves.from_incidence(INCIDENCE, GRID)
+OUTCOMES = d.time, d.event
+
+
+def read(times, interpolation="linear"):
+    knots, values = np.append(0, GRID), np.pad(INCIDENCE, [(0, 0), (1, 0)])
+    if interpolation == "step":
+        return values[:, [np.sum(t >= GRID) for t in times]]
+    return np.array([np.interp(times, knots, row) for row in values])
+
+
+@pytest.mark.parametrize("transform", [lambda f: f, jax.jit], ids=["eager", "jit"])
+@pytest.mark.parametrize("interpolation", ["linear", "step"])
+def test_reading(interpolation, transform):
+    times, fine = np.array([9, -1, 0, 1, 6.5, 16]), np.arange(16_001) / 1000
+
+    def summaries(survival, grid):
+        curves = js.PredictedCurves.from_survival(survival, grid, interpolation=interpolation)
+        unknown = curves.survival(16.5), curves.restricted_mean(17)
+        return curves.event_probability(times), curves.median(), curves.restricted_mean(7), unknown
+
+    found, median, mean, unknown = transform(summaries)(1 - INCIDENCE, GRID)
+    dense = read(fine, interpolation)
+    assert_close(found, read(times, interpolation))
+    assert_close(
+        median, np.where(dense[:, -1] >= 0.5, fine[(dense >= 0.5).argmax(1)], np.inf), 1e-3
+    )
+    assert_close(mean, (1 - read(fine[:7000] + 0.0005, interpolation)).sum(1) / 1000)
+    assert np.isnan(unknown).all()
+
+
+def test_hazards_and_logits():
+    hazards = (
+        1 - (1 - INCIDENCE) / np.pad(1 - INCIDENCE, [(0, 0), (1, 0)], constant_values=1)[:, :-1]
+    )
+    mass = np.diff(INCIDENCE, prepend=0)
+    assert_close(js.PredictedCurves.from_hazards(hazards, GRID).incidence, INCIDENCE)
+    for kind, logits in (
+        ("hazard", special.logit(hazards)),
+        ("pmf", np.log(mass / (1 - INCIDENCE[:, -1:]))),
+    ):
+        assert_close(js.PredictedCurves.from_logits(logits, GRID, kind=kind).incidence, INCIDENCE)
+        shared = logits[:, :, None] + np.log([0.25, 0.75])[None, None]
+        second = js.PredictedCurves.from_logits(shared, GRID, kind=kind, cause=2)
+        assert_close(second.incidence, 0.75 * INCIDENCE)
+
+
+@pytest.mark.parametrize("name", ["cumulative_dynamic_auc", "brier_score", "calibration_ratio"])
+def test_a_metric_reads_them_at_its_horizons(name):
+    metric = getattr(js, name)
+    expected = metric(read(HORIZONS), *OUTCOMES, HORIZONS)
+    assert_close(metric(CURVES, *OUTCOMES, HORIZONS), expected)
+    assert_close(jax.jit(metric)(CURVES, *OUTCOMES, HORIZONS), expected)
+
+
+@pytest.mark.parametrize("function", [js.roc_curve, js.calibration_curve])
+def test_at_one_horizon(function):
+    assert_close(function(CURVES, *OUTCOMES, 7), function(read([7])[:, 0], *OUTCOMES, 7))
+
+
+def test_in_a_report():
+    found, expected = (
+        js.evaluate(*d.rows, HORIZONS, probabilities=x).rows for x in (CURVES, read(HORIZONS))
+    )
+    assert_close([row[4:8] for row in found], [row[4:8] for row in expected])
+
+
+def test_rows_durations_and_gradients():
+    assert_close(CURVES[d.event > 0].survival(5), 1 - INCIDENCE[d.event > 0, 1])
+    days = js.PredictedCurves.from_incidence(INCIDENCE, pd.to_timedelta(GRID, unit="D"))
+    assert_close(days.event_probability(pd.Timedelta(hours=36)), read([1.5]))
+    gradient = jax.grad(lambda curves: curves.event_probability(3).sum())(CURVES).incidence
+    assert_close(gradient, np.tile([2 / 3, 1 / 3, 0, 0], (40, 1)))
+
+
+@pytest.mark.parametrize(
+    ("values", "grid", "message"),
+    [
+        (1 - INCIDENCE.T, GRID, "transposed"),
+        (1 - INCIDENCE, GRID[::-1], "increasing"),
+        (1 - INCIDENCE, GRID - 3, "not negative"),
+        (INCIDENCE, GRID, "`from_incidence`"),
+        (100 * (1 - INCIDENCE), GRID, "between 0 and 1"),
+    ],
+)
+def test_bad_curves_are_named(values, grid, message):
+    with pytest.raises(ValueError, match=message):
+        js.PredictedCurves.from_survival(values, grid)
+
+
+def test_what_cannot_be_read_is_refused():
+    with pytest.raises(ValueError, match="past the end"):
+        js.brier_score(CURVES, *OUTCOMES, 17)
+    assert np.isnan(jax.jit(js.brier_score)(CURVES, *OUTCOMES, 17))
+    with pytest.raises(ValueError, match="not curves"):
+        js.antolini_c(CURVES, *OUTCOMES, GRID)
