@@ -175,12 +175,11 @@ def _summarise(
     count: int,
     limits: Range,
 ) -> Bootstrap:
-    values = poisoned(jnp.concatenate(rounds) * 1.0, valid)
-    values = values[: count + 1]
-    own_se = without_rounding(
-        jnp.nanstd(defined(values, jnp.isfinite(values)), axis=0), values[0], 1
-    )
-    lucky = (own_se == 0).all(0) if values.shape[1] == 2 else None
+    values = poisoned(jnp.concatenate(rounds)[: count + 1] * 1.0, valid)
+    lucky = None
+    if values.shape[1] == 2:  # A paired bootstrap.
+        own_se = jnp.nanstd(defined(values, jnp.isfinite(values)), axis=0)
+        lucky = (without_rounding(own_se, values[0], 1) == 0).all(0)
     values = values[:, 0] if lucky is None else difference(values[:, 1], values[:, 0])
     value, replicates = values[0], values[1:]
     finite = defined(replicates, jnp.isfinite(replicates))
@@ -211,15 +210,13 @@ def _bootstrap(
     function: Callable[..., Array] = _compiled_round if estimand.is_ours else _round
     one_round: Callable[[Array], Array]
     one_round = functools.partial(function, task, draws, words, batch_size=batch_size, mesh=mesh)
-    if (
-        not estimand.is_ours
-    ):  # Compiled apart, as JAX's cache would keep it, and so the data, alive.
+    if not estimand.is_ours:
+        # JAX's cache would keep the user's function alive, and with it their data.
         one_round = jax.jit(one_round)
+        first = first.replace(statistic=first.statistic.replace(of_weights=None))
     # The data as given go through as a replicate, so that they need no compiling of their own.
     least = batch_limit(tuning().cpu, size, batch_size)
     rounds = in_rounds(one_round, count, least, progress, mesh)
-    if not estimand.is_ours:
-        first = first.replace(statistic=first.statistic.replace(of_weights=None))
     support = _evidence(first, read_clusters(gate, cluster, size), math.prod(rounds[0].shape[2:]))
     found = _summarise(
         rounds, support, draws.draws, level, gate.valid, count=count, limits=estimand.limits

@@ -21,9 +21,8 @@ def slack_of(ascending: Column) -> Column | float:
     three = ascending[0], ascending[3 * n // 4], ascending[-1]
     low, typical, high = map(float, three) if host else map(constant, three)
     xp = namespace(ascending)
-    spread = xp.fmin(
-        high - low, 1000 * abs(typical) + 1e300 * (typical == 0)
-    )  # Safe from a far time.
+    at_most = 1000 * abs(typical) + 1e300 * (typical == 0)  # One far time must not merge the rest.
+    spread = xp.fmin(high - low, at_most)
     return xp.fmin(_SHARE * spread, _MOST) * (spread < np.inf)
 
 

@@ -36,10 +36,8 @@ def rows(
     null: Mapping[str, np.ndarray],
 ) -> list[Row]:
     """Every section's estimates and differences. `null` names the null model's (H,) risks."""
-
-    layouts: dict[
-        tuple[type, str], Statistic[Array]
-    ] = {}  # Sections with one statistic share them.
+    # Sections with the same statistic share its layout.
+    layouts: dict[tuple[type, str], Statistic[Array]] = {}
 
     def statistic(section: Section, model: str, k: int) -> Statistic[Array]:
         if section.reads == "scores":
@@ -74,10 +72,8 @@ def _with_intervals(
     found: dict[tuple[str, str | None], Spread],
     level: Array,
 ) -> Iterator[Row]:
-    spreads, limits = (
-        {pair: jax.device_get(x) for pair, x in found.items()},
-        section.statistic.limits,
-    )
+    limits = section.statistic.limits
+    spreads = {pair: jax.device_get(x) for pair, x in found.items()}
     for (model, base), own in spreads.items():
         if base is None:
             *numbers, p_value = *map(float, interval(own, limits, level)), None
@@ -114,10 +110,8 @@ def support(study: Study) -> tuple[list[Support], np.ndarray]:
     """The rows behind Uno's C and behind each horizon, and the cohort's risk by each."""
     found = study.values(_Support(of_pairs=True), study.fits[:1])
     found += study.values(_Support(of_pairs=False), study.fits[: len(study.horizons)])
-    parts, risks = [], []
-    for horizon, (weights, cases, risk) in zip(
-        [None, *study.horizons], jax.device_get(found), strict=True
-    ):
+    parts, risks, horizons = [], [], [None, *study.horizons]
+    for horizon, (weights, cases, risk) in zip(horizons, jax.device_get(found), strict=True):
         controls = None if horizon is None else int(weights.n) - int(cases)
         parts.append(Support(horizon, int(cases), controls, *map(float, weights[:3])))
         risks.append(risk)

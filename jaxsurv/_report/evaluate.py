@@ -42,9 +42,8 @@ def _naming(model: str) -> Iterator[None]:
 
 def _read_risks(gate: CohortGate, given: Models) -> dict[str, Column]:
     risks = {}
-    for model, x in (
-        _by_name("risk", given) if isinstance(given, Mapping) else {"model": given}
-    ).items():
+    named = _by_name("risk", given) if isinstance(given, Mapping) else {"model": given}
+    for model, x in named.items():
         with _naming(model):
             risks[model] = gate.column("risk", x, least=True)
     return risks
