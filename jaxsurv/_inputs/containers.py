@@ -64,7 +64,8 @@ def _scalar(item: Any) -> object:
     if isinstance(item, datetime.timedelta):
         return np.timedelta64(max(-_LONGEST, min(item, _LONGEST)))
     if isinstance(item, datetime.datetime):
-        return np.datetime64(item.replace(tzinfo=None)) - np.timedelta64(item.utcoffset() or 0)
+        offset = np.timedelta64(item.utcoffset() or datetime.timedelta())
+        return np.datetime64(item.replace(tzinfo=None)) - offset
     if isinstance(item, datetime.date):
         return np.datetime64(item)
     return float(item) if hasattr(item, "as_tuple") else item  # A Decimal.

@@ -30,14 +30,13 @@ def _in_unit_of(time: np.ndarray, limit: np.ndarray, inclusive: bool) -> np.ndar
     """Dates or durations in the unit of `time`, without overflow or any change of order."""
     if limit.dtype == time.dtype or not time.size:
         return limit.astype(time.dtype)
-    tick, own_tick = (
-        float(as_numbers(np.ones((), np.int64).view(x.dtype), float)) for x in (time, limit)
-    )
-    if own_tick > tick:  # A far limit in a coarse unit, such as the year 9999, may not fit.
-        ends = np.array([time.min(), time.max()]).astype(limit.dtype)
-        return np.clip(limit, ends[0] - 1, ends[1] + 1).astype(time.dtype)
+    tick, own_tick = (np.ones((), x.dtype.str.replace("M", "m")) for x in (time, limit))
+    # A far limit in a coarse unit, such as the year 9999, may not fit in a fine one.
+    if as_numbers(own_tick, float) > as_numbers(tick, float):
+        low, high = np.array([time.min(), time.max()]).astype(limit.dtype)
+        return np.clip(limit, low - own_tick, high + own_tick).astype(time.dtype)
     floor = limit.astype(time.dtype)
-    return floor if inclusive else floor + (floor.astype(limit.dtype) < limit).astype(np.int64)
+    return floor if inclusive else floor + tick * (floor.astype(limit.dtype) < limit)
 
 
 def _comparable(
