@@ -40,9 +40,13 @@ def compiler(request):
     """Modules that check accuracy are marked to run optimised code. The rest compile in a hurry."""
     quick = jax.default_backend() == "cpu" and not request.node.get_closest_marker("optimised")
     flags = os.environ["XLA_FLAGS"]
-    if jax.__version_info__ < (0, 11):  # Its older code generator takes half the time.
+    older = jax.__version_info__ < (0, 11)
+    if older:  # Its older code generator takes half the time.
         os.environ["XLA_FLAGS"] += f" --xla_cpu_use_fusion_emitters={str(not quick).lower()}"
     jax.config.update("jax_disable_most_optimizations", quick)
+    if not (quick and older):
+        # Optimised modules share no code. And the newer generator's would fill the memory maps.
+        jax.clear_caches()
     yield
     os.environ["XLA_FLAGS"] = flags
 
@@ -60,9 +64,3 @@ def both_ways(request):
 def x64():
     with jax.enable_x64(True):
         yield
-
-
-@pytest.fixture(autouse=True, scope="module")
-def free_compiled_code():
-    yield
-    jax.clear_caches()  # Thousands of live executables exhaust a process's memory maps.

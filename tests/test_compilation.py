@@ -17,6 +17,11 @@ IN_NUMPY = (
 )
 
 
+@pytest.fixture(autouse=True, scope="module")
+def nothing_compiled_yet():
+    jax.clear_caches()
+
+
 @pytest.fixture
 def compiling_nothing(caplog):
     @contextlib.contextmanager

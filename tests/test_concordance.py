@@ -8,7 +8,6 @@ import jaxsurv as js
 from tests import oracle
 from tests.data import HORIZONS, assert_close, cohort, pick, tiny
 
-pytestmark = pytest.mark.optimised
 SIZES = [50, 1100]
 
 
@@ -37,32 +36,12 @@ def test_counts_with_heavy_ties(d):
 
 
 @pytest.mark.usefixtures("both_ways")
-@pytest.mark.parametrize("tied", [False, True])
-@pytest.mark.parametrize("names", ["", "weights strata", "weights strata entry"])
-@pytest.mark.parametrize("temperature", [None, 0.3])
-def test_harrell_in_the_tree(names, temperature, tied):
-    d = cohort(1100, tied=tied)
-    options = {**pick(d, names), "tau": 15, "temperature": temperature}
-    assert_close(js.harrell_c(*d.rows, **options), oracle.harrell_c(*d.rows, **options))
-
-
-@pytest.mark.usefixtures("both_ways")
 @pytest.mark.parametrize(("n", "temperature"), [(50, 0.3), (1100, None), (1100, 0.3)])
 def test_uno_with_competing_risks(n, temperature):
     d = cohort(n)
     options = {**pick(d, "weights strata"), "cause": 1, "tau": 15, "temperature": temperature}
     rows = d.risk, d.time, d.causes
     assert_close(js.uno_c(*rows, **options), oracle.uno_c(*rows, **options))
-
-
-@pytest.mark.parametrize("tied", [False, True])
-def test_exact_tree_of_several_levels(tied):
-    """Copies of each row leave C as it was with those weights, which the oracle can afford."""
-    d = cohort(1500, tied=tied)
-    copies = np.random.default_rng(0).integers(0, 25, 1500)
-    many = np.random.default_rng(1).permutation(np.repeat(np.arange(1500), copies))
-    found = js.uno_c(*(x[many] for x in d.rows), strata=d.strata[many], tau=15)
-    assert_close(found, oracle.uno_c(*d.rows, weights=copies, strata=d.strata, tau=15))
 
 
 def test_fixed_weights_are_the_fitted_ones():

@@ -2,6 +2,7 @@
 
 import os
 import re
+import runpy
 import socket
 import subprocess
 import sys
@@ -11,14 +12,13 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent
-SCRIPTS = {
-    "optax_schedule": [],
-    "flax_early_stopping": [],
-    "equinox_discrete_time": [],
-    "ensemble_bootstrap": [],
-    "full_batch": ["20000"],
-    "optimism": [],
-}
+SCRIPTS = [
+    "optax_schedule",
+    "flax_early_stopping",
+    "equinox_discrete_time",
+    "ensemble_bootstrap",
+    "optimism",
+]
 
 
 def run(script, *arguments, **environment):
@@ -35,14 +35,21 @@ def numbers(output):
 
 def test_no_script_is_left_out():
     found = {path.stem for path in (ROOT / "examples").glob("*.py")}
-    assert found == {*SCRIPTS, "demo", "distributed", "data", "models"}
+    assert found == {*SCRIPTS, "full_batch", "demo", "distributed", "data", "models"}
 
 
 @pytest.mark.parametrize("script", SCRIPTS)
-def test_ends_with_a_good_concordance(script):
+def test_ends_with_a_good_concordance(script, monkeypatch, capsys):
     if script.startswith("flax"):  # Flax uses JAX's internals, and may lag behind its releases.
         pytest.importorskip("flax.nnx", exc_type=ImportError)
-    assert 0.68 < numbers(run(script, *SCRIPTS[script]))[-1] < 0.8
+    monkeypatch.syspath_prepend(ROOT / "examples")
+    monkeypatch.setattr(sys, "argv", [script])
+    runpy.run_path(str(ROOT / "examples" / f"{script}.py"), run_name="__main__")
+    assert 0.68 < numbers(capsys.readouterr().out)[-1] < 0.8
+
+
+def test_a_full_batch_learns():
+    assert 0.68 < numbers(run("full_batch", "20000"))[-1] < 0.8
 
 
 def test_demo_reproduces_the_published_validation(tmp_path):

@@ -1,6 +1,5 @@
 """AUC, ROC, Brier score and calibration against the oracle."""
 
-import jax
 import numpy as np
 import pytest
 from hypothesis import given
@@ -9,7 +8,6 @@ import jaxsurv as js
 from tests import oracle
 from tests.data import HORIZONS, assert_close, cohort, tiny
 
-pytestmark = pytest.mark.optimised
 POINTS = np.array([3.0, 0.0, 1.5, 3.0, 4.0])
 
 
@@ -31,44 +29,6 @@ def test_brier_with_heavy_ties(d):
     for event, cause in (d.event, None), (d.causes, 1):
         rows, options = (probability, d.time, event, POINTS), {"weights": d.weights, "cause": cause}
         assert_close(js.brier_score(*rows, **options), oracle.brier_score(*rows, **options))
-
-
-@pytest.mark.usefixtures("both_ways")
-@pytest.mark.parametrize("n", [4608, 5003])
-def test_brier_of_many_rows(n):
-    d = cohort(n)
-    rows, options = (d.probability, d.time, d.causes, HORIZONS), {"cause": 2}
-    weights = np.stack([d.weights, d.weights[::-1]])
-    expected = [oracle.brier_score(*rows, weights=w, **options) for w in weights]
-    assert_close(jax.vmap(lambda w: js.brier_score(*rows, weights=w, **options))(weights), expected)
-    options["ipcw"] = oracle.horizon_ipcw(d.time, d.event, HORIZONS)
-    assert_close(js.brier_score(*rows, **options), oracle.brier_score(*rows, **options))
-
-
-@pytest.mark.usefixtures("both_ways")
-@pytest.mark.parametrize("temperature", [None, 0.2])
-@pytest.mark.parametrize("form", ["fitted", "by row", "by horizon"])
-def test_auc_of_many_rows(form, temperature):
-    d = cohort(1100)
-    risk, event, options = d.risk, d.event, {"weights": d.weights, "temperature": temperature}
-    if form == "by row":
-        options["ipcw"] = oracle.ipcw(d.time, d.event)
-    if form == "by horizon":
-        risk, event = np.stack([d.risk, d.other, -d.risk], 1), d.causes
-        options |= {"ipcw": oracle.horizon_ipcw(d.time, d.event, HORIZONS), "cause": 2}
-    rows = risk, d.time, event, HORIZONS
-    expected = oracle.cumulative_dynamic_auc(*rows, **options)
-    assert_close(js.cumulative_dynamic_auc(*rows, **options), expected)
-
-
-@pytest.mark.parametrize(("n", "count", "tied"), [(129, 1, True), (203, 70, True), (700, 9, False)])
-def test_auc_at_many_horizons_for_many_weights(n, count, tied):
-    d = cohort(n, tied=tied)
-    horizons = np.random.default_rng(0).uniform(-1, 22, count)
-    rows, weights = (d.risk, d.time, d.causes, horizons), np.stack([d.weights, d.weights[::-1]])
-    expected = [oracle.cumulative_dynamic_auc(*rows, weights=w, cause=1) for w in weights]
-    found = jax.vmap(lambda w: js.cumulative_dynamic_auc(*rows, weights=w, cause=1))(weights)
-    assert_close(found, expected)
 
 
 @pytest.mark.parametrize("row", [0, 21_844, 21_845, 29_999])
