@@ -7,7 +7,7 @@ import numpy as np
 from jax import Array
 
 from jaxsurv._core import padding
-from jaxsurv._core.node import Node, per_row, prepared
+from jaxsurv._core.node import Node, per_row, prepared, static
 from jaxsurv._engine.arrays import constant, namespace, positions
 from jaxsurv._engine.sort import Ranking, permuted
 
@@ -29,6 +29,7 @@ class Cohort(Node):
         tau: The cut for `time < tau`, or None.
         cuts: The cuts for `time <= horizon`, in the shape of the horizons, or None.
         open_cuts: The same for `time < horizon`.
+        is_sorted: Whether the rows are in the order of `by_time` already.
         unit: What a weight of 1 stands for, once they have been rescaled; None for 1.
     """
 
@@ -42,6 +43,7 @@ class Cohort(Node):
     tau: Array | None = None
     cuts: Array | None = None
     open_cuts: Array | None = None
+    is_sorted: bool = static(False)
     unit: Array | None = prepared()
 
     def prepare(self) -> Self:
@@ -62,7 +64,9 @@ class Cohort(Node):
         names = "weights", "time", "event", "case", "stratum", "entry"
         columns = {name: vars(self)[name] for name in names}
         moved = jax.tree.map(lambda x: permuted(x, order), columns)
-        return self.replace(by_time=Ranking(positions(order), start, start), **moved)
+        return self.replace(
+            by_time=Ranking(positions(order), start, start), is_sorted=True, **moved
+        )
 
     @property
     def rank(self) -> Array:

@@ -23,10 +23,11 @@ class Timeline(NamedTuple):
     """A cohort sorted by stratum and time. Methods take and return arrays in that order.
 
     Attributes:
+        order: None if the rows are in it already.
         merged: With delayed entry, the order of all exits and entries.
     """
 
-    order: Array
+    order: Array | None
     rank: Array
     event: Array
     stratum: Array | None
@@ -42,13 +43,16 @@ class Timeline(NamedTuple):
             keys = take(with_entries(cohort), xp.concatenate([order, order + len(order)]))
             merged = grouped(grouped(None, keys), None if stratum is None else xp.tile(stratum, 2))
         rank = cohort.by_time.start if stratum is None else take(cohort.rank, order)
-        return cls(order, rank, take(cohort.event, order), stratum, merged)
+        event = take(cohort.event, order)
+        return cls(
+            None if cohort.is_sorted and stratum is None else order, rank, event, stratum, merged
+        )
 
     def sort(self, values: Array) -> Array:
-        return permuted(values, self.order)
+        return values if self.order is None else permuted(values, self.order)
 
     def unsort(self, values: Array) -> Array:
-        return place(values, self.order)
+        return values if self.order is None else place(values, self.order)
 
     def ties(self) -> Runs:
         """Runs of events at one time, and of censorings at one time."""
@@ -62,7 +66,7 @@ class Timeline(NamedTuple):
         """Sums over the rows at risk once each row has left."""
         if self.merged is None:
             return sum_after(terms, self.stratum)
-        n = len(self.order)
+        n = len(self.rank)
         position = place(indices(2 * n), self.merged)
         partner = take(jnp.roll(position, n), self.merged)
         ends = Scaled(*(permuted(jnp.tile(x, 2), self.merged) for x in terms))

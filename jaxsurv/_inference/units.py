@@ -38,8 +38,9 @@ def effective(total: Array, squares: Array) -> Array:
 
 def evidence(basis: Basis, cluster: Ranking | None) -> tuple[Array, Array]:
     """The `events` and `step` of a `Spread`."""
-    weights = jnp.stack([basis.cases, basis.controls, basis.cases + basis.controls])
-    weights = by_unit(weights.T, cluster).T
-    cases, controls, rows = effective(weights.sum(1), (weights**2).sum(1))
+    sides = [by_unit(x, cluster) for x in (basis.cases, basis.controls)]
+    cases, controls, rows = (
+        effective(x.sum(), (x**2).sum()) for x in (*sides, sides[0] + sides[1])
+    )
     events = jnp.minimum(cases, controls)
     return events, basis.span / jnp.maximum(jnp.where(basis.of_pairs, events, rows), 1)
