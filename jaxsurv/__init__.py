@@ -2,27 +2,42 @@
 
 from jaxsurv import plot
 from jaxsurv._accumulator import Accumulator
-from jaxsurv._censoring.curves import Baseline, Curve, breslow, censoring_curve, kaplan_meier
+from jaxsurv._censoring.baseline import Baseline, breslow
+from jaxsurv._censoring.curves import Curve, censoring_curve, kaplan_meier
 from jaxsurv._censoring.diagnostics import WeightDiagnostics, weight_diagnostics
 from jaxsurv._censoring.weights import horizon_ipcw, ipcw
-from jaxsurv._inference.bootstrap import Bootstrap, Optimism, bootstrap, bootstrap_compare, optimism
+from jaxsurv._inference.bootstrap import Bootstrap, bootstrap, bootstrap_compare
 from jaxsurv._inference.influence import compare, estimate, influence
 from jaxsurv._inference.intervals import Comparison, Estimate
+from jaxsurv._inference.nonparametric import aalen_johansen
+from jaxsurv._inference.optimism import Optimism, optimism
+from jaxsurv._inference.pooling import Pooled, pool
 from jaxsurv._inference.resampling import bootstrap_weights
+from jaxsurv._inputs.censoring import Censoring
 from jaxsurv._inputs.curves import PredictedCurves
 from jaxsurv._inputs.messages import checked
 from jaxsurv._metrics.antolini import antolini_c
 from jaxsurv._metrics.auc import cumulative_dynamic_auc, mean_auc
 from jaxsurv._metrics.brier import brier_score, integrated_brier_score
 from jaxsurv._metrics.calibration import Calibration, calibration_curve, calibration_ratio
+from jaxsurv._metrics.calibration_line import CalibrationLine, calibration_line
 from jaxsurv._metrics.concordance import harrell_c, incident_dynamic_auc, uno_c
 from jaxsurv._metrics.counts import PairCounts, pair_counts
+from jaxsurv._metrics.d_calibration import DCalibration, d_calibration
+from jaxsurv._metrics.decisions import ThresholdMetrics, net_benefit, threshold_metrics
+from jaxsurv._metrics.discrete import hazard_loss, pmf_loss
 from jaxsurv._metrics.gonen_heller import gonen_heller_c
+from jaxsurv._metrics.log_loss import integrated_log_loss, log_loss
+from jaxsurv._metrics.logrank import LogRank, logrank
 from jaxsurv._metrics.losses import auc_loss, concordance_loss, cox_loss
 from jaxsurv._metrics.roc import Roc, roc_curve
 from jaxsurv._metrics.saturation import saturation
+from jaxsurv._metrics.scaled_brier import scaled_brier_score
 from jaxsurv._metrics.slope import calibration_slope
+from jaxsurv._metrics.smooth_calibration import SmoothCalibration, smooth_calibration
+from jaxsurv._metrics.time_error import time_error
 from jaxsurv._report.evaluate import evaluate
+from jaxsurv._report.folds import FoldTable, fold_table
 from jaxsurv._report.report import Report
 
 __all__ = [
@@ -30,15 +45,24 @@ __all__ = [
     "Baseline",
     "Bootstrap",
     "Calibration",
+    "CalibrationLine",
+    "Censoring",
     "Comparison",
     "Curve",
+    "DCalibration",
     "Estimate",
+    "FoldTable",
+    "LogRank",
     "Optimism",
     "PairCounts",
+    "Pooled",
     "PredictedCurves",
     "Report",
     "Roc",
+    "SmoothCalibration",
+    "ThresholdMetrics",
     "WeightDiagnostics",
+    "aalen_johansen",
     "antolini_c",
     "auc_loss",
     "bootstrap",
@@ -47,6 +71,7 @@ __all__ = [
     "breslow",
     "brier_score",
     "calibration_curve",
+    "calibration_line",
     "calibration_ratio",
     "calibration_slope",
     "censoring_curve",
@@ -55,22 +80,35 @@ __all__ = [
     "concordance_loss",
     "cox_loss",
     "cumulative_dynamic_auc",
+    "d_calibration",
     "estimate",
     "evaluate",
+    "fold_table",
     "gonen_heller_c",
     "harrell_c",
+    "hazard_loss",
     "horizon_ipcw",
     "incident_dynamic_auc",
     "influence",
     "integrated_brier_score",
+    "integrated_log_loss",
     "ipcw",
     "kaplan_meier",
+    "log_loss",
+    "logrank",
     "mean_auc",
+    "net_benefit",
     "optimism",
     "pair_counts",
     "plot",
+    "pmf_loss",
+    "pool",
     "roc_curve",
     "saturation",
+    "scaled_brier_score",
+    "smooth_calibration",
+    "threshold_metrics",
+    "time_error",
     "uno_c",
     "weight_diagnostics",
 ]

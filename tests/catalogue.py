@@ -11,6 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 
 import jaxsurv as js
+from tests.calls import clinical, curves, discrete, nonparametric
+from tests.calls.entry import plain, then
 from tests.data import HORIZONS, cohort
 
 COLUMNS = "risk", "other", "probability", "first_probability", "time", "event", "positive"
@@ -31,18 +33,6 @@ def clean(n=40, seed=1):
         "horizon": HORIZONS[0],
         "tau": 12.0,
     }
-
-
-def _plain(function, *names, **fixed):
-    def call(d, **options):
-        keywords = {key: d[x[1:]] if str(x)[0] == "@" else x for key, x in fixed.items()}
-        return function(*(d[name] for name in names), **keywords, **options)
-
-    return call
-
-
-def _then(call, summary):
-    return lambda d, **options: summary(call(d, **options))
 
 
 def _counts(found):
@@ -90,49 +80,63 @@ def _accumulate(d, **options):
     return rows.compute(js.harrell_c)
 
 
+ENTRIES = curves.ENTRIES | discrete.ENTRIES | clinical.ENTRIES | nonparametric.ENTRIES
+
+
+def having(trait):
+    return {name for name, entry in ENTRIES.items() if getattr(entry, trait)}
+
+
+def _of_kind(kind):
+    return {name: entry.call for name, entry in ENTRIES.items() if entry.kind == kind}
+
+
 _ROWS = "risk", "time", "event"
 _CHANCES = "probability", "time", "event", "horizons"
 LOSSES = {
-    "concordance_loss": _plain(js.concordance_loss, *_ROWS, tau="@tau"),
-    "auc_loss": _plain(js.auc_loss, *_ROWS, "horizons"),
-    "cox_loss": _plain(js.cox_loss, *_ROWS, ties="breslow"),
+    "concordance_loss": plain(js.concordance_loss, *_ROWS, tau="@tau"),
+    "auc_loss": plain(js.auc_loss, *_ROWS, "horizons"),
+    "cox_loss": plain(js.cox_loss, *_ROWS, ties="breslow"),
+    **_of_kind("loss"),
 }
 METRICS = {
-    "harrell_c": _plain(js.harrell_c, *_ROWS, tau="@tau"),
-    "uno_c": _plain(js.uno_c, *_ROWS, tau="@tau"),
-    "antolini_c": _plain(js.antolini_c, *_CHANCES),
-    "gonen_heller_c": _plain(js.gonen_heller_c, "risk"),
-    "incident_dynamic_auc": _plain(js.incident_dynamic_auc, *_ROWS, "horizons"),
-    "cumulative_dynamic_auc": _plain(js.cumulative_dynamic_auc, *_ROWS, "horizons"),
-    "mean_auc": _plain(js.mean_auc, *_ROWS, "horizons"),
-    "brier_score": _plain(js.brier_score, *_CHANCES),
-    "integrated_brier_score": _plain(js.integrated_brier_score, *_CHANCES),
-    "calibration_ratio": _plain(js.calibration_ratio, *_CHANCES),
-    "calibration_slope": _plain(js.calibration_slope, *_ROWS),
-    "saturation": _plain(js.saturation, *_ROWS, temperature=0.1),
+    "harrell_c": plain(js.harrell_c, *_ROWS, tau="@tau"),
+    "uno_c": plain(js.uno_c, *_ROWS, tau="@tau"),
+    "antolini_c": plain(js.antolini_c, *_CHANCES),
+    "gonen_heller_c": plain(js.gonen_heller_c, "risk"),
+    "incident_dynamic_auc": plain(js.incident_dynamic_auc, *_ROWS, "horizons"),
+    "cumulative_dynamic_auc": plain(js.cumulative_dynamic_auc, *_ROWS, "horizons"),
+    "mean_auc": plain(js.mean_auc, *_ROWS, "horizons"),
+    "brier_score": plain(js.brier_score, *_CHANCES),
+    "integrated_brier_score": plain(js.integrated_brier_score, *_CHANCES),
+    "calibration_ratio": plain(js.calibration_ratio, *_CHANCES),
+    "calibration_slope": plain(js.calibration_slope, *_ROWS),
+    "saturation": plain(js.saturation, *_ROWS, temperature=0.1),
+    **_of_kind("metric"),
     **LOSSES,
 }
 TRACEABLE = {
     **METRICS,
-    "pair_counts": _then(_plain(js.pair_counts, *_ROWS), _counts),
-    "roc_curve": _then(
-        _plain(js.roc_curve, *_ROWS, "horizon"), lambda roc: jnp.trapezoid(roc.tpr, roc.fpr)
+    "pair_counts": then(plain(js.pair_counts, *_ROWS), _counts),
+    "roc_curve": then(
+        plain(js.roc_curve, *_ROWS, "horizon"), lambda roc: jnp.trapezoid(roc.tpr, roc.fpr)
     ),
-    "calibration_curve": _plain(
+    "calibration_curve": plain(
         js.calibration_curve, "first_probability", "time", "event", "horizon", bins=3
     ),
     "kaplan_meier": _curve(js.kaplan_meier),
     "censoring_curve": _curve(js.censoring_curve),
     "breslow": _breslow,
-    "ipcw": _then(_plain(js.ipcw, "time", "event"), _squares),
-    "horizon_ipcw": _then(_plain(js.horizon_ipcw, "time", "event", "horizons"), _squares),
-    "weight_diagnostics": _plain(js.weight_diagnostics, "positive", risk="@risk", bands=2),
-    "influence": _then(_plain(functools.partial(js.influence, js.uno_c), *_ROWS), _squares),
-    "estimate": _plain(functools.partial(js.estimate, js.uno_c), *_ROWS),
-    "compare": _plain(functools.partial(js.compare, js.uno_c), "other", *_ROWS),
+    "ipcw": then(plain(js.ipcw, "time", "event"), _squares),
+    "horizon_ipcw": then(plain(js.horizon_ipcw, "time", "event", "horizons"), _squares),
+    "weight_diagnostics": plain(js.weight_diagnostics, "positive", risk="@risk", bands=2),
+    "influence": then(plain(functools.partial(js.influence, js.uno_c), *_ROWS), _squares),
+    "estimate": plain(functools.partial(js.estimate, js.uno_c), *_ROWS),
+    "compare": plain(functools.partial(js.compare, js.uno_c), "other", *_ROWS),
     "bootstrap": _bootstrap(js.bootstrap, *_ROWS),
     "bootstrap_compare": _bootstrap(js.bootstrap_compare, "other", *_ROWS),
     "Accumulator": _accumulate,
+    **_of_kind("other"),
 }
 # `optimism` compiles the caller's `fit` on every call, so the large tables leave it out.
 CALLS = {**TRACEABLE, "evaluate": _evaluate}

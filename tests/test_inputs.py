@@ -13,14 +13,24 @@ import pyarrow as pa
 import pytest
 
 import jaxsurv as js
-from tests.catalogue import CALLS, COLUMNS, EVERYTHING, LOSSES, METRICS, clean, reads
+from tests.catalogue import (
+    CALLS,
+    COLUMNS,
+    ENTRIES,
+    EVERYTHING,
+    LOSSES,
+    METRICS,
+    clean,
+    having,
+    reads,
+)
 from tests.data import assert_close
 
 D = clean()
 TIMES, SCORES = ("time", "horizons", "horizon", "tau"), ("risk", "other")
 RESAMPLED = {"bootstrap", "bootstrap_compare"}
 BY_VALUE = {"gonen_heller_c", "calibration_slope", "saturation", "breslow", *LOSSES}
-RANK_BASED = [name for name in CALLS if name not in BY_VALUE]
+RANK_BASED = [name for name in CALLS if name not in BY_VALUE | having("by_value")]
 
 
 def changed(names, change, d=D):
@@ -82,6 +92,15 @@ ORDINARY = {
     ),
     "tenths in float32": changed(["time"], np.float32, changed(TIMES, lambda x: x / 10)),
 }
+SHIFTED = (
+    "negative times",
+    "Unix seconds",
+    "nanoseconds",
+    "dates",
+    "zoned dates",
+    "Unix milliseconds",
+)
+SCALED = "differences of ages", "tenths in float32", "Unix milliseconds"
 SAME_ORDER = {
     "near one": lambda x: 1 + 1e-12 * x,
     "tiny": lambda x: 1e-60 * x,
@@ -93,13 +112,21 @@ SAME_ORDER = {
 
 def test_the_table_has_every_public_function():
     public = {name for name in js.__all__ if inspect.isfunction(getattr(js, name))}
-    assert public - set(EVERYTHING) == {"bootstrap_weights", "checked"}  # They take no rows.
+    assert public - set(EVERYTHING) == {
+        "bootstrap_weights",
+        "checked",
+        "fold_table",
+        "pool",
+    }
 
 
 @pytest.mark.parametrize("name", CALLS)
 def test_ordinary_input(name, subtests):
     expected = CALLS[name](D)
-    for kind, d in ORDINARY.items():
+    left_out = SHIFTED * (name in having("from_origin")) + SCALED * (
+        name in having("in_time_units")
+    )
+    for kind, d in ((kind, d) for kind, d in ORDINARY.items() if kind not in left_out):
         with subtests.test(kind):
             assert_close(CALLS[name](d), expected)
 
@@ -110,7 +137,7 @@ def test_scores_that_float32_cannot_tell_apart(name):
         assert_close(CALLS[name](changed(SCORES, change)), CALLS[name](D))
 
 
-@pytest.mark.parametrize("name", sorted(BY_VALUE - {"breslow"}))
+@pytest.mark.parametrize("name", sorted(BY_VALUE - {"breslow", *ENTRIES}))
 def test_only_differences_of_scores_matter(name):
     assert_close(CALLS[name](changed(SCORES, lambda x: x + 1e9)), CALLS[name](D), 1e-5)
 
@@ -140,7 +167,8 @@ def test_row_order_does_not_matter(name):
 @pytest.mark.parametrize(
     "name",
     [
-        *(name for name in METRICS if name != "calibration_slope"),  # Efron's ties follow R.
+        *(name for name in METRICS if name not in ("calibration_slope", *ENTRIES)),
+        *sorted(having("repeats")),
         *("pair_counts", "roc_curve", "calibration_curve", "kaplan_meier", "censoring_curve"),
         *("breslow", "weight_diagnostics", "Accumulator"),
     ],
@@ -189,7 +217,9 @@ def test_one_row_or_no_event_gives_no_number_out_of_thin_air(name):
     by_one_row = "brier" in name or name == "calibration_ratio"
     for d in [changed(COLUMNS, lambda x: x[:1]), changed(["event"], np.zeros_like)]:
         found = CALLS[name](d)
-        if "loss" in name or name == "saturation":
+        if name in having("by_one_row"):
+            assert not np.isinf(found).any()
+        elif name in LOSSES or name == "saturation":
             assert found == 0
         elif not by_one_row and (name != "gonen_heller_c" or len(d["time"]) == 1):
             assert np.isnan(found).all()

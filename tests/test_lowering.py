@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import jaxsurv as js
-from tests.catalogue import TRACEABLE, clean, with_gradient
+from tests.catalogue import ENTRIES, TRACEABLE, clean, having, with_gradient
 from tests.data import cohort
 
 # Each turn of a loop costs launches. A tree loops over its levels, and a smooth one over its terms.
@@ -17,6 +17,7 @@ TWO_LOOPS = "gonen_heller_c concordance_loss pair_counts compare bootstrap_compa
 LOOPS = {
     **dict.fromkeys([*TREES.split(), "calibration_slope"], 1),
     **dict.fromkeys(TWO_LOOPS.split(), 2),
+    **{name: entry.loops for name, entry in ENTRIES.items()},
 }
 OPTIONS = {
     "harrell_c": "strata entry weights",
@@ -110,7 +111,7 @@ def test_the_check_sees(fault, function):
 
 @pytest.mark.parametrize("name", TRACEABLE)
 def test_no_sync_and_no_new_loop(name):
-    allowed = {"open loop"} if name == "calibration_slope" else set()  # Newton's method.
+    allowed = {"open loop"} if name in {"calibration_slope", *having("iterates")} else set()
     call = with_gradient(name)
     for n, platform in itertools.product([50, 20_000], ["cuda", "tpu"]):
         found, loops = faults(lowered(call, clean(n), platform=platform))

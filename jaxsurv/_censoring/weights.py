@@ -7,7 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxsurv._censoring.curves import Curve, hazard_of, read_curve
+from jaxsurv._censoring.baseline import hazard_of
+from jaxsurv._censoring.curves import Curve, read_curve
 from jaxsurv._core.censoring import Fitted
 from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.node import per_row, prepared

@@ -1,4 +1,4 @@
-"""Bootstrap intervals, and Harrell's correction for optimism."""
+"""Bootstrap intervals."""
 
 import functools
 import math
@@ -17,7 +17,7 @@ from jaxsurv._engine.batches import map_items, within_memory
 from jaxsurv._engine.ratios import defined, difference, divide, poisoned
 from jaxsurv._engine.sort import Ranking, indices
 from jaxsurv._engine.tuning import tuning
-from jaxsurv._inference.any_metric import Estimand, Metric, check_uses_weights
+from jaxsurv._inference.any_metric import Estimand, Metric
 from jaxsurv._inference.intervals import Spread, resampled_interval
 from jaxsurv._inference.resampling import (
     Design,
@@ -33,7 +33,6 @@ from jaxsurv._inference.units import evidence, read_clusters, without_rounding
 from jaxsurv._inputs.checks import Checks, positive_integer
 from jaxsurv._inputs.containers import ArrayLike
 from jaxsurv._inputs.curves import Predictions
-from jaxsurv._inputs.gate import Gate
 from jaxsurv._inputs.placement import entry_point
 
 
@@ -79,22 +78,6 @@ def _band(found: Bootstrap, level: Array) -> tuple[Array, Array]:
     margin = jnp.where(found.se == 0, jnp.inf, margin)
     low, high = jnp.maximum(found.value - margin, least), jnp.minimum(found.value + margin, most)
     return defined(low, ~jnp.isnan(found.low)), defined(high, ~jnp.isnan(found.high))
-
-
-class Optimism(NamedTuple):
-    """Performance on the training rows, before and after correcting for having fitted to them.
-
-    Attributes:
-        apparent: The metric of the model fitted to all rows, on those rows.
-        optimism: The mean by which a model fitted to a resample does better on it than on all rows.
-        corrected: `apparent - optimism`.
-        n_valid: How many resamples gave a finite difference and were used.
-    """
-
-    apparent: Array
-    optimism: Array
-    corrected: Array
-    n_valid: Array
 
 
 class _Both(Statistic[list[Array]]):
@@ -190,7 +173,7 @@ def _summarise(
     return Bootstrap(value, replicates, found.se, low, high, jnp.isfinite(replicates).sum(0))
 
 
-def _bootstrap(
+def resampled(
     estimand: Estimand,
     key: Array,
     replicates: int,
@@ -266,7 +249,7 @@ def bootstrap(
         ((1000,), True)
     """
     estimand = Estimand(metric, [risk], (time, event, *args), options, value_range)
-    return _bootstrap(
+    return resampled(
         estimand, key, replicates, level, cluster, resample_within, batch_size, progress, mesh
     )
 
@@ -292,56 +275,6 @@ def bootstrap_compare(
 ) -> Bootstrap:
     """The paired `bootstrap`: the metric of b minus that of a, both on the same resamples."""
     estimand = Estimand(metric, [risk_a, risk_b], (time, event, *args), options, value_range)
-    return _bootstrap(
+    return resampled(
         estimand, key, replicates, level, cluster, resample_within, batch_size, progress, mesh
     )
-
-
-@entry_point
-def optimism(
-    fit: Callable[[Array], Array],
-    metric: Metric,
-    time: ArrayLike,
-    event: ArrayLike,
-    *args: Any,
-    key: Array,
-    replicates: int = 200,
-    cluster: ArrayLike | None = None,
-    resample_within: ArrayLike | None = None,
-    batch_size: int | None = None,
-    progress: bool = False,
-    mesh: Mesh | None = None,
-    **options: Any,
-) -> Optimism:
-    """Harrell's bootstrap correction of a metric measured on the rows that a model was fitted to.
-
-    Arguments not listed here are those of `bootstrap`.
-
-    Args:
-        fit: A JAX function from (n,) case weights to the fitted model's predictions for every
-            row. It is vmapped over resamples, and must repeat every choice made from the data.
-    """
-
-    keywords = {**getattr(metric, "keywords", {}), **options}
-    own = to_float(
-        Gate("time", time, keywords.pop("weights", None), keywords.get("where")).cohort.weights
-    )
-    check_uses_weights(fit, len(own), "`fit`")
-    check_uses_weights(
-        lambda w: metric(fit(own), time, event, *args, weights=w, **keywords), len(own)
-    )
-
-    def on_both(_: None, *rest: Any, weights: Array, **keywords: Any) -> Array:
-        risk = fit(weights)
-        return jax.vmap(lambda w: metric(risk, *rest, weights=w, **keywords))(
-            jnp.stack([weights, own])
-        )
-
-    estimand = Estimand(on_both, [None], (time, event, *args), options)
-    found = _bootstrap(
-        estimand, key, replicates, 0.95, cluster, resample_within, batch_size, progress, mesh
-    )
-    gaps = found.replicates[:, 0] - found.replicates[:, 1]
-    finite = jnp.isfinite(gaps)
-    mean = jnp.nanmean(defined(gaps, finite), axis=0)
-    return Optimism(found.value[0], mean, found.value[0] - mean, finite.sum(0))

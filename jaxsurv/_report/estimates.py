@@ -80,7 +80,7 @@ def _with_intervals(
         else:
             lucky = (spreads[model, None].se == 0) & (spreads[base, None].se == 0)
             *numbers, p_value = map(float, test(own, lucky, limits, level))
-        yield Row._make([section.name, horizon, model, base, *numbers, p_value])
+        yield Row._make([section.name, horizon, model, base, *numbers, p_value, None])
 
 
 class _Support(Statistic[tuple[WeightDiagnostics, Array, Array]]):

@@ -155,6 +155,7 @@ def evaluate(
             level=float(str(study.level)),
             estimator=_estimator(cause is not None, cluster is not None, weights is not None),
             rows=rows,
+            models=list(risks),
             support=support,
             notes=[*notes.about_results(rows, support), *warnings],
             censoring=curves.censoring(study),

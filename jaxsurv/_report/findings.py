@@ -10,12 +10,16 @@ from jaxsurv._inference.intervals import Estimate
 from jaxsurv._inputs.placement import Deferred
 from jaxsurv._metrics.calibration import Calibration
 from jaxsurv._metrics.roc import Roc
+from jaxsurv._metrics.smooth_calibration import SmoothCalibration
 
 Time: TypeAlias = float | np.timedelta64 | np.datetime64
 
 
 class Row(NamedTuple):
-    """One estimate; or with `versus`, the paired difference `model - versus` and its p-value."""
+    """One estimate; or with `versus`, the paired difference `model - versus` and its p-value.
+
+    Only net benefit has a `threshold`.
+    """
 
     metric: str
     horizon: Time | None
@@ -26,6 +30,38 @@ class Row(NamedTuple):
     low: float
     high: float
     p_value: float | None
+    threshold: float | None = None
+
+
+class Contrast(NamedTuple):
+    """One model's estimate in `group` minus that in the group `versus`, and its p-value."""
+
+    metric: str
+    horizon: Time | None
+    model: str
+    group: str
+    versus: str
+    value: float
+    se: float
+    low: float
+    high: float
+    p_value: float
+    threshold: float | None = None
+
+
+class Check(NamedTuple):
+    """A chi-squared test of an assumption, which a small p-value speaks against.
+
+    Attributes:
+        name: "d_calibration" or "censoring".
+        of: The model whose curves or scores were tested, or the keyword that gave the groups.
+    """
+
+    name: str
+    of: str
+    statistic: float
+    df: int
+    p_value: float
 
 
 class Support(NamedTuple):
@@ -65,6 +101,14 @@ class Findings:
     _calibration: Deferred[
         tuple[dict[str, dict[Time, Calibration]], dict[str, dict[Time, Estimate]]]
     ]
+    models: list[str] = dataclasses.field(default_factory=list)
+    subjects: int | None = None
+    time_unit: str | None = None
+    checks: list[Check] = dataclasses.field(default_factory=list)
+    groups: "dict[str, Findings]" = dataclasses.field(default_factory=dict)
+    contrasts: list[Contrast] = dataclasses.field(default_factory=list)
+    risks: dict[str, dict[Time, np.ndarray]] = dataclasses.field(default_factory=dict)
+    smooth: dict[str, dict[Time, SmoothCalibration]] = dataclasses.field(default_factory=dict)
 
     @property
     def roc(self) -> dict[str, dict[Time, Roc]]:

@@ -49,5 +49,18 @@ SECTIONS = [
 CONCORDANCES = [section.name for section in SECTIONS if section.statistic is Concordance]
 
 
+_TITLES = {
+    "antolini_c": "Antolini's C",
+    "scaled_brier": "Scaled Brier",
+    "integrated_brier": "Integrated Brier",
+    "integrated_log_loss": "Integrated log loss",
+    "calibration_slope": "Calibration slope",
+    "ici": "ICI",
+    "e50": "E50",
+    "e90": "E90",
+    "net_benefit": "Net benefit",
+}
+
+
 def title(name: str) -> str:
-    return next(section.title for section in SECTIONS if section.name == name)
+    return ({section.name: section.title for section in SECTIONS} | _TITLES)[name]

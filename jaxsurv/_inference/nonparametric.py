@@ -1,0 +1,5 @@
+"""Not written yet."""
+
+
+def aalen_johansen() -> None:
+    raise NotImplementedError

@@ -1,0 +1,8 @@
+"""Not written yet."""
+
+
+class Pooled: ...
+
+
+def pool() -> None:
+    raise NotImplementedError

@@ -1,0 +1,4 @@
+"""Not written yet."""
+
+
+class Censoring: ...

@@ -1,0 +1,8 @@
+"""Not written yet."""
+
+
+class CalibrationLine: ...
+
+
+def calibration_line() -> None:
+    raise NotImplementedError

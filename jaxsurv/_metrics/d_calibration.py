@@ -1,0 +1,8 @@
+"""Not written yet."""
+
+
+class DCalibration: ...
+
+
+def d_calibration() -> None:
+    raise NotImplementedError

@@ -1,0 +1,8 @@
+"""Not written yet."""
+
+
+class LogRank: ...
+
+
+def logrank() -> None:
+    raise NotImplementedError

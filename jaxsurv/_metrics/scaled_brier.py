@@ -1,0 +1,5 @@
+"""Not written yet."""
+
+
+def scaled_brier_score() -> None:
+    raise NotImplementedError

@@ -1,0 +1,8 @@
+"""Not written yet."""
+
+
+class SmoothCalibration: ...
+
+
+def smooth_calibration() -> None:
+    raise NotImplementedError

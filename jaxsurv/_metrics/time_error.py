@@ -1,0 +1,5 @@
+"""Not written yet."""
+
+
+def time_error() -> None:
+    raise NotImplementedError

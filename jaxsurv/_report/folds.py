@@ -1,0 +1,8 @@
+"""Not written yet."""
+
+
+class FoldTable: ...
+
+
+def fold_table() -> None:
+    raise NotImplementedError

@@ -1,0 +1,1 @@
+"""The catalogue's calls, a file for each family of functions."""

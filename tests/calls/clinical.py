@@ -1,0 +1,3 @@
+"""Calls of clinical validation."""
+
+ENTRIES = {}

@@ -1,0 +1,3 @@
+"""Calls of predicted curves."""
+
+ENTRIES = {}

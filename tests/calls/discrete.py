@@ -1,0 +1,3 @@
+"""Calls of discrete-time losses, and of errors in probability and in time."""
+
+ENTRIES = {}

@@ -1,0 +1,3 @@
+"""Calls of curves and tests that need no model."""
+
+ENTRIES = {}
