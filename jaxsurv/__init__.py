@@ -3,13 +3,13 @@
 from jaxsurv import plot
 from jaxsurv._accumulator import Accumulator
 from jaxsurv._censoring.baseline import Baseline, breslow
-from jaxsurv._censoring.curves import Curve, censoring_curve, kaplan_meier
+from jaxsurv._censoring.curves import Curve, censoring_curve
 from jaxsurv._censoring.diagnostics import WeightDiagnostics, weight_diagnostics
 from jaxsurv._censoring.weights import horizon_ipcw, ipcw
 from jaxsurv._inference.bootstrap import Bootstrap, bootstrap, bootstrap_compare
 from jaxsurv._inference.influence import compare, estimate, influence
 from jaxsurv._inference.intervals import Comparison, Estimate
-from jaxsurv._inference.nonparametric import aalen_johansen
+from jaxsurv._inference.nonparametric import OutcomeCurve, aalen_johansen, kaplan_meier
 from jaxsurv._inference.optimism import Optimism, optimism
 from jaxsurv._inference.pooling import Pooled, pool
 from jaxsurv._inference.resampling import bootstrap_weights
@@ -54,6 +54,7 @@ __all__ = [
     "FoldTable",
     "LogRank",
     "Optimism",
+    "OutcomeCurve",
     "PairCounts",
     "Pooled",
     "PredictedCurves",

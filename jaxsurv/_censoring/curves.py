@@ -11,11 +11,7 @@ from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.node import prepared, static
 from jaxsurv._core.statistic import Statistic, Weighted
 from jaxsurv._core.timeline import Timeline
-from jaxsurv._engine.arrays import (
-    Column,
-    namespace,
-    positions,
-)
+from jaxsurv._engine.arrays import Column, namespace, positions
 from jaxsurv._engine.ratios import corrected
 from jaxsurv._engine.scans import running_max, sum_before
 from jaxsurv._inputs.checks import Checks
@@ -53,30 +49,35 @@ class Curve:
 
     time: Column
     _after: Array  # (n + 1,) the curve once 0, 1, ... rows have left.
-    _followed: Array  # The number of rows up to the last that counts.
+    _followed: Array  # The number of rows up to the last that counts; more if none is left.
+    _is_incidence: bool = dataclasses.field(default=False, kw_only=True, metadata={"static": True})
 
     def at(self, time: ArrayLike) -> Array:
-        """P(T > time), in the shape of `time`."""
+        """The curve once the events at `time` are in, in its shape: for survival, P(T > time)."""
         return self._checked(time, inclusive=True)
 
     def before(self, time: ArrayLike) -> Array:
-        """P(T >= time), in the shape of `time`."""
+        """The curve just before `time`, in its shape: for survival, P(T >= time)."""
         return self._checked(time, inclusive=False)
 
     @entry_point
     def _checked(self, time: ArrayLike, inclusive: bool) -> Array:
         checks = Checks()
         query = checks.option("time", time, "time", ndim=None)
-        return checks.finish(jax.device_put(read_curve(self, "time", query, inclusive)))
+        return checks.finish(jax.device_put(self._read("time", query, inclusive)))
+
+    def _read(self, name: str, query: Column, inclusive: bool) -> Column:
+        passed, followed = locate(name, self.time, self._followed, query, inclusive)
+        after = fetch(self._after)
+        xp = namespace(after, passed, followed)
+        return xp.where(followed, xp.asarray(after)[passed], np.nan)
 
 
 def read_curve(curve: Curve, name: str, query: Column, inclusive: bool) -> Column:
-    """The curve at checked times, on the host if it can be."""
-    passed, followed = locate(name, curve.time, curve._followed, query, inclusive)
-    after = fetch(curve._after)
-    xp = namespace(after, passed, followed)
-    value = xp.asarray(after)[passed]
-    return xp.where(followed | (value == 0), value, np.nan)
+    """A censoring curve at checked times, on the host if it can be."""
+    if curve._is_incidence:
+        raise ValueError("`curve` must come from `censoring_curve`, but is a cumulative incidence.")
+    return curve._read(name, query, inclusive)
 
 
 def followed_rows(weights: Array) -> Array:
@@ -102,38 +103,12 @@ class KaplanMeier(Statistic[tuple[Array, Array]]):
         curve = xp.exp(sum_before(xp.append(steps, 0)))
         curve = corrected(curve, -running_max(-curve))
         alive = xp.where(ends, positions(ends), len(ends)).min()
-        return xp.where(positions(curve) <= alive, curve, 0), followed_rows(weights)
+        followed = xp.where(alive < len(ends), len(curve), followed_rows(weights))
+        return xp.where(positions(curve) <= alive, curve, 0), followed
 
 
 def curve_of(gate: CohortGate, fitted: tuple[Array, Array]) -> Curve:
     return Curve(gate.times.ascending, trimmed(fitted[0], slice(gate.n + 1)), fitted[1])
-
-
-@entry_point
-def kaplan_meier(
-    time: ArrayLike,
-    event: ArrayLike,
-    *,
-    entry: ArrayLike | None = None,
-    weights: ArrayLike | None = None,
-    where: ArrayLike | None = None,
-) -> Curve:
-    """The Kaplan-Meier estimate S of event-free survival.
-
-    Args:
-        time: (n,) time of the event or of censoring.
-        event: (n,) true where the event was seen. For competing risks, pass `event > 0`.
-        entry: (n,) delayed entry: a row is at risk on (entry, time].
-        weights: (n,) non-negative case weights.
-        where: (n,) false for rows to ignore, whatever they hold.
-
-    Examples:
-        >>> curve = kaplan_meier(time=[1, 2, 3, 4], event=[1, 0, 1, 0])
-        >>> print(curve.at([1, 3, 5]))
-        [0.75  0.375   nan]
-    """
-    gate = CohortGate(time, event, weights, where, entry=entry)
-    return curve_of(gate, Plan(gate, KaplanMeier(of_censoring=False)).run())
 
 
 @entry_point
