@@ -8,16 +8,18 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxsurv._engine.arrays import Column, is_float, namespace, on_host, widened
+from jaxsurv._engine.arrays import Column, is_float, namespace, on_host, to_float, widened
 from jaxsurv._engine.scans import pad_to
 from jaxsurv._inputs.checks import Checks, positive_integer
 from jaxsurv._inputs.containers import ArrayLike, at_hand, fetch, is_zoned, zoned
+from jaxsurv._inputs.curves import PredictedCurves, Predictions
 from jaxsurv._inputs.gate import MAX_ROWS, Gate
 from jaxsurv._inputs.placement import Home, home_of, run_at
 
 T = TypeVar("T")
 Columns = dict[str, Column]
-_FORMAT = 1  # Of what is pickled or checkpointed.
+# Of what is pickled. Format 2 adds `rolling` and `frame`, and is written only if they are needed.
+_FORMATS = 1, 2
 _LABELS = "strata", "cluster", "resample_within"
 
 
@@ -67,61 +69,102 @@ def _fitted(name: str, values: Column, dtype: np.dtype) -> Column:
     return values.astype(dtype)
 
 
+def _taken_apart(risk: Predictions) -> tuple[dict[str, ArrayLike], PredictedCurves | None]:
+    """The columns of a prediction, and for curves their frame: all that the rows share."""
+    if not isinstance(risk, PredictedCurves):
+        return {"risk": risk}, None
+    columns = risk._columns()
+    return {f"risk{name}": x for name, x in columns.items()}, risk.replace(**dict.fromkeys(columns))
+
+
+def _put_together(columns: Columns, frame: PredictedCurves | None) -> Predictions:
+    """Undoes `_taken_apart`, and takes the prediction out of `columns`."""
+    if frame is None:
+        return columns.pop("risk")
+    names = [name for name in frame._pads if f"risk{name}" in columns]
+    return frame.replace(**{name: columns.pop(f"risk{name}") for name in names})
+
+
+def _check_frames(gate: Gate, was: PredictedCurves | None, now: PredictedCurves | None) -> None:
+    message = "This batch's curves must share the earlier ones' grid, interpolation and baseline."
+    if jax.tree.structure(was) != jax.tree.structure(now):
+        raise ValueError(message)
+    for old, new in zip(*(map(fetch, jax.tree.leaves(x)) for x in (was, now)), strict=True):
+        if old.shape != new.shape or _kind(old) != _kind(new):
+            raise ValueError(message)
+        if is_float(old) and is_float(new):  # One of them may have been narrowed by `jit`.
+            old, new = to_float(old), to_float(new)
+        gate.forbid(old != new, message)
+
+
 @jax.tree_util.register_pytree_with_keys_class
 class Accumulator:
     """Collects batches, so that a metric is exactly that of all their rows together.
 
     A mean of per-batch concordances is a different number. An accumulator is immutable and a
     pytree: pass it through `jit`, or carry it through `scan` once it is allocated. It can be
-    pickled, or checkpointed with Orbax and restored into an allocated one. Both use format 1.
+    pickled, or checkpointed with Orbax and restored into an allocated one.
 
     Args:
         capacity: The most rows that it will hold. Going past it raises, or under a trace makes
             `compute` raise or give NaN.
+        rolling: Keeps the newest `capacity` rows instead, as a memory bank for a pairwise loss on
+            tiny batches. Add a batch inside the loss, so that the gradient reaches its rows.
 
     Examples:
         >>> from jaxsurv import harrell_c
         >>> rows = Accumulator(10).add([3.0, 1.0], [2, 4], [1, 0]).add([1.0, 2.0], [5, 7], [1, 1])
         >>> int(rows.count), float(rows.compute(harrell_c))
         (4, 0.75)
+        >>> bank = Accumulator(2, rolling=True).add([1.0, 3.0], [2, 4], [1, 1]).add([2.0], [5], [1])
+        >>> int(bank.count), float(bank.compute(harrell_c))
+        (2, 1.0)
     """
 
     capacity: int
+    rolling: bool
     count: Column
-    """The number of rows added; above `capacity` after an overflow."""
+    """The number of rows held; above `capacity` after an overflow."""
 
-    def __init__(self, capacity: int) -> None:
+    def __init__(self, capacity: int, *, rolling: bool = False) -> None:
         self.capacity, self.count = positive_integer("capacity", capacity), np.zeros((), np.int32)
         if self.capacity > MAX_ROWS:
             raise ValueError(f"`capacity` is {self.capacity:,}; the limit is {MAX_ROWS:,}.")
+        self.rolling = bool(rolling)
         self._stored: Columns | _Chunk = {}
+        self._frame: PredictedCurves | None = None
 
-    def tree_flatten_with_keys(self) -> tuple[list[tuple[object, Column | Columns]], int]:
-        key = jax.tree_util.DictKey
-        return [
-            (key("count"), self.count),
-            (key(f"columns_v{_FORMAT}"), self._buffers()),
-        ], self.capacity
+    def tree_flatten_with_keys(self) -> tuple[list[tuple[object, object]], tuple[int, bool]]:
+        """A checkpoint is keyed by these names, so each has a version."""
+        parts: dict[str, object] = {"count": self.count, "columns_v1": self._buffers()}
+        parts |= {} if self._frame is None else {"frame_v1": self._frame}
+        keyed = [(jax.tree_util.DictKey(name), x) for name, x in parts.items()]
+        return keyed, (self.capacity, self.rolling)  # type: ignore[return-value]
 
     def __getstate__(self) -> dict[str, Any]:
         """One set of rows on the host, however many batches they came in."""
         count = np.asarray(self.count)
         columns = {name: np.array(x) for name, x in self._rows().items()}
-        return {"format": _FORMAT, "capacity": self.capacity, "count": count, "columns": columns}
+        state = {"format": 1, "capacity": self.capacity, "count": count, "columns": columns}
+        if self.rolling or self._frame is not None:
+            state |= {"format": 2, "rolling": self.rolling, "frame": jax.device_get(self._frame)}
+        return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if state.get("format", 0) != _FORMAT:
-            raise ValueError(
-                f"This accumulator is not in format {_FORMAT}, which this release reads."
-            )
+        if state.get("format", 0) not in _FORMATS:
+            raise ValueError(f"This accumulator is not in a format that opens here: {_FORMATS}.")
         self.capacity, self.count = state["capacity"], state["count"]
+        self.rolling, self._frame = state.get("rolling", False), state.get("frame")
         self._stored = _Chunk(state["columns"], None, None) if state["columns"] else {}
 
     @classmethod
-    def tree_unflatten(cls, capacity: int, leaves: Any) -> "Accumulator":
-        new = cls(capacity)
-        new.count, new._stored = leaves
+    def tree_unflatten(cls, options: tuple[int, bool], leaves: Any) -> "Accumulator":
+        new = cls(options[0], rolling=options[1])
+        new.count, new._stored, new._frame = (*leaves, None)[:3]
         return new
+
+    def _holding(self, *parts: object) -> "Accumulator":
+        return self.tree_unflatten((self.capacity, self.rolling), parts)
 
     def _rows(self) -> Columns:
         """The rows so far, when they are not traced."""
@@ -151,10 +194,12 @@ class Accumulator:
         return self._stored.home if isinstance(self._stored, _Chunk) else home_of([self._stored])
 
     def _check_room(self, checks: Checks, count: Column) -> None:
-        checks.forbid(count > self.capacity, f"More rows than `capacity`, {self.capacity:,}.")
+        full = f"More rows than `capacity`, {self.capacity:,}."
+        invalid = "A batch that was added under a trace had an invalid `where` or another grid."
+        checks.forbid(count > self.capacity, invalid if self.rolling else full)
 
     def allocate(
-        self, risk: ArrayLike, time: ArrayLike, event: ArrayLike, **columns: ArrayLike
+        self, risk: Predictions, time: ArrayLike, event: ArrayLike, **columns: ArrayLike
     ) -> "Accumulator":
         """Fixes the columns' shapes and dtypes from an example batch, without adding its rows."""
         nothing = np.zeros(Gate("time", time, None, None).n, bool)
@@ -162,7 +207,7 @@ class Accumulator:
 
     def add(
         self,
-        risk: ArrayLike,
+        risk: Predictions,
         time: ArrayLike,
         event: ArrayLike,
         *,
@@ -172,14 +217,15 @@ class Accumulator:
         """Returns an accumulator that also holds this batch.
 
         Args:
-            risk: (b,) or (b, H): the metric's first argument.
+            risk: (b,), (b, H) or `PredictedCurves` on one grid: the metric's first argument.
             time: (b,) time of the event or of censoring.
             event: (b,) true where the event was seen, or cause codes.
             where: (b,) false for padding, which takes no room.
             **columns: Other per-row keywords of the metric, such as `weights`, `ipcw` or `strata`.
         """
         gate = Gate("time", time, None, where)
-        given = {"risk": risk, "time": time, "event": event, **columns}
+        predicted, frame = _taken_apart(risk)
+        given = {**predicted, "time": time, "event": event, **columns}
         batch = {name: widened(_read(gate, name, x)) for name, x in given.items()}
         held = self._stored.columns if isinstance(self._stored, _Chunk) else self._stored
         was, now = ({name: x.shape[1:] for name, x in c.items()} for c in (held, batch))
@@ -191,34 +237,49 @@ class Accumulator:
                     f"`{name}` holds {_kind(batch[name])} in this batch, "
                     f"but held {_kind(earlier_rows)}."
                 )
-        keep = gate.live
-        if self._concrete() and at_hand(keep, *batch.values()):
-            count: Column = np.asarray(fetch(self.count) + int(keep.sum()), np.int32)
-            self._check_room(gate, count)
-            earlier = self._stored if isinstance(self._stored, _Chunk) else None
-            if held and earlier is None:
-                earlier = _Chunk(self._rows(), None, None)
-            kept = {name: x[keep] for name, x in batch.items()}
-            if earlier is not None and not len(kept["time"]):
-                return self
-            chunk = _Chunk(kept, earlier, self._home() or home_of(given.values()))
-            return self.tree_unflatten(self.capacity, (count, chunk))
+        if held:
+            _check_frames(gate, self._frame, frame)
+            frame = self._frame
+        if self._concrete() and at_hand(gate.live, gate.valid, *batch.values()):
+            home = self._home() or home_of(given.values())
+            return self._holding(*self._chained(gate, batch, home), frame)
+        return self._holding(*self._written(gate, batch), frame)
+
+    def _chained(self, gate: Gate, batch: Columns, home: Home) -> tuple[Column, Columns | _Chunk]:
+        """The count and the rows after an eager step."""
+        count = int(self.count) + int(gate.live.sum())
+        earlier = self._stored if isinstance(self._stored, _Chunk) else None
+        if self._stored and earlier is None:
+            earlier = _Chunk(self._rows(), None, None)
+        chunk = _Chunk({name: x[gate.live] for name, x in batch.items()}, earlier, home)
+        if self.rolling and int(self.count) <= self.capacity < count:
+            rows = self._holding(count, chunk)._rows()
+            newest = {name: x[-self.capacity :].copy() for name, x in rows.items()}
+            count, chunk = self.capacity, _Chunk(newest, None, home)
+        total = np.asarray(count, np.int32)
+        self._check_room(gate, total)
+        return total, chunk if gate.live.any() or not self._stored else self._stored
+
+    def _written(self, gate: Gate, batch: Columns) -> tuple[Column, Columns]:
+        """The same after a traced step. The buffers hold the rows from the oldest on."""
         buffers = self._buffers() or {
             name: pad_to(jnp.asarray(x)[:0], self.capacity) for name, x in batch.items()
         }
-        filled = self.count + jnp.cumsum(keep, dtype=jnp.int32)
-        slots = jnp.where(keep, filled - 1, self.capacity)
+        count = self.count + gate.live.sum(dtype=jnp.int32)
+        dropped = jnp.maximum(count - self.capacity, 0) if self.rolling else 0
+        slots = self.count + jnp.cumsum(gate.live, dtype=jnp.int32) - 1 - dropped
+        slots = jnp.where(gate.live & (slots >= 0), slots, self.capacity)
 
         def written(name: str) -> jax.Array:
             dtype = jax.dtypes.canonicalize_dtype(buffers[name].dtype)
             buffer = jnp.asarray(_fitted(name, buffers[name], dtype))
+            buffer = jnp.roll(buffer, -dropped, 0) if self.rolling else buffer
             return buffer.at[slots].set(_fitted(name, batch[name], dtype), mode="drop")
 
-        count = jnp.minimum(self.count + keep.sum(dtype=jnp.int32), self.capacity + 1)
-        if (valid := gate.valid) is not None:
-            count = jnp.where(valid, count, self.capacity + 1)
-        stored = {name: written(name) for name in batch}
-        return self.tree_unflatten(self.capacity, (count, stored))
+        sound, valid = self.count <= self.capacity, gate.valid
+        sound = sound if valid is None else sound & valid
+        count = jnp.where(sound, jnp.minimum(count - dropped, self.capacity + 1), self.capacity + 1)
+        return count, {name: written(name) for name in batch}
 
     def compute(self, metric: Callable[..., T], *args: Any, **options: Any) -> T:
         """`metric(risk, time, event, *args, **columns, **options)` on all rows so far.
@@ -234,6 +295,6 @@ class Accumulator:
         else:
             held = jnp.arange(self.capacity, dtype=jnp.int32) < self.count
             columns = {**self._buffers(), "where": held}
-        first = [columns.pop(name) for name in ("risk", "time", "event")]
+        first = _put_together(columns, self._frame), columns.pop("time"), columns.pop("event")
         call = functools.partial(metric, *first, *args, **columns, **options)
         return checks.finish(run_at(self._home(), call))

@@ -4,28 +4,47 @@ import dataclasses
 from typing import Self
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxsurv._censoring.curves import followed_rows, locate
+from jaxsurv._censoring.cox_curves import CoxCurves, Steps, hazard_of
 from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.node import per_row, prepared
 from jaxsurv._core.statistic import Statistic, Weighted
 from jaxsurv._core.timeline import Timeline
-from jaxsurv._engine.arrays import (
-    Column,
-    namespace,
-    on_host,
-)
-from jaxsurv._engine.ratios import bounded, defined
+from jaxsurv._engine.arrays import Column, is_float, namespace, on_host, positions
+from jaxsurv._engine.ratios import bounded
 from jaxsurv._engine.scaled import Scaled, running_sum
-from jaxsurv._inputs.containers import ArrayLike, fetch
+from jaxsurv._engine.scans import changes, run_end, running_max
+from jaxsurv._engine.sort import in_order, ranking, take
+from jaxsurv._inputs.containers import ArrayLike, at_hand, fetch
+from jaxsurv._inputs.curves import PredictedCurves, check_from_origin
 from jaxsurv._inputs.gate import Gate
+from jaxsurv._inputs.limits import Times
 from jaxsurv._inputs.outcomes import CohortGate
 from jaxsurv._inputs.placement import entry_point
 from jaxsurv._inputs.plan import Plan, trimmed
 from jaxsurv._inputs.predictions import centred, origin
+
+__all__ = ["Baseline", "breslow", "hazard_of"]
+Names = tuple[object, ...]
+
+
+def _read_strata(gate: Gate, given: ArrayLike, names: Names | None) -> tuple[Column, Names]:
+    """Labels as numbers. Others stand for their places among `names`, or -1 if they have none.
+
+    Args:
+        names: Those of an earlier call, which are empty if its labels were numbers.
+    """
+    values = gate.column("strata", given, "label")
+    if not names and (values.dtype.kind in "biu" or is_float(values)):
+        return values * 1, ()
+    if values.dtype.kind in "mM":  # Equal times in different units are one label.
+        values = values.astype(f"{values.dtype.kind}8[us]")
+    labels = values.tolist() if at_hand(values) else [None] * gate.n
+    names = tuple(sorted(set(labels), key=repr)) if names is None else names
+    codes = {name: code for code, name in enumerate(names)}
+    return np.array([codes.get(label, -1) for label in labels], np.int32), names
 
 
 @jax.tree_util.register_dataclass
@@ -38,57 +57,87 @@ class Baseline:
     """
 
     time: Column
-    _hazard: Scaled  # (n + 1,) the cumulative hazard at `_origin`, once 0, 1, ... rows have left.
-    _followed: Array
+    _steps: Steps  # For a log-hazard of `_origin`.
     _origin: Column
+    _labels: Column | None  # (S,) the strata's labels as increasing numbers.
+    _names: Names = dataclasses.field(metadata={"static": True})
+
+    def _strata(self, gate: Gate, given: ArrayLike | None) -> Column:
+        """Each row's stratum."""
+        if (given is None) != (self._labels is None):
+            raise ValueError(
+                "Give `strata` both to `breslow` and to the baseline's methods, or to neither."
+            )
+        if given is None or self._labels is None:
+            return np.zeros(gate.n, np.int32)
+        values, labels = _read_strata(gate, given, self._names)[0], fetch(self._labels)
+        first, past = (
+            Times(labels, labels, 0.0).up_to("strata", values, inclusive=x) for x in (False, True)
+        )
+        unseen = first == past
+        if on_host(values, labels) and not (is_float(values) and is_float(labels)):
+            unseen |= take(labels, first) != values
+        gate.forbid_rows(unseen, "`strata` has a label that the baseline was not fitted to.")
+        return namespace(first).minimum(first, max(len(labels) - 1, 0))
+
+    def _curves(
+        self, log_hazard: ArrayLike, strata: ArrayLike | None, where: ArrayLike | None
+    ) -> tuple[Gate, CoxCurves]:
+        if self.time.ndim != 1:
+            raise ValueError("This is a batch of curves: read it under `jax.vmap`.")
+        gate = Gate("log_hazard", log_hazard, None, where)
+        values = gate.column("log_hazard", log_hazard)
+        score = centred(gate, "log_hazard", values, fetch(self._origin))
+        return gate, CoxCurves.of(score, self._strata(gate, strata), self.time, self._steps)
 
     @entry_point
     def event_probability(
-        self, log_hazard: ArrayLike, horizons: ArrayLike, *, where: ArrayLike | None = None
+        self,
+        log_hazard: ArrayLike,
+        horizons: ArrayLike,
+        *,
+        strata: ArrayLike | None = None,
+        where: ArrayLike | None = None,
     ) -> Array:
         """The probability of the event by each horizon.
 
         Args:
             log_hazard: (m,) scores on the scale of those that the baseline was fitted to.
             horizons: Scalar or (H,) times.
-            where: (m,) false for rows whose score is not to be read.
+            strata: (m,) labels, if the baseline was fitted within strata.
+            where: (m,) false for rows whose score and label are not to be read.
 
         Returns:
-            (m, H) probabilities, or (m,) for a scalar horizon. NaN past the last observation.
+            (m, H) probabilities, or (m,) for a scalar horizon. NaN past the last observation of
+            the row's stratum.
         """
-        gate = Gate("log_hazard", log_hazard, None, where)
-        score = centred(
-            gate, "log_hazard", gate.column("log_hazard", log_hazard), fetch(self._origin)
-        )
-        query = gate.option("horizons", horizons, "time", ndim=1)
-        passed, followed = locate("horizons", self.time, self._followed, query, True)
-        hazard = Scaled(
-            *(namespace(x, passed).asarray(x)[passed] for x in map(fetch, self._hazard))
-        )
-        return trimmed(Plan(gate, EventProbability(score, hazard, followed)).run(), slice(gate.n))
+        gate, curves = self._curves(log_hazard, strata, where)
+        return gate.finish(curves.event_probability(horizons))
+
+    @entry_point
+    def curves(
+        self,
+        log_hazard: ArrayLike,
+        *,
+        strata: ArrayLike | None = None,
+        where: ArrayLike | None = None,
+    ) -> PredictedCurves:
+        """Step curves for new rows. They hold the scores and this baseline, and never a matrix.
+
+        The arguments are those of `event_probability`. A curve ends with its stratum's follow-up.
+
+        Examples:
+            >>> baseline = breslow([0.0, 0.0, 0.0], time=[1, 2, 3], event=[1, 1, 0])
+            >>> print(baseline.curves([1.0, 0.0, -1.0]).median())
+            [ 1.  2. inf]
+        """
+        gate, curves = self._curves(log_hazard, strata, where)
+        check_from_origin(gate, "For curves, the baseline's `time`", fetch(self.time))
+        return curves.replace(_log_hazard=gate.finish(curves._log_hazard))
 
 
-def hazard_of(baseline: Scaled, log_hazard: Array) -> Array:
-    """The cumulative hazard, capped where its effect is complete in any precision."""
-    return baseline.factor * jnp.exp(jnp.minimum(baseline.top + log_hazard, 60))
-
-
-class EventProbability(Statistic[Array]):
-    """From the baseline hazard at some horizons, and whether each is within follow-up."""
-
-    log_hazard: Array = per_row()
-    hazard: Scaled
-    followed: Array
-
-    def compute(self, cohort: Weighted) -> Array:
-        def of_row(score: Array) -> Array:
-            return defined(-jnp.expm1(-hazard_of(self.hazard, score)), self.followed)
-
-        return jax.vmap(of_row)(bounded(self.log_hazard, summed=True))
-
-
-class Breslow(Statistic[tuple[Scaled, Array]]):
-    """The arrays of a `Baseline`."""
+class Breslow(Statistic[tuple[Scaled, Array, Array]]):
+    """Along the timeline: the hazard, the ranks, and how far each stratum has been followed."""
 
     log_hazard: Array = per_row()
     timeline: Timeline = prepared()
@@ -96,11 +145,14 @@ class Breslow(Statistic[tuple[Scaled, Array]]):
     def prepare(self, cohort: Cohort) -> Self:
         return self.replace(timeline=Timeline.of(cohort))
 
-    def compute(self, cohort: Weighted) -> tuple[Scaled, Array]:
+    def compute(self, cohort: Weighted) -> tuple[Scaled, Array, Array]:
         timeline, weights = self.timeline, self.timeline.sort(cohort.weights)
         score = timeline.sort(bounded(self.log_hazard, summed=True))
-        sums = running_sum(timeline.hazard_steps(score, weights, timeline.event))
-        return Scaled(*(jnp.pad(x, (1, 0)) for x in sums)), followed_rows(weights)
+        hazard = running_sum(timeline.hazard_steps(score, weights, timeline.event), timeline.stratum)
+        reached = jax.numpy.where(weights > 0, timeline.rank + 1, 0)
+        if timeline.stratum is None:
+            return hazard, timeline.rank, reached.max(keepdims=True)
+        return hazard, timeline.rank, running_max(reached, timeline.stratum, reverse=True)
 
 
 @entry_point
@@ -109,22 +161,39 @@ def breslow(
     time: ArrayLike,
     event: ArrayLike,
     *,
+    strata: ArrayLike | None = None,
+    entry: ArrayLike | None = None,
     weights: ArrayLike | None = None,
     where: ArrayLike | None = None,
 ) -> Baseline:
     """Fits Breslow's baseline hazard to given log-hazards, usually those of the training rows.
 
     Scores trained on a concordance loss are not log-hazards until multiplied by their
-    `calibration_slope`. The other arguments are those of `kaplan_meier`.
+    `calibration_slope`. Arguments not listed here are those of `kaplan_meier`.
+
+    Args:
+        strata: (n,) labels. Each stratum gets a baseline of its own.
 
     Examples:
         >>> baseline = breslow([0.0, 0.0], time=[1, 2], event=[1, 0])
         >>> print(f"{baseline.event_probability([0.0], 1.5)[0]:.3f}")
         0.393
     """
-    gate = CohortGate(time, event, weights, where)
+    gate = CohortGate(time, event, weights, where, entry=entry)
+    labels, names = (None, ()) if strata is None else _read_strata(gate, strata, None)
+    size = max(gate.n, 1)  # With no rows, one of the padding stands for a hazard of zero.
+    start, end = np.zeros(1, np.int32), np.full(1, gate.n, np.int32)
+    if labels is not None and gate.n:
+        groups = ranking(labels)
+        gate.cohort = gate.cohort.replace(stratum=groups.rank)
+        first = changes(fetch(groups.start))
+        # Traced strata cannot be counted, so each row stands for its own.
+        kept = np.flatnonzero(first) if on_host(first) else positions(first)
+        start, end = take(groups.start, kept), take(run_end(first), kept) + 1
+        labels = take(in_order(labels, groups.order), kept)
     values = gate.column("log_hazard", log_hazard, least=True) * 1
     centre = origin(values).astype(np.float64 if on_host(values) else values.dtype)
-    hazard, followed = Plan(gate, Breslow(centred(gate, "log_hazard", values, centre))).run()
-    hazard = Scaled(*(trimmed(x, slice(gate.n + 1)) for x in hazard))
-    return Baseline(gate.times.ascending, hazard, followed, centre)
+    fitted = Plan(gate, Breslow(centred(gate, "log_hazard", values, centre))).run()
+    hazard, rank, followed = jax.tree.map(lambda x: trimmed(x, slice(size)), fitted)
+    steps = Steps(hazard, None if labels is None else rank, start, end, take(fetch(followed), start))
+    return Baseline(gate.times.ascending, steps, centre, labels, names)
