@@ -1,24 +1,19 @@
 """Inverse probability of censoring weights."""
 
-from typing import Self
-
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxsurv._censoring.baseline import hazard_of
 from jaxsurv._censoring.curves import Curve, read_curve
-from jaxsurv._core.censoring import Fitted
+from jaxsurv._core.censoring_models import Modelled, cox_weights
 from jaxsurv._core.cohort import Cohort
-from jaxsurv._core.node import per_row, prepared
+from jaxsurv._core.horizons import Horizon
+from jaxsurv._core.node import per_row
 from jaxsurv._core.statistic import Statistic, Weighted
-from jaxsurv._core.timeline import Timeline
+from jaxsurv._core.weighting import Fitted, Ipcw
 from jaxsurv._engine.arrays import Column, namespace
-from jaxsurv._engine.ratios import bounded
-from jaxsurv._engine.scaled import running_sum
-from jaxsurv._engine.scans import sum_before
-from jaxsurv._engine.sort import lookup
+from jaxsurv._engine.ratios import bounded, defined
+from jaxsurv._inputs.censoring import Censoring, fitted
 from jaxsurv._inputs.containers import ArrayLike
 from jaxsurv._inputs.outcomes import CohortGate
 from jaxsurv._inputs.placement import entry_point
@@ -31,48 +26,43 @@ class EventIpcw(Statistic[Array]):
         return True
 
     def compute(self, cohort: Weighted) -> Array:
-        return cohort.event_ipcw
+        ipcw, limit = cohort.event_ipcw, cohort.ipcw.limit
+        return ipcw if limit is None else defined(ipcw, (cohort.rank <= limit) | ~cohort.event)
 
 
 class HorizonIpcw(Statistic[Array]):
-    """(n, H) weights, from a Kaplan-Meier curve per stratum or a Cox model's `log_hazard`.
+    """(n, H) weights.
 
     Attributes:
         active: The rows that get a weight, which include those with a case weight of 0.
     """
 
     active: Array = per_row()
-    log_hazard: Array | None = per_row()
-    timeline: Timeline = prepared()
-
-    def prepare(self, cohort: Cohort) -> Self:
-        return self.replace(timeline=Timeline.of(cohort))
 
     def compute(self, cohort: Weighted) -> Array:
-        timeline, cuts = self.timeline, cohort.horizons.stacked.cut
-        weights, within = timeline.sort(cohort.weights), timeline.rank[:, None] < cuts[None]
+        at = cohort.replace(weights=self.active * 1.0).horizons
+        cases, controls = jax.vmap(Horizon.split, (0, None), 1)(at.stacked, at.rows)
+        return cases + controls
 
-        def at_horizon(values: Array) -> Array:
-            """Each row's own value, or past the horizon that of its stratum's last row by then."""
-            if timeline.stratum is None:
-                return jnp.where(
-                    within, values[:, None], lookup(jnp.pad(values, (1, 0)), cuts)[None]
-                )
-            ends = jnp.append(timeline.stratum[1:] != timeline.stratum[:-1], True)[:, None]
-            last = within & (ends | ~jnp.roll(within, -1, 0))
-            spread = sum_before(jnp.where(last, values[:, None], 0), timeline.stratum)
-            return jnp.where(within, values[:, None], spread)
 
-        if self.log_hazard is None:
-            steps = timeline.log_censoring(weights)
-            hazard = -at_horizon(timeline.before(steps) + steps)
-        else:
-            score = timeline.sort(bounded(self.log_hazard, summed=True))
-            jumps = timeline.hazard_steps(score, weights, ~timeline.event)
-            baseline = jax.tree.map(at_horizon, running_sum(jumps, timeline.stratum))
-            hazard = hazard_of(baseline, score[:, None])
-        wanted = timeline.sort(self.active)[:, None] & (timeline.event[:, None] | ~within)
-        return timeline.unsort(jnp.where(wanted, jnp.exp(jnp.where(wanted, hazard, 0)), 0))
+class FromLogHazard(Fitted):
+    """Breslow's baseline of censoring, for the linear predictor of a model fitted elsewhere."""
+
+    log_hazard: Array = per_row()
+    active: Array = per_row()
+
+    def runs_in_numpy(self) -> bool:
+        return False
+
+    def weigh(self, cohort: Cohort, weights: Array) -> Ipcw:
+        columns = weights, bounded(self.log_hazard, summed=True), self.active
+        return cox_weights(self.timeline, cohort, *map(self.timeline.sort, columns))
+
+
+class ForLaterUse(Modelled):
+    """A metric that is given fixed weights cannot tell where one group's follow-up ends."""
+
+    closed = Fitted.closed  # type: ignore[assignment]
 
 
 def _inverse(value: Column, wanted: Column) -> Column:
@@ -88,6 +78,7 @@ def ipcw(
     *,
     curve: Curve | None = None,
     strata: ArrayLike | None = None,
+    entry: ArrayLike | None = None,
     weights: ArrayLike | None = None,
     where: ArrayLike | None = None,
 ) -> Array:
@@ -100,6 +91,8 @@ def ipcw(
         event: (n,) true where the event was seen. For competing risks, pass `event > 0`.
         curve: G from `censoring_curve`, such as a training cohort's. By default G is fitted here.
         strata: (n,) labels. Fits G within each stratum, for metrics given the same `strata`.
+        entry: (n,) delayed entry, for metrics given the same `entry`. The weights then also allow
+            for those who never entered. They are NaN after a time with nobody at risk.
         weights: (n,) non-negative case weights for the fit. The result does not include them.
         where: (n,) false for rows to ignore, whatever they hold. Their weight is 0.
 
@@ -111,9 +104,12 @@ def ipcw(
         >>> print(ipcw(time=[1, 2, 3, 4], event=[1, 0, 1, 0]))
         [1.  0.  1.5 0. ]
     """
-    gate = _gate(time, event, weights, where, strata, curve)
+    gate = _gate(time, event, weights, where, strata, entry, curve)
     if curve is None:
-        return trimmed(Plan(gate, EventIpcw(), Fitted()).run(), slice(gate.n))
+        if entry is not None:  # No pair is asked for, so only the late rows will be NaN.
+            gate.cohort = gate.cohort.replace(tau=np.int32(0))
+        plan = Plan(gate, EventIpcw(), fitted(gate, None))
+        return trimmed(plan.value(), slice(gate.n))
     events = gate.among_active(gate.cohort.event)
     return gate.finish(
         jax.device_put(_inverse(read_curve(curve, "time", gate.time, False), events))
@@ -128,6 +124,8 @@ def horizon_ipcw(
     *,
     curve: Curve | None = None,
     strata: ArrayLike | None = None,
+    entry: ArrayLike | None = None,
+    censoring: Censoring | None = None,
     censoring_log_hazard: ArrayLike | None = None,
     weights: ArrayLike | None = None,
     where: ArrayLike | None = None,
@@ -139,6 +137,7 @@ def horizon_ipcw(
 
     Args:
         horizons: Scalar or (H,) times.
+        censoring: A model of censoring to fit.
         censoring_log_hazard: (n,) the linear predictor of a Cox model for censoring. Each row
             then has its own G, from Breslow's baseline (one per stratum, with `strata`).
 
@@ -150,14 +149,18 @@ def horizon_ipcw(
         [[1.  1.  1.  1. ]
          [1.  0.  1.5 1.5]]
     """
-    gate = _gate(time, event, weights, where, strata, curve, censoring_log_hazard)
+    gate = _gate(time, event, weights, where, strata, entry, curve, censoring_log_hazard)
+    if censoring is not None and any(x is not None for x in (curve, strata, censoring_log_hazard)):
+        raise ValueError("`censoring` cannot go with `curve`, `strata` or `censoring_log_hazard`.")
     gate.read_horizons(horizons)
     active = gate.among_active(np.ones(gate.n, bool))
     if curve is None:
         name, score = "censoring_log_hazard", censoring_log_hazard
+        weighting = fitted(gate, censoring, kind=ForLaterUse)
         if score is not None:
             score = centred(gate, name, gate.column(name, score, least=True))
-        return trimmed(Plan(gate, HorizonIpcw(active, score)).run(), slice(gate.n))
+            weighting = FromLogHazard(score, active)
+        return trimmed(Plan(gate, HorizonIpcw(active), weighting).run(), slice(gate.n))
     cuts, points = gate.closed_cuts(), gate.horizons.reshape(-1)
     within, ends = (
         gate.rank[:, None] < cuts[None],
@@ -176,6 +179,7 @@ def _gate(
     weights: ArrayLike | None,
     where: ArrayLike | None,
     strata: ArrayLike | None,
+    entry: ArrayLike | None,
     curve: Curve | None,
     model: ArrayLike | None = None,
 ) -> CohortGate:
@@ -187,4 +191,9 @@ def _gate(
         raise ValueError(
             "`curve` is one fitted G: it cannot go with `strata` or `censoring_log_hazard`."
         )
-    return CohortGate(time, event, weights, where, strata=strata)
+    if entry is not None and (curve is not None or model is not None):
+        raise ValueError(
+            "With `entry` the weights come from these rows' risk sets, so it cannot go with "
+            "`curve` or `censoring_log_hazard`."
+        )
+    return CohortGate(time, event, weights, where, strata=strata, entry=entry)

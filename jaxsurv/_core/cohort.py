@@ -26,6 +26,8 @@ class Cohort(Node):
         case: Whether it has the cause being scored; None without competing risks.
         stratum: Codes below n, or None.
         entry: The cut at each row's entry, or None.
+        open_entry: The same for `time < entry`.
+        entered: (n, H) whether `entry <= horizon`; None without both.
         tau: The cut for `time < tau`, or None.
         cuts: The cuts for `time <= horizon`, in the shape of the horizons, or None.
         open_cuts: The same for `time < horizon`.
@@ -40,6 +42,8 @@ class Cohort(Node):
     case: Array | None = per_row(default=None)
     stratum: Array | None = per_row(padding.own_number, default=None)
     entry: Array | None = per_row(padding.own_number, default=None)
+    open_entry: Array | None = per_row(padding.own_number, default=None)
+    entered: Array | None = per_row(default=None)
     tau: Array | None = None
     cuts: Array | None = None
     open_cuts: Array | None = None
@@ -61,7 +65,7 @@ class Cohort(Node):
     def in_time_order(self) -> Self:
         """With the rows moved into the order in which they leave."""
         order, start, _ = self.by_time
-        names = "weights", "time", "event", "case", "stratum", "entry"
+        names = "weights", "time", "event", "case", "stratum", "entry", "open_entry", "entered"
         columns = {name: vars(self)[name] for name in names}
         moved = jax.tree.map(lambda x: permuted(x, order), columns)
         return self.replace(

@@ -26,13 +26,15 @@ class Rows(NamedTuple):
     competing: Array | None
     weights: Array
     ipcw: Array | None
+    entry: Array | None = None
+    stratum: Array | None = None
 
 
 class Horizon(NamedTuple):
     """One horizon, or many stacked.
 
     Attributes:
-        ipcw: 1 / G(horizon), or (n,) weights for every row.
+        ipcw: 1 / G(horizon), or (n,) if rows differ in it. A row that has yet to enter has 0.
     """
 
     cut: Array
@@ -46,6 +48,16 @@ class Horizon(NamedTuple):
         cases = xp.where(within, xp.where(rows.case, at_event, 0), 0)
         return cases, xp.where(within, other_cause, rows.weights * self.ipcw)
 
+    def population(self, rows: Rows) -> Array:
+        """The weights under which a mean of predictions is the population's.
+
+        With delayed entry the rows lack those who had the event too soon to enter.
+        """
+        if rows.entry is None:
+            return rows.weights
+        cases, controls = self.split(rows)
+        return cases + controls
+
 
 class Horizons(NamedTuple):
     """A weighted cohort at H horizons. Predictions are (n, H) probabilities, and results (H,)."""
@@ -57,7 +69,7 @@ class Horizons(NamedTuple):
         return Horizon(self.stacked.cut[index], self.stacked.ipcw[index])
 
     def _last(self) -> tuple[Array, Array]:
-        rank, case, competing, weights, _ = self.rows
+        rank, case, competing, weights = self.rows[:4]
         return last_to_leave(rank, case if competing is None else case | competing, weights)
 
     def mean(self, loss: Callable[[int, Array], Array], predicted: Array) -> Array:
@@ -76,10 +88,10 @@ class Horizons(NamedTuple):
     def each(
         self, function: Callable[[Array, Array, Array, Array], Array], predicted: Array
     ) -> Array:
-        """The scalar `function(cases, controls, weights, predicted)` at each horizon."""
+        """The scalar `function(cases, controls, population, predicted)` at each horizon."""
 
         def scalar(rows: Rows, item: tuple[Horizon, Array]) -> Array:
-            return function(*item[0].split(rows), rows.weights, from_0_to_1(item[1]))
+            return function(*item[0].split(rows), item[0].population(rows), from_0_to_1(item[1]))
 
         return map_scalars(scalar, self.rows, (self.stacked, predicted.T))
 
@@ -91,7 +103,7 @@ class Horizons(NamedTuple):
     def paired(self) -> Array:
         """Whether there is both a case and a control."""
         rows, cuts, xp = self.rows, self.stacked.cut, namespace(self.rows.weights)
-        if rows.ipcw is None:
+        if rows.ipcw is None or self.stacked.ipcw.ndim == 2:
             cases, controls = Horizon(cuts[:, None], self.stacked.ipcw).split(
                 jax.tree.map(lambda x: x[None], rows)
             )

@@ -7,10 +7,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxsurv._core.censoring import Censoring, Ipcw
 from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.horizons import Horizon, Horizons, Rows
 from jaxsurv._core.node import Node, per_row, prepared
+from jaxsurv._core.weighting import Ipcw, Weighting
 from jaxsurv._engine.arrays import float_type, namespace, rounded
 from jaxsurv._engine.meshes import varying_alike
 from jaxsurv._engine.ratios import poisoned
@@ -49,8 +49,12 @@ class Weighted(Cohort):
     @property
     def horizons(self) -> Horizons:
         assert self.cuts is not None and self.ipcw.horizon is not None
-        rows = Rows(self.rank, self.scored, self.competing, self.weights, self.ipcw.event)
-        return Horizons(rows, Horizon(self.cuts.reshape(-1), self.ipcw.horizon))
+        columns = self.rank, self.scored, self.competing, self.weights, self.ipcw.event
+        ipcw = self.ipcw.horizon
+        if self.entered is not None:
+            ipcw = namespace(ipcw).where(self.entered.T, ipcw.reshape(len(ipcw), -1), 0)
+        rows = Rows(*columns, self.entry, self.stratum)
+        return Horizons(rows, Horizon(self.cuts.reshape(-1), ipcw))
 
 
 class Basis(NamedTuple):
@@ -117,7 +121,7 @@ class Task(Node, Generic[T]):
 
     statistic: Statistic[T] = per_row(Node.padded)
     cohort: Cohort = per_row(Node.padded)
-    censoring: Censoring = per_row(Node.padded)
+    censoring: Weighting = per_row(Node.padded)
     valid: Array | None = None
 
     def prepared(self, *, statistic: bool = True) -> Self:
@@ -143,7 +147,7 @@ class Task(Node, Generic[T]):
 
     def result(self, cohort: Weighted) -> T:
         by_horizon = self.statistic.by_horizon
-        result = self.censoring.where_known(self.statistic.compute(cohort), by_horizon=by_horizon)
+        result = cohort.ipcw.where_known(self.statistic.compute(cohort), by_horizon=by_horizon)
         if by_horizon:
             result = jax.tree.map(lambda x: x.reshape(getattr(cohort.cuts, "shape", ())), result)
         return poisoned(result, self.valid)

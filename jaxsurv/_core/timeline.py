@@ -10,7 +10,7 @@ from jaxsurv._engine.arrays import namespace
 from jaxsurv._engine.runs import Runs
 from jaxsurv._engine.scaled import Scaled, covering_sum, sum_after
 from jaxsurv._engine.scans import sum_before
-from jaxsurv._engine.sort import grouped, indices, permuted, place, take
+from jaxsurv._engine.sort import grouped, indices, lookup, permuted, place, take
 
 
 def with_entries(cohort: Cohort) -> Array:
@@ -62,6 +62,15 @@ class Timeline(NamedTuple):
         """Sums over the stratum's rows that left earlier."""
         return sum_before(values, self.stratum)
 
+    def at_cuts(self, values: Array, cuts: Array) -> Array:
+        """(n, H) each row's own value, or past a cut that of its stratum's last row before it."""
+        xp, within = namespace(values, cuts), self.rank[:, None] < cuts[None]
+        if self.stratum is None:
+            return xp.where(within, values[:, None], lookup(xp.pad(values, (1, 0)), cuts)[None])
+        ends = xp.append(self.stratum[1:] != self.stratum[:-1], True)[:, None]
+        last = within & (ends | ~xp.roll(within, -1, 0))
+        return xp.where(within, values[:, None], self.before(xp.where(last, values[:, None], 0)))
+
     def remaining_scaled(self, terms: Scaled) -> Scaled:
         """Sums over the rows at risk once each row has left."""
         if self.merged is None:
@@ -78,16 +87,19 @@ class Timeline(NamedTuple):
             return sum_before(weights, self.stratum, reverse=True)
         return self.remaining_scaled(Scaled(jnp.zeros_like(weights), weights)).factor
 
-    def log_steps(self, weights: Array, leaving: Array) -> tuple[Array, Array]:
+    def log_steps(
+        self, weights: Array, leaving: Array, remaining: Array | None = None
+    ) -> tuple[Array, Array]:
         """The factors of a Kaplan-Meier curve of `leaving`, one row at a time.
 
-        The factors of tied rows telescope, so ties need no treatment.
+        The factors of tied rows telescope, so ties need no treatment. Give `remaining` if it is
+        at hand.
 
         Returns:
             The factors' logarithms, and the rows that take the curve to zero. Those get a
             logarithm of 0, which keeps what follows them finite.
         """
-        remaining = self.remaining(weights)
+        remaining = self.remaining(weights) if remaining is None else remaining
         some = remaining > 0
         xp = namespace(remaining)
         steps = -xp.log1p(xp.where(leaving & some, weights, 0) / xp.where(some, remaining, 1))

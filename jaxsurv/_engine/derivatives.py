@@ -12,13 +12,14 @@ from typing import Any, TypeVar
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from jaxsurv._engine.arrays import namespace, on_host
 from jaxsurv._engine.batches import map_items, moves, restricted, side_by_side, within_memory
 from jaxsurv._engine.blocks import Block, Sums
-from jaxsurv._engine.dense import column_sums
+from jaxsurv._engine.dense import add, column_sums
 from jaxsurv._engine.kernels import Kernel
+from jaxsurv._engine.meshes import varying_alike
 from jaxsurv._engine.sort import permuted
 from jaxsurv._engine.tuning import either, tuning
 
@@ -210,3 +211,38 @@ def map_sums(term: Callable[[S, T], Array], shared: S, items: T) -> Array:
         return column_sums(lambda rows: term(*rows), columns)
 
     return map_scalars(lambda *parts: term(*parts).sum(), shared, items, at_once)
+
+
+def _over_labels(function: Callable[[Array], T], labels: Array) -> T:
+    past = labels.max() + 1
+
+    def add_next(state: tuple[Array, T]) -> tuple[Array, T]:
+        label, total = state
+        return jnp.where(labels > label, labels, past).min(), add(total, function(label))
+
+    zeros = jax.tree.map(lambda x: jnp.zeros(x.shape, x.dtype), jax.eval_shape(function, past))
+    start = varying_alike((labels.min(), zeros))
+    return lax.while_loop(lambda state: state[0] < past, add_next, start)[1]
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
+def sum_over_labels(function: Callable[[S, Array], Array], shared: S, labels: Array) -> Array:
+    """The sum of a short vector `function(shared, label)` over the distinct integer labels.
+
+    Their number need not be known when compiling, and memory does not grow with it.
+    """
+    return _over_labels(functools.partial(function, shared), labels)
+
+
+@functools.partial(sum_over_labels.defjvp, symbolic_zeros=True)
+def _sum_over_labels_jvp(function: Any, primals: Any, tangents: Any) -> tuple[Array, Array]:
+    (shared, labels), tangents = primals, jax.tree.leaves(tangents[0])
+
+    def with_jacobian(label: Array) -> tuple[list[Array], Array]:
+        of, moving = restricted(lambda x: (function(x, label),) * 2, (shared,), free)
+        return jax.jacrev(of, has_aux=True)(moving)
+
+    free = [moves(dx) for dx in tangents]
+    jacobians, value = _over_labels(with_jacobian, labels)
+    products = (x * dx[None] for x, dx in zip(jacobians, filter(moves, tangents), strict=True))
+    return value, sum((x.reshape(len(value), -1).sum(1) for x in products), jnp.zeros_like(value))

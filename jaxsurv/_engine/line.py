@@ -111,18 +111,19 @@ class Line(NamedTuple):
         return lax.map(totals, items, batch_size=_STEPS)
 
 
-def _midway(weight: Array, near: Array, far: Array, reverse: bool) -> Array:
+def _midway(weight: Array, runs: Runs, reverse: bool) -> Array:
     """For each row, the weight on one side of its run of ties, and half of that in the run."""
-    before = sum_before(weight, reverse=reverse)
+    near, far = (runs.end, runs.start) if reverse else (runs.start, runs.end)
+    before = sum_before(weight, runs.segment, reverse=reverse)
     if not on_host(before):
         before = lax.optimization_barrier(before)  # Stored once.
     return (take(before, near) + take(before + weight, far)) / 2
 
 
 def _exact_sums(runs: Runs, rows: Block, _: None, both: bool) -> Sums:
-    leading = _midway(rows.b, runs.start, runs.end, False)
+    leading = _midway(rows.b, runs, False)
     if both:
-        return Sums(leading, _midway(rows.a, runs.end, runs.start, True))
+        return Sums(leading, _midway(rows.a, runs, True))
     # Only rows with a weight are read. Saying so keeps the gathers in one fused loop on the CPU.
     return Sums(namespace(leading).where(rows.a == 0, 0, leading))
 

@@ -24,7 +24,11 @@ def poisoned(result: T, valid: Array | None) -> T:
     """NaN unless `valid`. It multiplies, as a selection would leave a plausible zero gradient."""
     if valid is None:
         return result
-    return jax.tree.map(lambda x: x * jnp.where(valid, 1, jnp.nan) if is_float(x) else x, result)
+
+    def scaled(x: Array) -> Array:
+        return x * namespace(x, valid).where(valid, 1, jnp.nan) if is_float(x) else x
+
+    return jax.tree.map(scaled, result)
 
 
 def corrected(value: Column, tidy: Column | float) -> Array:

@@ -261,6 +261,13 @@ def sum_before(
     return _backwards(summed, rows) if reverse else summed(rows)
 
 
+def segment_sums(values: Array, segment: Array | None) -> Array:
+    """The sum over each row's segment. With no segments, one row holds it for all."""
+    if segment is None:
+        return values.sum(0, keepdims=True)
+    return sum_before(values, segment) + sum_before(values, segment, reverse=True, inclusive=True)
+
+
 def running_max(values: Array, segment: Array | None = None, *, reverse: bool = False) -> Array:
     """The largest value up to and including each row. It has no derivative."""
     if on_host(values) and segment is None:

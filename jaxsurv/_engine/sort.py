@@ -155,6 +155,16 @@ def grouped(order: Array | None, group: Array | None) -> Array:
     return host_grouped(order, group) if on_host(order, group) else _sort(group, None, order)[0]
 
 
+def within_groups(ranked: Ranking, group: Array) -> Ranking:
+    """The ranking by group first, and then as before."""
+
+    def one(order: Array, rank: Array) -> Ranking:
+        order = grouped(order, group)
+        return Ranking(order, run_start(changes(take(group, order), take(rank, order))))
+
+    return (one if ranked.order.ndim == 1 else _by_column(one))(ranked.order, ranked.rank)
+
+
 def ranking(values: Column, *, last: Column | None = None, start: Column | None = None) -> Ranking:
     """Ranks `values` at their own precision, so that narrowing to JAX's types merges none.
 

@@ -66,6 +66,7 @@ class Checks:
 
     def __init__(self) -> None:
         self._failed: list[tuple[str, Array]] = []
+        self._explainers: list[Callable[[], None]] = []
 
     @property
     def valid(self) -> Array | None:
@@ -89,7 +90,21 @@ class Checks:
 
     def finish(self, result: T) -> T:
         """`result`, or NaN if a traced check fails."""
-        return poisoned(result, self.valid)
+        return poisoned(self.explained(result), self.valid)
+
+    def explain_with(self, check: Callable[[], None]) -> None:
+        """Adds a check that costs as much as the call. It runs only if the result has a NaN."""
+        if messages.wanted():
+            check()
+        else:
+            self._explainers.append(check)
+
+    def explained(self, result: T) -> T:
+        leaves = jax.tree.leaves(result) if self._explainers else []
+        if at_hand(*leaves) and any(np.isnan(x).any() for x in leaves):
+            for check in self._explainers:
+                check()
+        return result
 
     def option(
         self, name: str, given: ArrayLike, kind: str = "number", ndim: int | None = 0

@@ -1,11 +1,12 @@
-"""The `ipcw` argument as a `Censoring`. Given weights are read only where they contribute."""
+"""The `ipcw` argument as a `Weighting`. Given weights are read only where they contribute."""
 
 import jax.numpy as jnp
 import numpy as np
 
-from jaxsurv._core.censoring import Absent, Censoring, Fitted, Fixed
+from jaxsurv._core.weighting import Absent, Fixed, Weighting
 from jaxsurv._engine.arrays import Column, is_float, namespace, on_host, to_float
 from jaxsurv._inputs import mistakes
+from jaxsurv._inputs.censoring import Censoring, fitted
 from jaxsurv._inputs.containers import ArrayLike, fetch
 from jaxsurv._inputs.outcomes import CohortGate
 from jaxsurv._inputs.predictions import per_horizon
@@ -38,10 +39,18 @@ def _highest(gate: CohortGate, rank: Column, among: Column) -> Column:
     return fetch(jnp.full(gate.n, -1).at[stratum].max(rank)[stratum])
 
 
-def pair_censoring(gate: CohortGate, given: ArrayLike | None, *, fit: bool) -> Censoring:
+def _check_alone(model: Censoring | None) -> None:
+    if model is not None:
+        raise ValueError("Give either fixed `ipcw` or a model of `censoring` to fit, not both.")
+
+
+def pair_censoring(
+    gate: CohortGate, given: ArrayLike | None, model: Censoring | None = None, *, fit: bool
+) -> Weighting:
     """For a concordance. If no weights are given, `fit` says whether to fit them or do without."""
     if given is None:
-        return Fitted() if fit else Absent()
+        return fitted(gate, model, pairs=True) if fit else Absent()
+    _check_alone(model)
     values, unusable = _read(gate, given)
     if values.shape[1:] not in ((), (1,)):
         raise ValueError(
@@ -58,7 +67,8 @@ def pair_censoring(gate: CohortGate, given: ArrayLike | None, *, fit: bool) -> C
             needed |= others & (rank <= _highest(gate, rank, leads))
         bad = needed & unusable.reshape(-1)
         gate.forbid(bad, _UNUSABLE, lambda: _advice_on_tau(gate, bad))
-    mistakes.uneven_ipcw(gate.cohort, values.reshape(-1))
+    if gate.cohort.entry is None:  # Weights for delayed entry fall as rows enter.
+        mistakes.uneven_ipcw(gate.cohort, values.reshape(-1))
     return Fixed(values.reshape(-1))
 
 
@@ -71,8 +81,13 @@ def _advice_on_tau(gate: CohortGate, bad: Column) -> str:
 
 
 def horizon_censoring(
-    gate: CohortGate, given: ArrayLike | None, *, paired: bool = False, fit: bool = True
-) -> Censoring:
+    gate: CohortGate,
+    given: ArrayLike | None,
+    model: Censoring | None = None,
+    *,
+    paired: bool = False,
+    fit: bool = True,
+) -> Weighting:
     """The same for a metric at horizons.
 
     Args:
@@ -80,11 +95,12 @@ def horizon_censoring(
             then take (n,) weights, since one weight for all controls cancels.
     """
     if given is None:
-        return Fitted() if fit else Absent()
+        return fitted(gate, model) if fit else Absent()
+    _check_alone(model)
     values, unusable = _read(gate, given)
     cohort, horizons = gate.cohort, gate.horizons
     vector = values.ndim == 1 or values.shape[1] == 1 < horizons.size
-    if vector and not (paired and cohort.case is None):
+    if vector and not (paired and cohort.case is None and cohort.stratum is None):
         raise ValueError(
             f"`ipcw` must have the (n, H) form from `horizon_ipcw()`, "
             f"here {(gate.n, horizons.size)}, not {values.shape}: the controls need weights too."
@@ -96,11 +112,13 @@ def horizon_censoring(
         return Fixed(values)
     live, by = gate.live[:, None], gate.rank[:, None] < gate.closed_cuts()[None]
     events, beyond = live & by & cohort.event[:, None], live & ~by
+    if cohort.entered is not None:
+        beyond = beyond & cohort.entered
     needed = events if vector else events | beyond
     if paired:
         cases = events & cohort.scored[:, None]
         needed &= (cases.any(0) & (beyond | events & ~cases).any(0)).reshape(1, -1)
-    else:
+    elif cohort.entry is None:
         gate.forbid(
             (needed & (values > 0) & (values < 0.999)).any() & ~(needed & (values > 1)).any(),
             "`ipcw` is at most 1 throughout. It takes 1 / G, not the censoring curve G.",

@@ -3,7 +3,7 @@
 import functools
 from types import EllipsisType
 
-from jaxsurv._core.censoring import Absent
+from jaxsurv._core.weighting import Absent
 from jaxsurv._engine.arrays import Column, float_type, namespace, on_host, widened
 from jaxsurv._engine.sort import Ranking, in_order, ranking
 from jaxsurv._inputs import mistakes, rounding
@@ -19,10 +19,12 @@ class CohortGate(Gate):
 
     Attributes:
         time: (n,) the times, in the type that they were given in.
+        entry: The same for the entries, if there are any.
         horizons: The same for the horizons, once they have been read.
         times: The times again, sorted to be set against limits.
     """
 
+    entry: Column
     horizons: Column
     times: Times
 
@@ -54,10 +56,8 @@ class CohortGate(Gate):
             stratum=self.labels("strata", strata),
         )
         if entry is not None:
-            entered = self.times.up_to("entry", self.column("entry", entry, "time"), inclusive=True)
-            self.forbid_rows(entered > self.rank, "`entry` must be before `time`.")
-            entered = namespace(entered, self.rank).minimum(entered, self.rank)
-            self.cohort = self.cohort.replace(entry=entered)
+            self.entry = self.column("entry", entry, "time")
+            self.cohort = self.cohort.replace(entry=self._entry_cuts(inclusive=True))
         if tau is not None:
             cut = self.times.up_to("tau", self.option("tau", tau, "time"), inclusive=False)
             self.cohort = self.cohort.replace(tau=cut)
@@ -65,6 +65,15 @@ class CohortGate(Gate):
     @functools.cached_property
     def rank(self) -> Column:
         return self.cohort.rank
+
+    def _entry_cuts(self, *, inclusive: bool) -> Column:
+        cuts = self.times.up_to("entry", self.entry, inclusive=inclusive)
+        self.forbid_rows(cuts > self.rank, "`entry` must be before `time`.")
+        return namespace(cuts, self.rank).minimum(cuts, self.rank)
+
+    def read_open_entry(self) -> None:
+        """Tells an entry at some row's exit from one after it, which only a few statistics need."""
+        self.cohort = self.cohort.replace(open_entry=self._entry_cuts(inclusive=False))
 
     def _sort(self, event: Column) -> Ranking:
         """Ranks the times, once those that differ only by rounding are one."""
@@ -107,9 +116,15 @@ class CohortGate(Gate):
             self.times.up_to(name, self.horizons, inclusive=x) for x in (True, False)
         )
         self.cohort = self.cohort.replace(cuts=cuts, open_cuts=open_cuts)
+        if self.cohort.entry is not None:
+            points = self.horizons.reshape(-1)
+            ranked = ranking(points)
+            in_time = Times(points, in_order(points, ranked.order), self.times.slack)
+            missed = in_time.up_to("entry", self.entry, inclusive=False)
+            self.cohort = self.cohort.replace(entered=missed[:, None] <= ranked.rank[None])
 
     def closed_cuts(self) -> Column:
-        """(H,) the cuts at the horizons, as `Censoring.closed` leaves them."""
+        """(H,) the cuts at the horizons, as `Weighting.closed` leaves them."""
         cohort = Absent().closed(self.cohort, self.cohort.weights) if self.n else self.cohort
         assert cohort.cuts is not None
         return cohort.cuts.reshape(-1)

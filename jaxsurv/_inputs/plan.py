@@ -9,9 +9,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxsurv._core.censoring import Absent, Censoring
 from jaxsurv._core.padding import shared_size
 from jaxsurv._core.statistic import Statistic, Task
+from jaxsurv._core.weighting import Absent, Weighting
 from jaxsurv._engine.arrays import on_host
 from jaxsurv._engine.tuning import tuning
 from jaxsurv._inputs.containers import at_hand, fetch
@@ -31,7 +31,7 @@ def _run(task: Task[T]) -> T:
 class Plan(Generic[T]):
     """A statistic on a checked cohort, to be run once or handed to inference."""
 
-    def __init__(self, gate: Gate, statistic: Statistic[T], censoring: Censoring | None = None):
+    def __init__(self, gate: Gate, statistic: Statistic[T], censoring: Weighting | None = None):
         self.gate = gate
         self.task: Task[T] = Task(statistic, gate.cohort, censoring or Absent(), gate.valid)
 
@@ -54,9 +54,14 @@ class Plan(Generic[T]):
         task, n = self.task, self.gate.n
         horizons = 1 if task.cohort.cuts is None else task.cohort.cuts.size
         few = 0 < n <= tuning().numpy_rows and n * horizons <= tuning().numpy_elements
-        return few and task.statistic.runs_in_numpy(task.cohort) and on_host(*jax.tree.leaves(task))
+        able = few and task.statistic.runs_in_numpy(task.cohort) and task.censoring.runs_in_numpy()
+        return able and on_host(*jax.tree.leaves(task))
 
     def run(self) -> T:
+        return self.gate.explained(self.value())
+
+    def value(self) -> T:
+        """The result, with no word on why it may be NaN."""
         if self.runs_in_numpy():
             return self.task.run_in_numpy()
         return _run(self.padded(self.shared_size()))

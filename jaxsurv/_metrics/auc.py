@@ -7,24 +7,29 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxsurv._core import padding
-from jaxsurv._core.censoring import Fitted
 from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.horizons import Horizon, Rows
 from jaxsurv._core.node import Node, per_row, prepared
 from jaxsurv._core.statistic import SHARE, Statistic, Weighted
+from jaxsurv._core.weighting import Weighting
+from jaxsurv._engine import pairs
+from jaxsurv._engine.arrays import namespace
 from jaxsurv._engine.derivatives import map_scalars
 from jaxsurv._engine.kernels import Kernel
 from jaxsurv._engine.line import Line, by_method
 from jaxsurv._engine.pairs import Scores
 from jaxsurv._engine.ratios import bounded, defined, divide, share
 from jaxsurv._engine.runs import Runs
-from jaxsurv._engine.sort import permuted, ranking, take
+from jaxsurv._engine.scans import segment_sums
+from jaxsurv._engine.sort import permuted, ranking, take, within_groups
 from jaxsurv._inputs import predictions
+from jaxsurv._inputs.censoring import Censoring, fitted
 from jaxsurv._inputs.containers import ArrayLike
 from jaxsurv._inputs.curves import Predictions
 from jaxsurv._inputs.ipcw import horizon_censoring
 from jaxsurv._inputs.outcomes import CohortGate
 from jaxsurv._inputs.plan import Plan, metric
+from jaxsurv._metrics.comparable import pair_sums, reranked
 
 
 def _mean_credit(
@@ -39,7 +44,30 @@ def _mean_credit(
         line, rows = own_line, own_line.align(rows)
     assert line is not None
     cases, controls = line.align(horizon).split(rows)
-    return divide(line.credit(cases, controls, kernel), cases.sum() * controls.sum())
+    if rows.stratum is None:
+        return divide(line.credit(cases, controls, kernel), cases.sum() * controls.sum())
+    assert line.runs is not None
+    line = line._replace(runs=line.runs._replace(segment=rows.stratum))
+    total = (cases * segment_sums(controls, rows.stratum)).sum()
+    return _or_unpaired(line.credit(cases, controls, None), total)
+
+
+def _or_unpaired(earned: Array, total: Array) -> Array:
+    """The mean credit within strata, or -1 if no stratum has both a case and a control."""
+    return namespace(total).where(total > 0, divide(earned, total), -1)
+
+
+def _smooth_within_strata(
+    shared: tuple[Rows, Scores | None, Kernel], item: tuple[Horizon, Scores | None]
+) -> Array:
+    """Smooth sums along a line would cross from one stratum to the next, so this takes a tree."""
+    (rows, scores, kernel), (horizon, own) = shared, item
+    scores = own or scores
+    assert scores is not None
+    later = ~rows.case | (rows.rank >= horizon.cut)
+    ranked = reranked(later.astype(jnp.int32), scores.ranking.rank)
+    layout = pairs.arrange(*ranked, rows.stratum, smooth=True)
+    return _or_unpaired(*pair_sums(layout, *horizon.split(rows), scores.value, kernel))
 
 
 def _mean_credits(shared: tuple[Rows, Line, Kernel | None], items: tuple[Horizon, None]) -> Array:
@@ -62,11 +90,14 @@ class Auc(Statistic[Array]):
         return self.kernel is None
 
     def prepare(self, cohort: Cohort) -> Self:
-        start = self.scores.ranking.start
-        return self.replace(ties=Runs.of(None, start)) if start.ndim == 1 else self
+        ranked = self.scores.ranking
+        if cohort.stratum is not None:
+            ranked = within_groups(ranked, cohort.stratum)
+        ties = Runs.of(None, ranked.start) if ranked.start.ndim == 1 else None
+        return self.replace(scores=self.scores._replace(ranking=ranked), ties=ties)
 
-    def credits(self, cohort: Weighted) -> Array:
-        """Each horizon's mean credit; 0 if it has no pair."""
+    def credits(self, cohort: Weighted) -> tuple[Array, Array]:
+        """Each horizon's mean credit, which is 0 if it has no pair; and whether it has one."""
         scores, kernel, (rows, horizons) = self.scores, self.kernel, cohort.horizons
         if kernel is not None and scores.value is not None:
             scores = scores._replace(value=bounded(scores.value, summed=kernel.logistic))
@@ -76,17 +107,25 @@ class Auc(Statistic[Array]):
                 items = horizons, Line.of_columns(scores, dense)
                 return map_scalars(_mean_credit, (rows, None, kernel), items)
             line = Line.of(scores, dense, self.ties)
-            swept = line.sweeps(len(horizons.cut)) and rows.ipcw is not None
+            swept = line.sweeps(len(horizons.cut)) and horizons.ipcw.ndim == 1
             shared = line.align(rows), line, kernel
             return map_scalars(
                 _mean_credit, shared, (horizons, None), _mean_credits if swept else None
             )
 
-        return by_method(scores, along_lines)
+        if rows.stratum is None:
+            return by_method(scores, along_lines), cohort.horizons.paired()
+        if kernel is None:
+            credit = along_lines(False)
+        else:
+            own = None if self.ties else jax.tree.map(jnp.transpose, scores)
+            shared = rows, scores if own is None else None, kernel
+            credit = map_scalars(_smooth_within_strata, shared, (horizons, own))
+        return namespace(credit).where(credit >= 0, credit, 0), credit >= 0
 
     def compute(self, cohort: Weighted) -> Array:
-        credit = self.credits(cohort)
-        return share(credit, cohort.horizons.paired().astype(credit.dtype))
+        credit, paired = self.credits(cohort)
+        return share(credit, paired.astype(credit.dtype))
 
 
 @metric
@@ -97,6 +136,9 @@ def cumulative_dynamic_auc(
     horizons: ArrayLike,
     *,
     ipcw: ArrayLike | None = None,
+    censoring: Censoring | None = None,
+    strata: ArrayLike | None = None,
+    entry: ArrayLike | None = None,
     cause: ArrayLike | None = None,
     temperature: ArrayLike | None = None,
     weights: ArrayLike | None = None,
@@ -115,6 +157,11 @@ def cumulative_dynamic_auc(
         horizons: Scalar or (H,) times, in any order.
         ipcw: Fixed censoring weights, treated as known: (n,) from `ipcw` or (n, H) from
             `horizon_ipcw`. By default G is fitted on these rows, with their `weights`.
+        censoring: What censoring depends on, if G is to be fitted by group or by a Cox model.
+        strata: (n,) labels. Cases meet only their own stratum's controls, and by default each
+            stratum has its own G. `ipcw` must then be (n, H).
+        entry: (n,) delayed entry: a row is at risk on (entry, time]. Controls must have entered by
+            the horizon, and the weights allow for those who never entered.
         cause: For competing risks, the code in `event` to score (0 is censored). Controls then
             include other causes, and `ipcw` must be (n, H).
         temperature: If given, a pair earns `sigmoid((risk_i - risk_j) / temperature)`.
@@ -128,10 +175,10 @@ def cumulative_dynamic_auc(
         >>> print(cumulative_dynamic_auc([2, 3, 1], [2, 4, 6], [1, 1, 0], horizons=[1, 3, 6]))
         [nan 0.5 1. ]
     """
-    gate = CohortGate(time, event, weights, where, cause=cause)
+    gate = CohortGate(time, event, weights, where, strata=strata, entry=entry, cause=cause)
     gate.read_horizons(horizons)
     statistic = Auc(*predictions.horizon_scores(gate, risk, temperature))
-    return Plan(gate, statistic, horizon_censoring(gate, ipcw, paired=True))
+    return Plan(gate, statistic, horizon_censoring(gate, ipcw, censoring, paired=True))
 
 
 class MeanAuc(Statistic[Array]):
@@ -139,21 +186,23 @@ class MeanAuc(Statistic[Array]):
 
     Attributes:
         order: The order of the horizons.
-        own_curve: The incidence comes from these rows, whatever weights the AUC is given.
+        own_curve: If the AUC is given fixed weights, the incidence still comes from these rows.
     """
 
     limits = SHARE
     auc: Auc = per_row(Node.padded)
     order: Array
-    own_curve: Fitted = prepared()
+    own_curve: Weighting | None
 
     def prepare(self, cohort: Cohort) -> Self:
-        return self.replace(auc=self.auc.prepare(cohort), own_curve=Fitted().prepare(cohort))
+        own_curve = self.own_curve and self.own_curve.prepare(cohort)
+        return self.replace(auc=self.auc.prepare(cohort), own_curve=own_curve)
 
     def compute(self, cohort: Weighted) -> Array:
         # Weighted cases add up to the Kaplan-Meier (with causes, Aalen-Johansen) incidence.
-        fitted = cohort.replace(ipcw=self.own_curve.weigh(cohort, cohort.weights))
-        mass = jnp.where(cohort.scored, cohort.weights * fitted.event_ipcw, 0)
+        ipcw = self.own_curve.weigh(cohort, cohort.weights) if self.own_curve else cohort.ipcw
+        assert ipcw.event is not None
+        mass = jnp.where(cohort.scored, cohort.weights * ipcw.event, 0)
 
         def between(low: Array, high: Array) -> Array:
             return jnp.where((cohort.rank >= low) & (cohort.rank < high), mass, 0).sum()
@@ -174,6 +223,9 @@ def mean_auc(
     horizons: ArrayLike,
     *,
     ipcw: ArrayLike | None = None,
+    censoring: Censoring | None = None,
+    strata: ArrayLike | None = None,
+    entry: ArrayLike | None = None,
     cause: ArrayLike | None = None,
     temperature: ArrayLike | None = None,
     weights: ArrayLike | None = None,
@@ -190,8 +242,9 @@ def mean_auc(
         >>> print(f"{mean_auc([4, 1, 2, 3], [1, 2, 3, 4], [1, 1, 0, 0], horizons=[1, 2]):.2f}")
         0.75
     """
-    gate = CohortGate(time, event, weights, where, cause=cause)
+    gate = CohortGate(time, event, weights, where, strata=strata, entry=entry, cause=cause)
     gate.read_horizons(horizons)
     auc = Auc(*predictions.horizon_scores(gate, risk, temperature))
-    statistic = MeanAuc(auc, ranking(gate.horizons.reshape(-1)).order)
-    return Plan(gate, statistic, horizon_censoring(gate, ipcw, paired=True))
+    own_curve = None if ipcw is None else fitted(gate, None)
+    statistic = MeanAuc(auc, ranking(gate.horizons.reshape(-1)).order, own_curve)
+    return Plan(gate, statistic, horizon_censoring(gate, ipcw, censoring, paired=True))

@@ -10,6 +10,7 @@ from jaxsurv._core.statistic import SHARE, Basis, Range, Statistic, Weighted
 from jaxsurv._engine.arrays import Column, namespace, to_float, widened
 from jaxsurv._engine.sort import ranking
 from jaxsurv._inputs import predictions
+from jaxsurv._inputs.censoring import Censoring
 from jaxsurv._inputs.containers import ArrayLike
 from jaxsurv._inputs.curves import Predictions
 from jaxsurv._inputs.ipcw import horizon_censoring
@@ -63,6 +64,8 @@ def brier_score(
     horizons: ArrayLike,
     *,
     ipcw: ArrayLike | None = None,
+    censoring: Censoring | None = None,
+    entry: ArrayLike | None = None,
     cause: ArrayLike | None = None,
     weights: ArrayLike | None = None,
     where: ArrayLike | None = None,
@@ -84,14 +87,16 @@ def brier_score(
         >>> print(f"{brier_score([0.8, 0.4], time=[1, 5], event=[1, 0], horizons=3):.2f}")
         0.10
     """
-    gate = CohortGate(time, event, weights, where, cause=cause)
+    gate = CohortGate(time, event, weights, where, entry=entry, cause=cause)
     gate.read_horizons(horizons)
     return Plan(
-        gate, Brier(predictions.probabilities(gate, probability)), horizon_censoring(gate, ipcw)
+        gate,
+        Brier(predictions.probabilities(gate, probability)),
+        horizon_censoring(gate, ipcw, censoring),
     )
 
 
-def _trapezoid(gate: CohortGate) -> Column:
+def trapezoid(gate: CohortGate) -> Column:
     """Each horizon's share in the mean."""
     points = gate.horizons
     order = ranking(points).order
@@ -112,6 +117,8 @@ def integrated_brier_score(
     horizons: ArrayLike,
     *,
     ipcw: ArrayLike | None = None,
+    censoring: Censoring | None = None,
+    entry: ArrayLike | None = None,
     cause: ArrayLike | None = None,
     weights: ArrayLike | None = None,
     where: ArrayLike | None = None,
@@ -125,7 +132,7 @@ def integrated_brier_score(
         >>> print(f"{integrated_brier_score(probability, [1, 5], [1, 0], horizons=[2, 4]):.2f}")
         0.09
     """
-    gate = CohortGate(time, event, weights, where, cause=cause)
+    gate = CohortGate(time, event, weights, where, entry=entry, cause=cause)
     gate.read_horizons(horizons, least=2)
-    shares, brier = _trapezoid(gate), Brier(predictions.probabilities(gate, probability))
-    return Plan(gate, Integrated(brier, shares), horizon_censoring(gate, ipcw))
+    shares, brier = trapezoid(gate), Brier(predictions.probabilities(gate, probability))
+    return Plan(gate, Integrated(brier, shares), horizon_censoring(gate, ipcw, censoring))

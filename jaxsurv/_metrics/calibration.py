@@ -15,6 +15,7 @@ from jaxsurv._engine.bins import quantile_bins, sums_by
 from jaxsurv._engine.ratios import defined, divide, from_0_to_1, share
 from jaxsurv._engine.sort import Ranking, ranking
 from jaxsurv._inputs import mistakes, predictions
+from jaxsurv._inputs.censoring import Censoring
 from jaxsurv._inputs.checks import positive_integer
 from jaxsurv._inputs.containers import ArrayLike
 from jaxsurv._inputs.curves import Predictions, at_horizons
@@ -30,7 +31,8 @@ class Calibration(NamedTuple):
     Attributes:
         predicted: The mean predicted probability.
         observed: The risk of the event. It is also NaN if the bin's follow-up ends too soon.
-        count: The number of rows, or their total weight.
+        count: The number of rows, or their total weight. With `entry`, only the rows whose outcome
+            is seen at the horizon count, so a subject's start-stop rows count once.
     """
 
     predicted: Array
@@ -55,12 +57,13 @@ class RiskByBin(Statistic[Calibration]):
         return defined(share(cases, cases + controls), at.observable())
 
     def compute(self, cohort: Weighted) -> Calibration:
-        counts = cohort.counts
-        expected, count = (
+        population = cohort.horizons.one().population(cohort.horizons.rows)
+        counts = jnp.where(population > 0, cohort.counts, 0)
+        expected, total, count = (
             sums_by(self.bin, x, self.bins)
-            for x in (counts * from_0_to_1(self.probability), counts)
+            for x in (population * from_0_to_1(self.probability), population, counts)
         )
-        return Calibration(share(expected, count), self.observed(cohort), count)
+        return Calibration(share(expected, total), self.observed(cohort), count)
 
 
 class RiskWithinBins(RiskByBin):
@@ -97,6 +100,8 @@ def calibration_curve(
     *,
     bins: int = 10,
     ipcw: ArrayLike | None = None,
+    censoring: Censoring | None = None,
+    entry: ArrayLike | None = None,
     cause: ArrayLike | None = None,
     weights: ArrayLike | None = None,
     where: ArrayLike | None = None,
@@ -105,14 +110,15 @@ def calibration_curve(
 
     Equal predictions share a bin. Observed risk is the bin's own Kaplan-Meier estimate, or with
     `cause` its Aalen-Johansen one, which holds even if censoring depends on the prediction. Given
-    `ipcw`, it is the cases' share of those weights. The other arguments are those of `brier_score`.
+    `ipcw`, `censoring` or `entry`, it is the cases' share of the weights from those. The other
+    arguments are those of `brier_score`.
 
     Examples:
         >>> curve = calibration_curve([0.1, 0.3, 0.6, 0.8], [9, 7, 8, 2], [0, 1, 0, 1], 5, bins=2)
         >>> print(curve.observed, curve.count)
         [0.  0.5] [2. 2.]
     """
-    gate = CohortGate(time, event, weights, where, cause=cause)
+    gate = CohortGate(time, event, weights, where, entry=entry, cause=cause)
     gate.read_horizons(horizon, "horizon")
     given, bins = (
         gate.column("probability", at_horizons(gate, probability)),
@@ -120,9 +126,11 @@ def calibration_curve(
     )
     mistakes.other_times("probability", probability, gate.horizons, "horizon")
     values = predictions.probabilities(gate, given)[:, 0]
-    if ipcw is None:
+    if ipcw is None and censoring is None and entry is None:
         return Plan(gate, RiskWithinBins(values, ranking(given), bins)).run()
-    return Plan(gate, RiskByBin(values, ranking(given), bins), horizon_censoring(gate, ipcw)).run()
+    return Plan(
+        gate, RiskByBin(values, ranking(given), bins), horizon_censoring(gate, ipcw, censoring)
+    ).run()
 
 
 def _ratio(cases: Array, controls: Array, weights: Array, probability: Array) -> Array:
@@ -144,7 +152,8 @@ class ObservedOverExpected(Statistic[Array]):
         return defined(at.each(_ratio, self.probability), expected & at.observable())
 
     def basis(self, cohort: Weighted, entry: Array) -> Basis:
-        cases, weights = super().basis(cohort, entry).cases, cohort.weights
+        cases, at = super().basis(cohort, entry).cases, cohort.horizons
+        weights = at.one(entry).population(at.rows)
         span = divide(weights.sum(), (weights * self.probability[:, entry]).sum())
         return Basis(cases, weights, span, of_pairs=False)
 
@@ -157,6 +166,8 @@ def calibration_ratio(
     horizons: ArrayLike,
     *,
     ipcw: ArrayLike | None = None,
+    censoring: Censoring | None = None,
+    entry: ArrayLike | None = None,
     cause: ArrayLike | None = None,
     weights: ArrayLike | None = None,
     where: ArrayLike | None = None,
@@ -170,7 +181,7 @@ def calibration_ratio(
         >>> print(f"{calibration_ratio([0.3, 0.2], time=[1, 5], event=[1, 0], horizons=3):.1f}")
         2.0
     """
-    gate = CohortGate(time, event, weights, where, cause=cause)
+    gate = CohortGate(time, event, weights, where, entry=entry, cause=cause)
     gate.read_horizons(horizons)
     statistic = ObservedOverExpected(predictions.probabilities(gate, probability))
-    return Plan(gate, statistic, horizon_censoring(gate, ipcw))
+    return Plan(gate, statistic, horizon_censoring(gate, ipcw, censoring))

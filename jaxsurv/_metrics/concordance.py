@@ -1,28 +1,39 @@
 """Concordance indices: the share of comparable pairs that a score puts in the right order."""
 
-from typing import Self
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
 from jaxsurv._core import padding
+from jaxsurv._core.censoring_models import inverse_curve
 from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.node import per_row, prepared
 from jaxsurv._core.statistic import SHARE, Basis, Statistic, Weighted
+from jaxsurv._core.timeline import Timeline
 from jaxsurv._engine import pairs
 from jaxsurv._engine.arrays import namespace
-from jaxsurv._engine.derivatives import map_scalars
+from jaxsurv._engine.derivatives import map_scalars, sum_over_labels
 from jaxsurv._engine.kernels import Kernel
 from jaxsurv._engine.pairs import Pairs, Scores
 from jaxsurv._engine.ratios import share
 from jaxsurv._engine.sort import Ranking
 from jaxsurv._inputs import predictions
+from jaxsurv._inputs.censoring import Censoring
 from jaxsurv._inputs.containers import ArrayLike
 from jaxsurv._inputs.ipcw import pair_censoring
 from jaxsurv._inputs.outcomes import CohortGate
 from jaxsurv._inputs.plan import Plan, metric
 from jaxsurv._metrics.comparable import comparable, pair_sums, reranked
+
+
+def _against_group(shared: tuple[Any, ...], label: Array) -> Array:
+    """The sums over pairs whose later row is in one group, and so has that group's curve G."""
+    layout, timeline, group, lead, weights, smoothing = shared
+    members = jnp.where(group == label, weights, 0)
+    ipcw = inverse_curve(timeline, members)
+    return jnp.stack(pair_sums(layout, lead * ipcw, members, *smoothing))
 
 
 class Concordance(Statistic[Array]):
@@ -54,7 +65,14 @@ class Concordance(Statistic[Array]):
     def sums(self, cohort: Weighted) -> tuple[Array, Array]:
         """The credit earned, and the credit at stake."""
         smoothing = self.scores.value, self.kernel
-        earned, total = pair_sums(self.outlasting, cohort.lead_weights, cohort.weights, *smoothing)
+        if (group := cohort.ipcw.group) is None:
+            lead = cohort.lead_weights
+            earned, total = pair_sums(self.outlasting, lead, cohort.weights, *smoothing)
+        else:
+            lead = cohort.weights * jnp.where(cohort.leads, cohort.event_ipcw, 0)
+            timeline = Timeline.of(cohort.replace(stratum=None))
+            shared = self.outlasting, timeline, group, lead, cohort.weights, smoothing
+            earned, total = sum_over_labels(_against_group, shared, group)
         if self.competing is None or cohort.competing is None:
             return earned, total
         weights = cohort.weights * cohort.event_ipcw
@@ -66,6 +84,11 @@ class Concordance(Statistic[Array]):
 
     def compute(self, cohort: Weighted) -> Array:
         return share(*self.sums(cohort))
+
+
+class ConcordanceAcrossGroups(Concordance):
+    def runs_in_numpy(self, cohort: Cohort) -> bool:
+        return False
 
 
 @metric
@@ -120,7 +143,9 @@ def uno_c(
     *,
     tau: ArrayLike | None = None,
     ipcw: ArrayLike | None = None,
+    censoring: Censoring | None = None,
     strata: ArrayLike | None = None,
+    entry: ArrayLike | None = None,
     cause: ArrayLike | None = None,
     temperature: ArrayLike | None = None,
     weights: ArrayLike | None = None,
@@ -134,6 +159,9 @@ def uno_c(
     Args:
         ipcw: (n,) fixed weights from `ipcw`, treated as known. By default G is fitted on these
             rows, with their `weights` and within `strata`.
+        censoring: A `Censoring` with `strata`, for a curve G per group while pairs span the groups.
+            It takes one pass for each, up to 1,000 groups.
+        entry: (n,) delayed entry. The weights then also allow for those who never entered.
         cause: For competing risks, the code in `event` to score (0 is censored). A subject who
             had another cause first counts as outlasting the case, as in Wolbers' index.
 
@@ -144,9 +172,10 @@ def uno_c(
         >>> print(f"{uno_c([4, 1, 2, 3], time=[1, 2, 2, 3], event=[1, 1, 0, 0]):.2f}")
         0.60
     """
-    gate = CohortGate(time, event, weights, where, strata=strata, cause=cause, tau=tau)
-    statistic = Concordance(*predictions.risk_scores(gate, risk, temperature))
-    return Plan(gate, statistic, pair_censoring(gate, ipcw, fit=True))
+    gate = CohortGate(time, event, weights, where, strata=strata, entry=entry, cause=cause, tau=tau)
+    kind = Concordance if censoring is None else ConcordanceAcrossGroups
+    statistic = kind(*predictions.risk_scores(gate, risk, temperature))
+    return Plan(gate, statistic, pair_censoring(gate, ipcw, censoring, fit=True))
 
 
 def _in_interval(shared: tuple[Pairs, Array, Array, Array], cuts: tuple[Array, Array]) -> Array:
@@ -192,6 +221,8 @@ def incident_dynamic_auc(
     event: ArrayLike,
     edges: ArrayLike,
     *,
+    strata: ArrayLike | None = None,
+    entry: ArrayLike | None = None,
     weights: ArrayLike | None = None,
     where: ArrayLike | None = None,
 ) -> Plan[Array]:
@@ -207,7 +238,7 @@ def incident_dynamic_auc(
         >>> print(incident_dynamic_auc([4, 1, 2, 3], [1, 2, 3, 4], [1, 1, 0, 0], edges=[0, 1, 2]))
         [1. 0.]
     """
-    gate = CohortGate(time, event, weights, where)
+    gate = CohortGate(time, event, weights, where, strata=strata, entry=entry)
     _, cuts = gate.increasing("edges", edges, least=2, inclusive=True)
     scores, _ = predictions.risk_scores(gate, risk)
     return Plan(gate, IncidentAuc(scores.ranking, cuts))

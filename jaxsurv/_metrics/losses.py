@@ -6,6 +6,7 @@ from typing import Literal, Self
 from jax import Array
 
 from jaxsurv._core.cohort import Cohort
+from jaxsurv._core.likelihood import AllPairs, Sorted, mean_loss
 from jaxsurv._core.node import per_row, prepared, static
 from jaxsurv._core.statistic import SHARE, Range, Statistic, Weighted
 from jaxsurv._engine.derivatives import bounded_scalar
@@ -21,7 +22,6 @@ from jaxsurv._inputs.outcomes import CohortGate
 from jaxsurv._inputs.plan import Plan, metric
 from jaxsurv._metrics.auc import Auc
 from jaxsurv._metrics.concordance import Concordance
-from jaxsurv._metrics.likelihood import AllPairs, Sorted, mean_loss
 
 
 def _is_logistic(surrogate: str, temperature: ArrayLike | None) -> bool:
@@ -83,8 +83,6 @@ def concordance_loss(
         >>> float(concordance_loss([0.0, 0.0], time=[1, 2], event=[1, 0]))
         0.5
     """
-    if entry is not None and (ipcw is not None or cause is not None):
-        raise ValueError("`entry` goes with Harrell's pairs only, not with `ipcw` or `cause`.")
     gate = CohortGate(time, event, weights, where, strata=strata, entry=entry, cause=cause, tau=tau)
     logistic = _is_logistic(surrogate, temperature)
     loss = ConcordanceLoss(*predictions.risk_scores(gate, risk, temperature, logistic=logistic))
@@ -99,8 +97,8 @@ class AucLoss(Auc):
         return _limits(self.kernel)
 
     def compute(self, cohort: Weighted) -> Array:
-        credit = self.credits(cohort).sum()
-        return _loss(self.kernel, credit, cohort.horizons.paired().sum(dtype=credit.dtype))
+        credit, paired = self.credits(cohort)
+        return _loss(self.kernel, credit.sum(), paired.sum(dtype=credit.dtype))
 
 
 @metric
@@ -113,6 +111,8 @@ def auc_loss(
     ipcw: ArrayLike | None = None,
     temperature: ArrayLike = 1.0,
     surrogate: Literal["sigmoid", "logistic"] = "sigmoid",
+    strata: ArrayLike | None = None,
+    entry: ArrayLike | None = None,
     cause: ArrayLike | None = None,
     weights: ArrayLike | None = None,
     where: ArrayLike | None = None,
@@ -129,7 +129,7 @@ def auc_loss(
         >>> float(auc_loss([0.0, 0.0], time=[1, 3], event=[1, 0], horizons=[2, 4]))
         0.5
     """
-    gate = CohortGate(time, event, weights, where, cause=cause)
+    gate = CohortGate(time, event, weights, where, strata=strata, entry=entry, cause=cause)
     gate.read_horizons(horizons)
     logistic = _is_logistic(surrogate, temperature)
     loss = AucLoss(*predictions.horizon_scores(gate, risk, temperature, logistic=logistic))
@@ -146,18 +146,18 @@ class CoxLoss(Statistic[Array]):
 
     def compute(self, cohort: Weighted) -> Array:
         score, weights, efron = bounded(self.log_hazard, summed=True), cohort.counts, self.efron
-        n = len(score)
+        n, columns = len(score), (cohort.tau, score, weights)
 
-        def loss(sets: Sorted | AllPairs, score: Array, weights: Array) -> Array:
-            return mean_loss(sets, sets.sort(weights), efron=efron)(sets.sort(score))
+        def loss(sets: Sorted | AllPairs, tau: Array | None, score: Array, weights: Array) -> Array:
+            return mean_loss(sets, sets.sort(weights), efron=efron, tau=tau)(sets.sort(score))
 
         def dense() -> Array:
             # XLA stores a byte per pair for each set of outcomes, and partial sums for each score.
             masks, sums = max(n, n * n // 4), max(n, n * n // 256)
-            return bounded_scalar(loss, (masks, sums, sums), AllPairs.of(cohort), score, weights)
+            return bounded_scalar(loss, (masks, masks, sums, sums), AllPairs.of(cohort), *columns)
 
         return either(
-            lambda platform: n <= platform.dense_cox, dense, lambda: loss(self.sets, score, weights)
+            lambda platform: n <= platform.dense_cox, dense, lambda: loss(self.sets, *columns)
         )
 
 
@@ -168,6 +168,7 @@ def cox_loss(
     event: ArrayLike,
     *,
     ties: Literal["efron", "breslow"] = "efron",
+    tau: ArrayLike | None = None,
     strata: ArrayLike | None = None,
     entry: ArrayLike | None = None,
     weights: ArrayLike | None = None,
@@ -181,6 +182,7 @@ def cox_loss(
         log_hazard: (n,) linear predictors.
         ties: How tied events share a risk set. With `weights`, Efron's method follows R's `coxph`,
             in which a weight of 2 is not quite a repeated row.
+        tau: Only events with `time < tau` count. Later rows stay in the risk sets until then.
 
     Returns:
         A scalar; 0, with a zero gradient, if there is no event.
@@ -190,7 +192,7 @@ def cox_loss(
         0.693
     """
     one_of("ties", ties, "efron", "breslow")
-    gate = CohortGate(time, event, weights, where, strata=strata, entry=entry)
+    gate = CohortGate(time, event, weights, where, strata=strata, entry=entry, tau=tau)
     score = predictions.centred(
         gate, "log_hazard", gate.column("log_hazard", log_hazard, least=True)
     )

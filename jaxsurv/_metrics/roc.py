@@ -15,6 +15,7 @@ from jaxsurv._engine.ratios import corrected, share
 from jaxsurv._engine.runs import spread
 from jaxsurv._engine.scans import running_max, sum_before
 from jaxsurv._engine.sort import Ranking, in_order, permuted, ranking
+from jaxsurv._inputs.censoring import Censoring
 from jaxsurv._inputs.containers import ArrayLike
 from jaxsurv._inputs.curves import Predictions, at_horizons
 from jaxsurv._inputs.gate import Gate
@@ -83,6 +84,8 @@ def roc_curve(
     horizon: ArrayLike,
     *,
     ipcw: ArrayLike | None = None,
+    censoring: Censoring | None = None,
+    entry: ArrayLike | None = None,
     cause: ArrayLike | None = None,
     weights: ArrayLike | None = None,
     where: ArrayLike | None = None,
@@ -96,9 +99,9 @@ def roc_curve(
         >>> print(roc.threshold, roc.tpr, roc.fpr)
         [inf  3.  2.  1.] [0. 0. 1. 1.] [0.  0.5 0.5 1. ]
     """
-    gate = CohortGate(time, event, weights, where, cause=cause)
+    gate = CohortGate(time, event, weights, where, entry=entry, cause=cause)
     gate.read_horizons(horizon, "horizon")
     values = gate.column("risk", at_horizons(gate, risk), least=True)
     score = ranking(values)
-    rates = Plan(gate, Rates(score), horizon_censoring(gate, ipcw, paired=True)).run()
+    rates = Plan(gate, Rates(score), horizon_censoring(gate, ipcw, censoring, paired=True)).run()
     return roc_of(thresholds(gate, values, score), rates)

@@ -10,7 +10,6 @@ from jax import Array
 from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.node import per_row, prepared
 from jaxsurv._core.statistic import SHARE, Statistic, Weighted
-from jaxsurv._engine import pairs
 from jaxsurv._engine.arrays import constant, namespace
 from jaxsurv._engine.kernels import Kernel
 from jaxsurv._engine.pairs import Pairs
@@ -21,7 +20,7 @@ from jaxsurv._inputs.containers import ArrayLike
 from jaxsurv._inputs.ipcw import pair_censoring
 from jaxsurv._inputs.outcomes import CohortGate
 from jaxsurv._inputs.plan import Plan, metric
-from jaxsurv._metrics.comparable import pair_sums
+from jaxsurv._metrics.comparable import comparable, pair_sums
 
 _FLAT = 6  # This many temperatures from a tie, the sigmoid's slope is 1% of its peak.
 
@@ -41,7 +40,11 @@ class Saturation(Statistic[Array]):
     def prepare(self, cohort: Cohort) -> Self:
         xp = namespace(self.score, cohort.rank, self.kernel.scale)
         by_time = ranking(xp.tile(cohort.rank, 2))
-        stratum = None if cohort.stratum is None else xp.tile(cohort.stratum, 2)
+        twice = cohort.replace(
+            by_time=by_time,
+            stratum=None if cohort.stratum is None else xp.tile(cohort.stratum, 2),
+            entry=None if cohort.entry is None else 2 * xp.tile(cohort.entry, 2),
+        )
         most = np.finfo(self.score.dtype).max / 4
         score = xp.clip(constant(self.score), -most, most)
 
@@ -49,7 +52,7 @@ class Saturation(Statistic[Array]):
             # Negated, so that a misordered pair is one that earns credit.
             ahead = score + temperatures / constant(self.kernel.scale)
             ranked = ranking(-xp.concatenate([ahead, score]), start=by_time.order)
-            return pairs.arrange(by_time, ranked, stratum, smooth=False)
+            return comparable(twice, ranked, smooth=False)
 
         both = with_head_start(_FLAT), with_head_start(0)
         return self.replace(layouts=jax.tree.map(lambda *x: xp.stack(x), *both))
@@ -70,6 +73,7 @@ def saturation(
     ipcw: ArrayLike | None = None,
     tau: ArrayLike | None = None,
     strata: ArrayLike | None = None,
+    entry: ArrayLike | None = None,
     weights: ArrayLike | None = None,
     where: ArrayLike | None = None,
 ) -> Plan[Array]:
@@ -87,6 +91,6 @@ def saturation(
     """
     if temperature is None:
         raise ValueError("`temperature` must be finite and positive.")
-    gate = CohortGate(time, event, weights, where, strata=strata, tau=tau)
+    gate = CohortGate(time, event, weights, where, strata=strata, entry=entry, tau=tau)
     scores, kernel = predictions.risk_scores(gate, risk, temperature)
     return Plan(gate, Saturation(scores.value, kernel), pair_censoring(gate, ipcw, fit=False))

@@ -11,6 +11,7 @@ from jax import Array, lax
 
 from jaxsurv._core import padding
 from jaxsurv._core.cohort import Cohort
+from jaxsurv._core.likelihood import Sorted, mean_loss
 from jaxsurv._core.node import per_row, prepared
 from jaxsurv._core.statistic import Statistic, Weighted
 from jaxsurv._engine.arrays import is_float, namespace, on_host, widened
@@ -21,7 +22,6 @@ from jaxsurv._inputs import predictions
 from jaxsurv._inputs.containers import ArrayLike
 from jaxsurv._inputs.outcomes import CohortGate
 from jaxsurv._inputs.plan import Plan, metric
-from jaxsurv._metrics.likelihood import Sorted, mean_loss
 
 _FAR = 1e15  # Its square is within the range of float32.
 
@@ -105,6 +105,8 @@ def calibration_slope(
     time: ArrayLike,
     event: ArrayLike,
     *,
+    strata: ArrayLike | None = None,
+    entry: ArrayLike | None = None,
     weights: ArrayLike | None = None,
     where: ArrayLike | None = None,
 ) -> Plan[Array]:
@@ -120,7 +122,7 @@ def calibration_slope(
         >>> print(f"{calibration_slope([1, 0, 1, 0], time=[1, 2, 3, 4], event=[1, 1, 1, 0]):.3f}")
         0.941
     """
-    gate = CohortGate(time, event, weights, where)
+    gate = CohortGate(time, event, weights, where, strata=strata, entry=entry)
     values = gate.column("risk", risk, least=True)
     gate.forbid_rows(
         namespace(values).isinf(widened(values)), "`risk` must be finite to have a slope."

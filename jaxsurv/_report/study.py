@@ -12,11 +12,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxsurv._core.censoring import Fitted, Ipcw
 from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.node import Node
 from jaxsurv._core.padding import ranked_last, shared_size
 from jaxsurv._core.statistic import Basis, Statistic, Weighted
+from jaxsurv._core.weighting import Fitted, Ipcw
 from jaxsurv._engine.arrays import Column, on_host, rounded, to_float
 from jaxsurv._engine.sort import permuted, ranking
 from jaxsurv._engine.tuning import in_numpy, tuning

@@ -21,15 +21,41 @@ class Ipcw(NamedTuple):
 
     Attributes:
         event: (n,) each event's 1 / G(time-); None if `horizon` has every row's weight.
-        horizon: (H,) 1 / G(horizon), or (H, n) weights for every row; None without horizons.
+        horizon: (H,) 1 / G(horizon), or (H, n) if rows differ in it; None without horizons.
+        known: (H,) whether each horizon has the weights that it needs; without horizons, whether
+            the pairs have. None if they always do.
+        limit: The rank after which weights cannot be had; -1 if none can.
+        group: (n,) labels, if the two rows of a pair may have different curves G.
     """
 
     event: Array | None
     horizon: Array | None
+    known: Array | None = None
+    limit: Array | None = None
+    group: Array | None = None
+
+    def up_to(self, limit: Array, cohort: Cohort, weights: Array) -> "Ipcw":
+        """Marked as unknown for whatever needs a weight past `limit`."""
+        if cohort.cuts is not None:
+            return self._replace(known=cohort.cuts.reshape(-1) <= limit, limit=limit)
+        late = cohort.leads & (weights > 0) & (cohort.rank > limit)
+        return self._replace(known=~late.any(), limit=limit)
+
+    def where_known(self, result: T, *, by_horizon: bool) -> T:
+        """`result`, with NaN wherever it rests on a weight that could not be had."""
+        if (known := self.known) is None:
+            return result
+        if by_horizon and known.size > 1:  # One horizon's NaN must not reach the others.
+            return jax.tree.map(lambda x: defined(x, known), result)
+        return poisoned(result, known.all())
 
 
-class Censoring(Node):
-    """A source of censoring weights: `Absent`, `Fitted` or `Fixed`."""
+class Weighting(Node):
+    """A source of censoring weights."""
+
+    def runs_in_numpy(self) -> bool:
+        """Whether `weigh` also works on NumPy arrays."""
+        return True
 
     def prepare(self, cohort: Cohort) -> Self:
         """Does the work that needs no case weights."""
@@ -51,23 +77,19 @@ class Censoring(Node):
     def weigh(self, cohort: Cohort, weights: Array) -> Ipcw:
         raise NotImplementedError
 
-    def where_known(self, result: T, *, by_horizon: bool) -> T:
-        """`result`, with NaN wherever it rests on a weight that could not be had."""
-        return result
-
 
 def _same_at_horizons(cohort: Cohort, weights: Array) -> Array | None:
     return None if cohort.cuts is None else namespace(weights).ones(cohort.cuts.size, weights.dtype)
 
 
-class Absent(Censoring):
+class Absent(Weighting):
     """Every outcome that was seen weighs the same, as in Harrell's C."""
 
     def weigh(self, cohort: Cohort, weights: Array) -> Ipcw:
         return Ipcw(namespace(weights).ones_like(weights), _same_at_horizons(cohort, weights))
 
 
-class Fitted(Censoring):
+class Fitted(Weighting):
     """The Kaplan-Meier curve of censoring in the cohort itself, one per stratum.
 
     It is a function of the case weights, so standard errors and resamples allow for its fitting.
@@ -85,17 +107,19 @@ class Fitted(Censoring):
         events = timeline.unsort(xp.where(timeline.event, xp.exp(-log_curve), 0))
         if cohort.cuts is None:
             return Ipcw(events, None)
-        assert cohort.stratum is None  # Each stratum would need its own weight at a horizon.
+        if timeline.stratum is not None:
+            by_row = timeline.at_cuts(log_curve + steps, cohort.cuts.reshape(-1))
+            return Ipcw(events, timeline.unsort(xp.exp(-by_row)).T)
         log_curve = xp.append(log_curve, log_curve[-1] + steps[-1])
         return Ipcw(events, xp.exp(-lookup(log_curve, cohort.cuts.reshape(-1))))
 
 
-class Fixed(Censoring):
+class Fixed(Weighting):
     """Weights that the caller gave, treated as known.
 
     Attributes:
         values: (n,) or (n, H), with zero for any that is unusable.
-        known: (H,) whether each horizon has all the weights that it needs; None if all have.
+        known: As in `Ipcw`.
     """
 
     values: Array = per_row()
@@ -109,12 +133,5 @@ class Fixed(Censoring):
 
     def weigh(self, cohort: Cohort, weights: Array) -> Ipcw:
         if self.values.ndim == 2:
-            return Ipcw(None, self.values.T)
-        return Ipcw(self.values, _same_at_horizons(cohort, weights))
-
-    def where_known(self, result: T, *, by_horizon: bool) -> T:
-        if (known := self.known) is None:
-            return result
-        if by_horizon and known.size > 1:  # One horizon's NaN must not reach the others.
-            return jax.tree.map(lambda x: defined(x, known), result)
-        return poisoned(result, known.all())
+            return Ipcw(None, self.values.T, self.known)
+        return Ipcw(self.values, _same_at_horizons(cohort, weights), self.known)

@@ -31,6 +31,10 @@ class Sorted(NamedTuple):
     def event(self) -> Array:
         return self.timeline.event
 
+    @property
+    def rank(self) -> Array:
+        return self.timeline.rank
+
     def sort(self, values: Array) -> Array:
         return self.timeline.sort(values)
 
@@ -86,19 +90,32 @@ class AllPairs(NamedTuple):
         return earlier.sum(1, dtype=values.dtype), tied.sum(1, dtype=values.dtype)
 
 
-def mean_loss(sets: Sorted | AllPairs, weights: Array, *, efron: bool) -> Callable[[Array], Array]:
+def efron_terms(
+    sets: Sorted | AllPairs, events: Array, counted: Array
+) -> tuple[Array, Array, Array]:
+    """The k-th of d tied events has k / d of them taken out, and carries their mean weight.
+
+    Returns:
+        That weight, k and d.
+    """
+    gone, tied = (x.astype(events.dtype) for x in sets.tied_sums(counted.astype(jnp.int32)))
+    tied = jnp.maximum(tied, 1)
+    return jnp.where(counted, sets.tied_sums(events)[1] / tied, 0), gone, tied
+
+
+def mean_loss(
+    sets: Sorted | AllPairs, weights: Array, *, efron: bool, tau: Array | None = None
+) -> Callable[[Array], Array]:
     """From log-hazards to the negative log partial likelihood per unit of event weight.
 
-    Rows are in the sets' order.
+    Rows are in the sets' order. Only events before the cut `tau` count.
     """
-    counted = sets.event & (weights > 0)
+    counted = sets.event & (weights > 0) & (True if tau is None else sets.rank < tau)
     events = shares = jnp.where(counted, weights, 0)
     alone: Array | bool = True
     if efron:
-        # The k-th of d tied events has k / d of them taken out, and carries their mean weight.
-        gone, tied = (x.astype(weights.dtype) for x in sets.tied_sums(counted.astype(jnp.int32)))
-        tied, alone = jnp.maximum(tied, 1), tied == 1
-        shares = jnp.where(counted, sets.tied_sums(events)[1] / tied, 0)
+        shares, gone, tied = efron_terms(sets, events, counted)
+        alone = tied == 1
 
     def loss(log_hazard: Array) -> Array:
         top, at_risk, untied = sets.hazard_sums(log_hazard, weights)

@@ -1,0 +1,116 @@
+"""Fitting a Cox model with a few covariates, inside a compiled program."""
+
+import functools
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxsurv._core.likelihood import Sorted, efron_terms
+from jaxsurv._core.timeline import Timeline
+from jaxsurv._engine.ratios import divide
+
+_FLAT = 1e-4  # Information per event, on covariates of variance 1, that says nothing of a slope.
+_MOST_STEPS = 60
+_product = functools.partial(jnp.matmul, precision="highest")
+
+
+def _uncorrelated(covariates: Array, weights: Array) -> Array:
+    """(p, n) covariates with the same span, and variances of 1. Redundant ones become zero."""
+    share = lax.stop_gradient(divide(weights, weights.sum()))[None]
+    x = covariates.T - lax.stop_gradient(covariates[share.argmax()])[:, None]
+    x = jnp.where(share > 0, x - lax.stop_gradient((share * x).sum(1, keepdims=True)), 0)
+    x = divide(x, lax.stop_gradient(abs(x).max(1, keepdims=True)))
+    x = divide(x, lax.stop_gradient((share * x**2).sum(1, keepdims=True) ** 0.5))
+    triangle = jnp.linalg.qr(lax.stop_gradient(x * share**0.5).T, mode="r")
+    _, spread, axes = jnp.linalg.svd(triangle, full_matrices=False)
+    kept = spread > jnp.finfo(x.dtype).eps ** 0.65
+    return _product(axes * divide(kept * 1.0, spread)[:, None], x)
+
+
+class _Search(NamedTuple):
+    """Newton's method so far. A step that lowers the likelihood is halved.
+
+    Attributes:
+        inverse: The inverse of the information at `beta`, leaving out its flat directions.
+        rank: How many directions are not flat.
+        first_rank: How many were clearly not, at the start.
+    """
+
+    steps: Array
+    beta: Array
+    step: Array
+    likelihood: Array
+    inverse: Array
+    rank: Array
+    first_rank: Array
+
+
+def fit_cox(
+    timeline: Timeline, covariates: Array, weights: Array, leaving: Array, *, efron: bool
+) -> tuple[Array, Array]:
+    """The linear predictor for the hazard of `leaving`, and whether the fit has a finite maximum.
+
+    Rows are in the timeline's order, and `covariates` are (n, p). Tied rows must all be `leaving`
+    or all not. The predictor has a mean of zero, and a first derivative in the other arrays.
+    """
+    sets, counted = Sorted(timeline, timeline.ties()), leaving & (weights > 0)
+    x, events = _uncorrelated(covariates, weights), jnp.where(counted, weights, 0)
+    events = shares = divide(events, events.sum())
+    if efron:
+        shares, gone, tied = efron_terms(sets, events, counted)
+
+    def over_risk_sets(values: Array) -> Array:
+        after = timeline.remaining(values)
+        sums = sets.ties.first(after + values)
+        return ((tied - gone) * sums + gone * sets.ties.last(after)) / tied if efron else sums
+
+    def moments(beta: Array) -> tuple[Array, Array, Array, Array]:
+        """The linear predictor; each row's hazard; and its risk set's total and mean covariates."""
+        linear = _product(beta, x)
+        linear -= lax.stop_gradient(linear.max())
+        hazard = (weights * jnp.exp(linear))[None]
+        sums = jax.vmap(over_risk_sets)(jnp.concatenate([hazard, hazard * x]))
+        total = jnp.where(counted, sums[0], 1)
+        return linear, hazard[0], total, sums[1:] / total[None]
+
+    def slope(mean: Array) -> Array:
+        return (events[None] * x - shares[None] * mean).sum(1)
+
+    def advance(last: _Search) -> _Search:
+        beta = last.beta + last.step
+        linear, hazard, total, mean = moments(beta)
+        expected = hazard * jax.vjp(over_risk_sets, hazard)[1](shares / total)[0]
+        information = _product(x * expected[None], x.T) - _product(mean * shares[None], mean.T)
+        size, axes = jnp.linalg.eigh(information)
+        inverse = _product(axes * divide((size > _FLAT) * 1.0, size)[None], axes.T)
+        likelihood = (events * linear - shares * jnp.log(total)).sum()
+        found = _Search(
+            last.steps,
+            beta,
+            _product(inverse, slope(mean)),
+            likelihood,
+            inverse,
+            (size > _FLAT).sum(dtype=jnp.int32),
+            jnp.where(last.steps > 0, last.first_rank, (size > 10 * _FLAT).sum(dtype=jnp.int32)),
+        )
+        better = jnp.isfinite(likelihood + size.sum()) & (likelihood > last.likelihood - 1e-4)
+        halved = last._replace(step=last.step / 2)
+        kept = jax.tree.map(functools.partial(jnp.where, better), found, halved)
+        return lax.stop_gradient(kept._replace(steps=last.steps + 1))
+
+    def unfinished(search: _Search) -> Array:
+        moving = abs(search.step).max() > jnp.finfo(x.dtype).eps ** 0.5
+        return (search.steps == 0) | (moving & (search.steps < _MOST_STEPS))
+
+    zero = jnp.zeros_like(x[:, 0] * events[0])
+    none = zero[0].astype(jnp.int32)
+    start = _Search(none, zero, zero, zero[0] - jnp.inf, jnp.diag(zero), none, none)
+    body, constants = jax.closure_convert(advance, start)
+    found = lax.while_loop(unfinished, lambda s: body(s, *lax.stop_gradient(constants)), start)
+    # One more step, taken outside the loop, has the derivative of the maximum itself.
+    last_step = _product(found.inverse, slope(moments(found.beta)[3]))
+    # Where the likelihood rises without end, the information in that direction fades.
+    converged = (abs(last_step).max() < 0.01) & (found.rank >= found.first_rank)
+    return _product(found.beta + last_step, x), converged
