@@ -1,0 +1,48 @@
+"""From a network's logits to the curves that they stand for."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxsurv._engine.ratios import bounded
+
+
+@jax.custom_jvp
+def _without_nan(logits: Array) -> Array:
+    """Zero for NaN, so that a row which is left out has a gradient of zero."""
+    return jnp.where(jnp.isnan(logits), 0, logits)
+
+
+_without_nan.defjvps(lambda tangent, *_: tangent)
+
+
+def _from_hazards(scores: Array, cause: int) -> tuple[Array, Array]:
+    if scores.shape[2] == 1:
+        log_survival = -jax.nn.softplus(scores[:, :, 0]).cumsum(1)
+        return -jnp.expm1(log_survival), jnp.exp(log_survival)
+    log_hazards = jax.nn.log_softmax(jnp.pad(scores, [(0, 0), (0, 0), (1, 0)]), 2)
+    log_survival = log_hazards[:, :, 0].cumsum(1)
+    at_start = jnp.pad(log_survival[:, :-1], [(0, 0), (1, 0)])
+    return jnp.exp(at_start + log_hazards[:, :, cause]).cumsum(1), jnp.exp(log_survival)
+
+
+def _from_masses(scores: Array, cause: int) -> tuple[Array, Array]:
+    top = jax.lax.stop_gradient(scores.max((1, 2), initial=0))[:, None]
+    mass, past_grid = jnp.exp(scores - top[:, :, None]), jnp.exp(-top)
+    total = mass.sum((1, 2))[:, None] + past_grid
+    later = jax.lax.cumsum(jnp.concatenate([mass.sum(2)[:, 1:], past_grid], 1), 1, reverse=True)
+    return mass[:, :, cause - 1].cumsum(1) / total, later / total
+
+
+@functools.partial(jax.jit, static_argnums=(1, 2))
+def curves_of(logits: Array, kind: str, cause: int) -> tuple[Array, Array]:
+    """The incidence of one cause and the survival of all, each (n, K), from (n, K, C) logits.
+
+    Neither is found as one minus the other, so both are precise near 0. A row with a NaN is NaN.
+    """
+    unknown = jnp.where(jnp.isnan(logits).any((1, 2)), jnp.nan, 0)[:, None]
+    scores = bounded(_without_nan(logits), summed=True)
+    incidence, survival = (_from_masses if kind == "pmf" else _from_hazards)(scores, cause)
+    return incidence + unknown, survival + unknown
