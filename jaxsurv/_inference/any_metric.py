@@ -1,6 +1,7 @@
 """Any metric on given data, as plans that inference can run under other case weights."""
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -19,12 +20,35 @@ from jaxsurv._inputs.plan import Plan, planner_of
 
 T = TypeVar("T")
 Metric = Callable[..., Array]
+MetricWithFields = Callable[..., tuple[Any, ...]]
 
 
 _FLAT = (
     "The metric's derivative in `weights` is zero, as a median's is, so its standard error "
     "cannot be found that way. Use `bootstrap`."
 )
+
+
+def by_field(result: Any, entries: T) -> Any:
+    """`result`, with each of its arrays replaced by that array's share of `entries`.
+
+    Args:
+        result: An array or a named tuple of them. Only their shapes are read.
+        entries: Arrays whose first axis runs over all the values in `result`.
+    """
+    fields, structure = jax.tree.flatten(result)
+    ends = np.cumsum([math.prod(x.shape) for x in fields])
+
+    def share(shape: tuple[int, ...], end: int) -> T:
+        own = slice(end - math.prod(shape), end)
+        return jax.tree.map(lambda x: x[own].reshape(shape + x.shape[1:]), entries)
+
+    return structure.unflatten(share(x.shape, end) for x, end in zip(fields, ends, strict=True))
+
+
+def as_result(value: Any) -> Any:
+    """What a user's metric returned, as one array or a named tuple of them."""
+    return jax.tree.map(jnp.asarray, value) if hasattr(value, "_fields") else jnp.asarray(value)
 
 
 class UsersMetric(Statistic[Array]):
@@ -78,15 +102,15 @@ def checking_derivative(
             return primals[0], tangents[0]
 
         value, rest = function(weights)
-        value = marked(value)
-        if not any(reached):
+        value = jax.tree.map(marked, value)
+        if sum(reached) < len(jax.tree.leaves(value)):
             raise ValueError(_FLAT)
         return value, rest
 
     return checked
 
 
-def _read_range(given: Range | None) -> Range:
+def read_range(given: Range | None) -> Range:
     limits = np.asarray(Statistic.limits if given is None else given, float)
     if limits.shape != (2,) or not limits[0] < limits[1]:
         raise ValueError(
@@ -95,17 +119,25 @@ def _read_range(given: Range | None) -> Range:
     return float(limits[0]), float(limits[1])
 
 
-def _users_plan(
-    metric: Metric, args: Sequence[Any], options: dict[str, Any], limits: Range
-) -> Plan[Array]:
+def read_rows(
+    metric: Metric | MetricWithFields, time: Any, options: dict[str, Any]
+) -> tuple[Gate, dict[str, Any]]:
+    """The rows of a metric that is simply called, and its keywords other than `weights`."""
     if not callable(metric):
         raise ValueError("`metric` must be a function, such as `harrell_c`.")
     options = {**getattr(metric, "keywords", {}), **options}
-    gate = Gate("time", args[1], options.pop("weights", None), options.get("where"))
-    gate.check_index("time", args[1])
+    gate = Gate("time", time, options.pop("weights", None), options.get("where"))
+    gate.check_index("time", time)
+    return gate, options
+
+
+def _users_plan(
+    metric: Metric | MetricWithFields, args: Sequence[Any], options: dict[str, Any], limits: Range
+) -> Plan[Array]:
+    gate, options = read_rows(metric, args[1], options)
 
     def of_weights(weights: Array) -> Array:
-        return jnp.asarray(metric(*args, weights=weights, **options))
+        return as_result(metric(*args, weights=weights, **options))
 
     check_uses_weights(of_weights, gate.n)
     return Plan(gate, UsersMetric(of_weights, gate.column("event", args[2]) != 0, limits))
@@ -119,18 +151,19 @@ class Estimand:
         is_ours: Whether the metric is the library's. Its input is then checked and sorted once, and
             its compiled code is shared. Any other function is simply called.
         size: The number of rows to pad the plans to.
+        statistic: The first model's, which tells what kind of metric it is.
         limits: The range of the metric.
     """
 
     def __init__(
         self,
-        metric: Metric,
+        metric: Metric | MetricWithFields,
         risks: Sequence[Predictions | None],
         rest: Sequence[Any],
         options: dict[str, Any],
         value_range: Range | None = None,
     ):
-        planner, limits = planner_of(metric), _read_range(value_range)
+        planner, limits = planner_of(metric), read_range(value_range)
         if planner and value_range is not None:
             raise ValueError("`value_range` is for a metric of your own. This one knows its range.")
         self.is_ours = planner is not None
@@ -140,7 +173,8 @@ class Estimand:
             else _users_plan(metric, (risk, *rest), options, limits)
             for risk in risks
         ]
-        self.limits = self.plans[0].task.statistic.limits
+        self.statistic = self.plans[0].task.statistic
+        self.limits = self.statistic.limits
         self.gate = self.plans[0].gate
         self.size = min(plan.shared_size() for plan in self.plans) if planner else self.gate.n
         for name, risk in zip(("risk_a", "risk_b"), risks if len(risks) > 1 else (), strict=False):

@@ -1,9 +1,8 @@
 """Bootstrap intervals."""
 
 import functools
-import math
 from collections.abc import Callable
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, overload
 
 import jax
 import jax.numpy as jnp
@@ -11,14 +10,15 @@ from jax import Array
 from jax.sharding import Mesh
 
 from jaxsurv._core.cohort import Cohort
+from jaxsurv._core.kinds import Distance
 from jaxsurv._core.statistic import Range, Statistic, Task, Weighted
 from jaxsurv._engine.arrays import to_float
 from jaxsurv._engine.batches import map_items, within_memory
 from jaxsurv._engine.ratios import defined, difference, divide, poisoned
 from jaxsurv._engine.sort import Ranking, indices
 from jaxsurv._engine.tuning import tuning
-from jaxsurv._inference.any_metric import Estimand, Metric
-from jaxsurv._inference.intervals import Spread, resampled_interval
+from jaxsurv._inference.any_metric import Estimand, Metric, MetricWithFields, by_field
+from jaxsurv._inference.intervals import Spread, is_lucky, lowest_distance, resampled_interval
 from jaxsurv._inference.resampling import (
     Design,
     batch_limit,
@@ -105,15 +105,16 @@ def _round(
     *,
     batch_size: int | None,
     mesh: Mesh | None,
-) -> Array:
+) -> Any:
+    """The statistic's result in each numbered resample, along a new first axis."""
+
     def on_one_device(shared: tuple[Task[Array], Design, Array], numbers: Array) -> Array:
         task, draws, key = shared
         task = task.traced()
         weights, function = task.cohort.weights, jax.jit(task.at)  # Traced once for both platforms.
 
         def batch(numbers: Array) -> Array:
-            found = jax.vmap(function)(weights[None] * draws.counts(key, numbers, len(weights)))
-            return jnp.stack(jax.tree.leaves(found), 1)  # (replicates, models, ...)
+            return jax.vmap(function)(weights[None] * draws.counts(key, numbers, len(weights)))
 
         return over_replicates(batch, numbers, len(weights), batch_size)
 
@@ -136,20 +137,53 @@ def _compiled_round(
     return within_memory(one_round, *[held] * 4)(task, draws, key, numbers)
 
 
-@functools.partial(jax.jit, static_argnums=2)
-def _evidence(task: Task[Array], cluster: Ranking | None, entries: int) -> tuple[Array, Array]:
-    task = task.prepared(statistic=False)
+def run_rounds(
+    task: Task[Any],
+    draws: Design,
+    key: Array,
+    count: int,
+    batch_size: int | None,
+    progress: bool,
+    mesh: Mesh | None,
+    *,
+    is_ours: bool,
+) -> list[Any]:
+    """Results by round: on the data as given, then on `count` or more resamples.
+
+    The data go through as a replicate, so that they need no compiling of their own.
+    """
+    batch_size = None if batch_size is None else positive_integer("batch_size", batch_size)
+    function: Callable[..., Any] = _compiled_round if is_ours else _round
+    one_round = functools.partial(
+        function, task, draws, checked_key(key), batch_size=batch_size, mesh=mesh
+    )
+    least = batch_limit(tuning().cpu, len(task.cohort.weights), batch_size)
+    # JAX's cache would keep a user's function alive, and with it their data.
+    return in_rounds(one_round if is_ours else jax.jit(one_round), count, least, progress, mesh)
+
+
+@jax.jit
+def _evidence(task: Task[Array], cluster: Ranking | None, one_round: Any) -> Any:
+    """The `events` and `step` of each field."""
+    task, result = task.prepared(statistic=False), jax.tree.map(lambda x: x[0], one_round)
     cohort = task.weighted(to_float(task.cohort.weights))
 
     def of_entry(entry: Array) -> tuple[Array, Array]:
         return evidence(task.statistic.basis(cohort, entry), cluster)
 
-    return map_items(of_entry, indices(entries), len(cohort.weights))
+    entries = indices(sum(x.size for x in jax.tree.leaves(result)))
+    return by_field(result, map_items(of_entry, entries, len(cohort.weights)))
 
 
-@functools.partial(jax.jit, static_argnames=["count", "limits"])
+def _deviation(values: Array) -> Array:
+    """The standard deviation of the finite replicates, which follow the value itself."""
+    finite = defined(values[1:], jnp.isfinite(values[1:]))
+    return without_rounding(jnp.nanstd(finite, axis=0, ddof=1), values[0], 1)
+
+
+@functools.partial(jax.jit, static_argnames=["count", "limits", "is_distance"])
 def _summarise(
-    rounds: list[Array],
+    models: tuple[list[Array], ...],
     support: tuple[Array, Array],
     units: Array,
     level: Array,
@@ -157,19 +191,20 @@ def _summarise(
     *,
     count: int,
     limits: Range,
+    is_distance: bool,
 ) -> Bootstrap:
-    values = poisoned(jnp.concatenate(rounds)[: count + 1] * 1.0, valid)
+    """One field, from its rounds under one model or two."""
+    values, *other = (poisoned(jnp.concatenate(x)[: count + 1] * 1.0, valid) for x in models)
     lucky = None
-    if values.shape[1] == 2:  # A paired bootstrap.
-        own_se = jnp.nanstd(defined(values, jnp.isfinite(values)), axis=0)
-        lucky = (without_rounding(own_se, values[0], 1) == 0).all(0)
-    values = values[:, 0] if lucky is None else difference(values[:, 1], values[:, 0])
+    if other:
+        lucky = is_lucky(_deviation(values), _deviation(other[0]))
+        values = difference(other[0], values)
     value, replicates = values[0], values[1:]
     finite = defined(replicates, jnp.isfinite(replicates))
-    events, step = (x.reshape(value.shape) for x in support)
-    se = without_rounding(jnp.nanstd(finite, axis=0, ddof=1), value, 1)
-    found = Spread(value, defined(se, units > 1), events, step)
+    found = Spread(value, defined(_deviation(values), units > 1), *support)
     low, high = resampled_interval(finite, found, limits, level, lucky)
+    if is_distance and not other:
+        low = jnp.minimum(low, lowest_distance(finite, found, level))
     return Bootstrap(value, replicates, found.se, low, high, jnp.isfinite(replicates).sum(0))
 
 
@@ -183,33 +218,42 @@ def resampled(
     batch_size: int | None,
     progress: bool,
     mesh: Mesh | None,
-) -> Bootstrap:
-    gate, size = estimand.gate, estimand.size
+) -> Any:
+    """A `Bootstrap`, or one for each field."""
+    gate, size, is_ours = estimand.gate, estimand.size, estimand.is_ours
     first, *second = (plan.padded(size) for plan in estimand.plans)
     task = first.replace(statistic=_Both(first.statistic, second[0].statistic)) if second else first
-    count, words, level = checked_count(replicates, gate.n), checked_key(key), gate.level(level)
+    count, level = checked_count(replicates, gate.n), gate.level(level)
     draws = design(gate, cluster, resample_within, size)
-    batch_size = None if batch_size is None else positive_integer("batch_size", batch_size)
-    function: Callable[..., Array] = _compiled_round if estimand.is_ours else _round
-    one_round: Callable[[Array], Array]
-    one_round = functools.partial(function, task, draws, words, batch_size=batch_size, mesh=mesh)
-    if not estimand.is_ours:
-        # JAX's cache would keep the user's function alive, and with it their data.
-        one_round = jax.jit(one_round)
+    rounds = run_rounds(task, draws, key, count, batch_size, progress, mesh, is_ours=is_ours)
+    models = list(zip(*rounds, strict=True)) if second else [rounds]
+    if not is_ours:
         first = first.replace(statistic=first.statistic.replace(of_weights=None))
-    # The data as given go through as a replicate, so that they need no compiling of their own.
-    least = batch_limit(tuning().cpu, size, batch_size)
-    rounds = in_rounds(one_round, count, least, progress, mesh)
-    support = _evidence(first, read_clusters(gate, cluster, size), math.prod(rounds[0].shape[2:]))
-    found = _summarise(
-        rounds, support, draws.draws, level, gate.valid, count=count, limits=estimand.limits
-    )
-    return estimand.finish(found)
+    support = _evidence(first, read_clusters(gate, cluster, size), models[0][0])
+
+    def of_field(_: Array, support: tuple[Array, Array], *models: list[Array]) -> Bootstrap:
+        return _summarise(
+            models,
+            support,
+            draws.draws,
+            level,
+            gate.valid,
+            count=count,
+            limits=estimand.limits,
+            is_distance=isinstance(estimand.statistic, Distance),
+        )
+
+    by_model = [jax.tree.map(lambda *x: list(x), *rounds) for rounds in models]
+    return estimand.finish(jax.tree.map(of_field, models[0][0], support, *by_model))
 
 
+@overload
+def bootstrap(metric: Metric, *args: Any, **options: Any) -> Bootstrap: ...
+@overload
+def bootstrap(metric: MetricWithFields, *args: Any, **options: Any) -> Any: ...
 @entry_point
 def bootstrap(
-    metric: Metric,
+    metric: Metric | MetricWithFields,
     risk: Predictions,
     time: ArrayLike,
     event: ArrayLike,
@@ -224,7 +268,7 @@ def bootstrap(
     mesh: Mesh | None = None,
     value_range: tuple[float, float] | None = None,
     **options: Any,
-) -> Bootstrap:
+) -> Bootstrap | Any:
     """A metric with an interval, from resamples of the rows.
 
     A replicate is the metric with `weights` multiplied by the resample's counts, which equals the
@@ -240,6 +284,9 @@ def bootstrap(
         progress: Whether to show a progress bar on standard error. There is none under `jit`.
         mesh: Devices to spread the replicates over. The resamples stay the same.
 
+    Returns:
+        A `Bootstrap`; or for a metric with named fields, one in each field, as in `found.ici.low`.
+
     Examples:
         >>> import jax
         >>> from jaxsurv import harrell_c
@@ -254,9 +301,13 @@ def bootstrap(
     )
 
 
+@overload
+def bootstrap_compare(metric: Metric, *args: Any, **options: Any) -> Bootstrap: ...
+@overload
+def bootstrap_compare(metric: MetricWithFields, *args: Any, **options: Any) -> Any: ...
 @entry_point
 def bootstrap_compare(
-    metric: Metric,
+    metric: Metric | MetricWithFields,
     risk_a: Predictions,
     risk_b: Predictions,
     time: ArrayLike,
@@ -272,7 +323,7 @@ def bootstrap_compare(
     mesh: Mesh | None = None,
     value_range: tuple[float, float] | None = None,
     **options: Any,
-) -> Bootstrap:
+) -> Bootstrap | Any:
     """The paired `bootstrap`: the metric of b minus that of a, both on the same resamples."""
     estimand = Estimand(metric, [risk_a, risk_b], (time, event, *args), options, value_range)
     return resampled(

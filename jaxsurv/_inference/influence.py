@@ -1,20 +1,30 @@
 """Standard errors as derivatives in the case weights: the infinitesimal jackknife."""
 
 import functools
-from typing import Any, NamedTuple
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple, overload
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxsurv._core.kinds import Distance, Separable
 from jaxsurv._core.statistic import Basis, Range, Task, Weighted
 from jaxsurv._engine.arrays import namespace
 from jaxsurv._engine.batches import map_items
 from jaxsurv._engine.meshes import varying_alike
 from jaxsurv._engine.ratios import defined, difference, divide
 from jaxsurv._engine.sort import Ranking, indices
-from jaxsurv._inference.any_metric import Estimand, Metric, UsersMetric, checking_derivative
-from jaxsurv._inference.intervals import Comparison, Estimate, Spread, interval, test
+from jaxsurv._inference.any_metric import (
+    Estimand,
+    Metric,
+    MetricWithFields,
+    UsersMetric,
+    by_field,
+    checking_derivative,
+)
+from jaxsurv._inference.intervals import Comparison, Estimate, Spread, interval, is_lucky, test
 from jaxsurv._inference.units import by_unit, evidence, read_clusters, without_rounding
 from jaxsurv._inputs.containers import ArrayLike, fetch
 from jaxsurv._inputs.curves import Predictions
@@ -59,7 +69,26 @@ def spread(part: Linear, base: Linear | None = None) -> Spread:
     return Spread(value, defined(se, units > 1), events, step)
 
 
-def _linearised(task: Task[Array], cluster: Ranking | None) -> Linear:
+def _fields(
+    task: Task[Any],
+    weights: Array,
+    cluster: Ranking | None,
+    vjp: tuple[Any, Callable[[Any], tuple[Array]], Weighted],
+) -> Any:
+    """A `Linear` for each field, from the result, its pullback to the weights, and the cohort."""
+    result, pull, cohort = vjp
+    values = jnp.concatenate([x.reshape(-1) for x in jax.tree.leaves(result)])
+
+    def of_entry(entry: Array) -> Linear:
+        chosen = varying_alike(((indices(len(values)) == entry).astype(values.dtype), values))[0]
+        (gradient,) = pull(by_field(result, chosen))
+        basis = task.statistic.basis(cohort, entry)
+        return linear(values[entry], gradient, basis, weights, cluster)
+
+    return by_field(result, map_items(of_entry, indices(len(values)), len(weights)))
+
+
+def _linearised(task: Task[Any], cluster: Ranking | None) -> Any:
     task = task.traced()
     weights = task.cohort.weights
     if jax.sharding.get_abstract_mesh().manual_axes:  # A user's metric keeps its data to itself.
@@ -72,55 +101,95 @@ def _linearised(task: Task[Array], cluster: Ranking | None) -> Linear:
     function = (
         checking_derivative(with_cohort) if isinstance(task.statistic, UsersMetric) else with_cohort
     )
-    value, pull, cohort = jax.vjp(function, weights, has_aux=True)
-
-    def of_entry(entry: Array) -> Linear:
-        chosen = (indices(value.size) == entry).astype(value.dtype).reshape(value.shape)
-        gradient = pull(varying_alike((chosen, value))[0])[0]
-        return linear(
-            value.reshape(-1)[entry],
-            gradient,
-            task.statistic.basis(cohort, entry),
-            weights,
-            cluster,
-        )
-
-    found = map_items(of_entry, indices(value.size), len(weights))
-    return jax.tree.map(lambda x: x.reshape(*value.shape, *x.shape[1:]), found)
+    return _fields(task, weights, cluster, jax.vjp(function, weights, has_aux=True))
 
 
 _compiled = jax.jit(_linearised)
+# From a metric's `Linear` under each model, its limits and a level, to what a caller wants.
+Summary = Callable[[tuple[Linear, ...], Range, Array | None], Any]
 
 
-def _linearise(estimand: Estimand, cluster: ArrayLike | None) -> list[Linear]:
-    """The metric of each model."""
+def _summaries(summary: Summary, models: list[Any], limits: Range, level: Array | None) -> Any:
+    return jax.tree.map(
+        lambda *parts: summary(parts, limits, level), *models, is_leaf=lambda x: type(x) is Linear
+    )
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _part_by_part(
+    summary: Summary, tasks: list[Task[Any]], cluster: Ranking | None, level: Array | None
+) -> Any:
+    """The summaries of a `Separable` statistic. Censoring is fitted once for all its values."""
+    tasks = [task.traced() for task in tasks]
+    first: Any = tasks[0].statistic
+    weights = tasks[0].cohort.weights
+    cohort, to_weights = jax.vjp(tasks[0].weighted, weights)
+
+    def of_model(task: Any, index: Array) -> Any:
+        task = task.replace(statistic=task.statistic.only(index))
+        result, to_cohort = jax.vjp(task.result, cohort)
+        vjp = result, lambda change: to_weights(*to_cohort(change)), cohort
+        return _fields(task, weights, cluster, vjp)
+
+    def of_part(index: Array) -> Any:
+        return _summaries(summary, [of_model(task, index) for task in tasks], first.limits, level)
+
+    found = map_items(of_part, indices(math.prod(first.shape)), len(weights))
+    return jax.tree.map(lambda x: x.reshape(first.shape + x.shape[1:]), found)
+
+
+def _inferred(
+    summary: Summary, estimand: Estimand, cluster: ArrayLike | None, level: Array | None
+) -> Any:
+    """The summary of the metric, or of each of its fields."""
+    if isinstance(estimand.statistic, Distance):
+        raise ValueError(
+            "This metric takes absolute values and quantiles, so its derivative in `weights` does "
+            "not give its standard error. Use `bootstrap` or `bootstrap_compare`."
+        )
     clusters = read_clusters(estimand.gate, cluster, estimand.size)
+    tasks = [plan.padded(estimand.size) for plan in estimand.plans]
+    if isinstance(estimand.statistic, Separable):
+        return _part_by_part(summary, tasks, clusters, level)
     function = _compiled if estimand.is_ours else _linearised
-    return [function(plan.padded(estimand.size), clusters) for plan in estimand.plans]
+    return _summaries(summary, [function(task, clusters) for task in tasks], estimand.limits, level)
+
+
+def _terms(parts: tuple[Linear, ...], *_: object) -> Array:
+    return parts[0].terms
 
 
 @functools.partial(jax.jit, static_argnums=1)
-def _estimate(part: Linear, limits: Range, level: Array) -> Estimate:
-    return interval(spread(part), limits, level)
+def _estimate(parts: tuple[Linear], limits: Range, level: Array) -> Estimate:
+    return interval(spread(*parts), limits, level)
 
 
-@functools.partial(jax.jit, static_argnums=2)
-def _compare(base: Linear, part: Linear, limits: Range, level: Array) -> Comparison:
-    lucky = (spread(base).se == 0) & (spread(part).se == 0)
-    return test(spread(part, base), lucky, limits, level)
+@functools.partial(jax.jit, static_argnums=1)
+def _compare(parts: tuple[Linear, Linear], limits: Range, level: Array) -> Comparison:
+    base, part = parts
+    return test(spread(part, base), is_lucky(spread(base).se, spread(part).se), limits, level)
 
 
+@overload
+def influence(metric: Metric, *args: Any, **options: Any) -> Array: ...
+@overload
+def influence(metric: MetricWithFields, *args: Any, **options: Any) -> Any: ...
 @entry_point
 def influence(
-    metric: Metric, risk: Predictions, time: ArrayLike, event: ArrayLike, *args: Any, **options: Any
-) -> Array:
+    metric: Metric | MetricWithFields,
+    risk: Predictions,
+    time: ArrayLike,
+    event: ArrayLike,
+    *args: Any,
+    **options: Any,
+) -> Array | Any:
     """How much each row moves a metric: U_i = w_i d metric / d w_i, centred over the rows.
 
     The sum of squares is the variance that `estimate` reports, and it takes the same arguments.
 
     Returns:
         An array of shape (n, ...), with the metric's own shape after the rows. Rows that play no
-        part have 0.
+        part have 0. A metric with named fields gives one in each field.
 
     Examples:
         >>> from jaxsurv import harrell_c
@@ -128,13 +197,21 @@ def influence(
         [ 0.22 -0.11 -0.11]
     """
     estimand = Estimand(metric, [risk], (time, event, *args), options)
-    terms = fetch(_linearise(estimand, None)[0].terms)[..., : estimand.gate.n]
-    return estimand.finish(jax.device_put(namespace(terms).moveaxis(terms, -1, 0)))
+
+    def rows_first(padded: Array) -> Array:
+        terms = fetch(padded)[..., : estimand.gate.n]
+        return jax.device_put(namespace(terms).moveaxis(terms, -1, 0))
+
+    return estimand.finish(jax.tree.map(rows_first, _inferred(_terms, estimand, None, None)))
 
 
+@overload
+def estimate(metric: Metric, *args: Any, **options: Any) -> Estimate: ...
+@overload
+def estimate(metric: MetricWithFields, *args: Any, **options: Any) -> Any: ...
 @entry_point
 def estimate(
-    metric: Metric,
+    metric: Metric | MetricWithFields,
     risk: Predictions,
     time: ArrayLike,
     event: ArrayLike,
@@ -143,7 +220,7 @@ def estimate(
     cluster: ArrayLike | None = None,
     value_range: tuple[float, float] | None = None,
     **options: Any,
-) -> Estimate:
+) -> Estimate | Any:
     """A metric with its standard error and interval, for a model that was fitted elsewhere.
 
     A censoring curve that the metric fits is accounted for; fixed `ipcw` is treated as known.
@@ -152,8 +229,8 @@ def estimate(
     few to say anything.
 
     Args:
-        metric: Any array-valued function of `(risk, time, event, ...)` that is differentiable in
-            its `weights` keyword, your own included.
+        metric: Any function of `(risk, time, event, ...)` that is differentiable in its `weights`
+            keyword, your own included. It returns an array, or a named tuple of them.
         risk: The metric's first argument.
         time: (n,) time of the event or of censoring.
         event: (n,) true where the event was seen.
@@ -164,6 +241,9 @@ def estimate(
             `(0, inf)` for a ratio. The interval is then on the logit or log scale.
         **options: The metric's keywords, `weights` and `where` included.
 
+    Returns:
+        An `Estimate`; or for a metric with named fields, one in each field, as in `found.ppv.low`.
+
     Examples:
         >>> from jaxsurv import harrell_c
         >>> found = estimate(harrell_c, [4, 2, 3, 1], time=[1, 2, 3, 4], event=[1, 1, 1, 0])
@@ -171,13 +251,16 @@ def estimate(
         0.833 0.167
     """
     estimand = Estimand(metric, [risk], (time, event, *args), options, value_range)
-    level, (part,) = estimand.gate.level(level), _linearise(estimand, cluster)
-    return estimand.finish(_estimate(part, estimand.limits, level))
+    return estimand.finish(_inferred(_estimate, estimand, cluster, estimand.gate.level(level)))
 
 
+@overload
+def compare(metric: Metric, *args: Any, **options: Any) -> Comparison: ...
+@overload
+def compare(metric: MetricWithFields, *args: Any, **options: Any) -> Any: ...
 @entry_point
 def compare(
-    metric: Metric,
+    metric: Metric | MetricWithFields,
     risk_a: Predictions,
     risk_b: Predictions,
     time: ArrayLike,
@@ -187,7 +270,7 @@ def compare(
     cluster: ArrayLike | None = None,
     value_range: tuple[float, float] | None = None,
     **options: Any,
-) -> Comparison:
+) -> Comparison | Any:
     """The paired test of two models on the same rows: the metric of b minus that of a.
 
     The arguments are those of `estimate`. The test does not hold for nested models on the rows
@@ -200,5 +283,4 @@ def compare(
         0.167 0.50
     """
     estimand = Estimand(metric, [risk_a, risk_b], (time, event, *args), options, value_range)
-    level, (base, part) = estimand.gate.level(level), _linearise(estimand, cluster)
-    return estimand.finish(_compare(base, part, estimand.limits, level))
+    return estimand.finish(_inferred(_compare, estimand, cluster, estimand.gate.level(level)))

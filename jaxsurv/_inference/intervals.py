@@ -10,7 +10,7 @@ from jax import Array
 
 from jaxsurv._core.statistic import Range, Statistic
 from jaxsurv._engine.arrays import namespace
-from jaxsurv._inference import student
+from jaxsurv._inference import scales, student
 
 
 class Estimate(NamedTuple):
@@ -56,25 +56,6 @@ def t_reference(events: Array) -> tuple[Array, Array]:
     return df, xp.where(events >= 1.5, xp.sqrt(1 + 1 / df), np.nan)
 
 
-def _transformed(value: Array, margin: Array, limits: Range) -> Array:
-    """The value moved by `margin`, on a scale that puts each finite limit infinitely far away.
-
-    That is the logit between two limits, and the logarithm beyond one.
-    """
-    xp, (low, high) = namespace(value, margin), limits
-    if high == math.inf:
-        return (
-            value + margin
-            if low == -math.inf
-            else low + (value - low) * xp.exp(margin / (value - low))
-        )
-    if low == -math.inf:
-        return -_transformed(-value, -margin, (-high, math.inf))
-    below, above = value - low, high - value
-    odds = above / below * xp.exp(-margin * (high - low) / (below * above))
-    return low + (high - low) / (1 + odds)
-
-
 def _score_interval(found: Spread, limits: Range, z: Array) -> tuple[Array, Array]:
     """Wilson's interval with a continuity correction, for a count of steps above the lower limit.
 
@@ -94,6 +75,19 @@ def _score_interval(found: Spread, limits: Range, z: Array) -> tuple[Array, Arra
     return root(x - step / 2, -1), root(x + step / 2, 1)
 
 
+def _with_unseen(found: Spread, limits: Range, level: Array) -> Array:
+    """The standard error, allowing for a few rows of a kind that the sample happens to lack.
+
+    This is for a range with no lower limit, which has no score interval. With no spread at all, it
+    reaches as many steps as Wilson's interval does for a count of zero.
+    """
+    if limits[0] > -math.inf:
+        return found.se
+    xp = namespace(*found)
+    unseen = student.normal_quantile(1 - level) * found.step
+    return xp.where(xp.isfinite(unseen), xp.hypot(found.se, unseen), found.se)
+
+
 def interval(found: Spread, limits: Range, level: Array) -> Estimate:
     """A t interval on the scale that suits the range, or the score interval where it is tighter.
 
@@ -102,9 +96,10 @@ def interval(found: Spread, limits: Range, level: Array) -> Estimate:
     xp, (value, se, events, _) = namespace(*found), found
     df, inflation = t_reference(events)
     inside = (limits[0] < value) & (value < limits[1])
-    margin = xp.where(inside & (se > 0), student.quantile(1 - level, df) * inflation * se, np.nan)
+    scale = inflation * _with_unseen(found, limits, level)
+    margin = xp.where(inside & (scale > 0), student.quantile(1 - level, df) * scale, np.nan)
     with np.errstate(all="ignore"):
-        low, high = (_transformed(value, x, limits) for x in (-margin, margin))
+        low, high = (scales.moved(value, x, limits) for x in (-margin, margin))
         if limits[0] > -math.inf:
             outer = _score_interval(found, limits, student.normal_quantile(1 - level))
             low, high = xp.fmax(low, outer[0]), xp.fmin(high, outer[1])
@@ -115,18 +110,22 @@ def interval(found: Spread, limits: Range, level: Array) -> Estimate:
     return Estimate(value, se, *(xp.where(xp.isnan(se), np.nan, x) for x in (low, high)))
 
 
+def is_lucky(se_a: Array, se_b: Array) -> Array:
+    """Whether neither of two values shows any spread, as when both models are perfect."""
+    return (se_a == 0) & (se_b == 0)
+
+
 def test(gap: Spread, lucky: Array, limits: Range, level: Array) -> Comparison:
     """The t test of a difference between two values within `limits`.
 
     Args:
-        lucky: Whether neither value shows any spread, as when both models are perfect. The
-            difference is then taken to be uncertain by one step.
+        lucky: From `is_lucky`. The difference is then taken to be uncertain by one step.
     """
     xp, (value, se, events, step) = namespace(*gap), gap
     df, inflation = t_reference(events)
     widest = limits[1] - limits[0]
     with np.errstate(all="ignore"):
-        scale = inflation * xp.where(lucky, step, se)
+        scale = inflation * xp.maximum(xp.where(lucky, step, 0), _with_unseen(gap, limits, level))
         margin = student.quantile(1 - level, df) * scale
         p_value = student.tails(abs(value) / xp.where((value == 0) & (scale == 0), 1, scale), df)
         low, high = (xp.clip(value + x, -widest, widest) for x in (-margin, margin))
@@ -151,3 +150,15 @@ def resampled_interval(
     return jnp.where(alone, low, jnp.minimum(low, outer.low)), jnp.where(
         alone, high, jnp.maximum(high, outer.high)
     )
+
+
+def lowest_distance(replicates: Array, found: Spread, level: Array) -> Array:
+    """A lower limit for a `Distance`, which reaches 0 if noise alone could have made the value.
+
+    Noise adds about as much to the value's square as resampling does. That excess, over the
+    value, is taken off the usual limit. It vanishes as the value leaves the noise behind.
+    """
+    df, inflation = t_reference(found.events)
+    excess = jnp.maximum(jnp.nanmean(replicates**2, axis=0) - found.value**2, 0)
+    margin = student.quantile(1 - level, df) * inflation * found.se
+    return jnp.fmax(found.value - margin - excess / found.value, 0)

@@ -1,20 +1,34 @@
 """Harrell's correction for optimism."""
 
+import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, overload
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.sharding import Mesh
 
-from jaxsurv._engine.arrays import to_float
+from jaxsurv._core.statistic import Statistic
+from jaxsurv._engine.arrays import float_type, to_float
 from jaxsurv._engine.ratios import defined
-from jaxsurv._inference.any_metric import Estimand, Metric, check_uses_weights
-from jaxsurv._inference.bootstrap import resampled
+from jaxsurv._inference.any_metric import (
+    Metric,
+    MetricWithFields,
+    UsersMetric,
+    as_result,
+    check_uses_weights,
+    read_rows,
+)
+from jaxsurv._inference.bootstrap import run_rounds
+from jaxsurv._inference.resampling import checked_count, checked_key, counts_of, design, in_rounds
 from jaxsurv._inputs.containers import ArrayLike
-from jaxsurv._inputs.gate import Gate
 from jaxsurv._inputs.placement import entry_point
+from jaxsurv._inputs.plan import Plan, planner_of
+
+Fit = Callable[[Any], Any]
+Score = Callable[[Any, Any], Any]  # From predictions and case weights to the metric.
 
 
 class Optimism(NamedTuple):
@@ -33,10 +47,60 @@ class Optimism(NamedTuple):
     n_valid: Array
 
 
+def _is_traceable(fit: Fit, n: int) -> bool:
+    def with_no_result(weights: Array) -> None:
+        fit(weights)
+
+    try:
+        jax.eval_shape(with_no_result, jax.ShapeDtypeStruct((n,), float_type()))
+    except Exception:  # Libraries refuse a tracer in many ways. A real fault recurs on real input.
+        return False
+    return True
+
+
+def _in_jax(fit: Fit, score: Score, own: Array, weights: Array) -> Any:
+    """The metric of the model fitted to a resample: on that resample, and on all rows."""
+    return jax.vmap(functools.partial(score, fit(weights)))(jnp.stack([weights, own]))
+
+
+def _on_host(fit: Fit, score: Score, own: np.ndarray, counts: Callable[[Any], Array]) -> Any:
+    """The same for each numbered resample, one after another."""
+    apparent = jax.device_get(score(fit(own.copy()), own))
+    undefined = jax.tree.map(lambda x: x * np.nan, apparent)
+
+    def on_both(number: np.ndarray) -> list[Any]:
+        if number < 0:
+            return [apparent, apparent]
+        weights = own * np.asarray(counts(number[None]))[0]
+        risk = fit(weights.copy())
+        try:
+            return jax.device_get([score(risk, weights), score(risk, own)])
+        except ValueError:  # The data as given passed. Under a trace, this would be NaN too.
+            return [undefined, undefined]
+
+    def stacked(results: list[Any]) -> Any:
+        return jax.tree.map(lambda *x: np.stack(x), *results)
+
+    return lambda numbers: stacked([stacked(on_both(number)) for number in numbers])
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _corrected(count: int, *rounds: Array) -> Optimism:
+    values = jnp.concatenate(rounds)[: count + 1]
+    apparent, gaps = values[0, 0], values[1:, 0] - values[1:, 1]
+    finite = jnp.isfinite(gaps)
+    mean = jnp.nanmean(defined(gaps, finite), axis=0)
+    return Optimism(apparent, mean, apparent - mean, finite.sum(0))
+
+
+@overload
+def optimism(fit: Fit, metric: Metric, *args: Any, **options: Any) -> Optimism: ...
+@overload
+def optimism(fit: Fit, metric: MetricWithFields, *args: Any, **options: Any) -> Any: ...
 @entry_point
 def optimism(
-    fit: Callable[[Array], Array],
-    metric: Metric,
+    fit: Fit,
+    metric: Metric | MetricWithFields,
     time: ArrayLike,
     event: ArrayLike,
     *args: Any,
@@ -48,36 +112,52 @@ def optimism(
     progress: bool = False,
     mesh: Mesh | None = None,
     **options: Any,
-) -> Optimism:
+) -> Optimism | Any:
     """Harrell's bootstrap correction of a metric measured on the rows that a model was fitted to.
 
     Arguments not listed here are those of `bootstrap`.
 
     Args:
-        fit: A JAX function from (n,) case weights to the fitted model's predictions for every
-            row. It is vmapped over resamples, and must repeat every choice made from the data.
+        fit: A function from (n,) case weights to the fitted model's predictions for every row. It
+            must repeat every choice made from the data. If JAX can trace it, it is vmapped over
+            the resamples. Otherwise it is called on each in turn with NumPy weights, of which
+            about a third are 0; `batch_size` and `mesh` then play no part.
+
+    Returns:
+        An `Optimism`; or for a metric with named fields, one in each field.
+
+    Examples:
+        >>> import jax, numpy as np
+        >>> from jaxsurv import harrell_c
+        >>> rng = np.random.default_rng(0)
+        >>> noise, time = rng.normal(size=(30, 8)), rng.exponential(size=30)
+        >>> def fit(weights):
+        ...     root = np.sqrt(weights)
+        ...     return noise @ np.linalg.lstsq(root[:, None] * noise, -root * np.log(time))[0]
+        >>> found = optimism(fit, harrell_c, time, np.ones(30), key=jax.random.key(0))
+        >>> bool(found.corrected < found.apparent - 0.05)
+        True
     """
+    gate, keywords = read_rows(metric, time, options)
+    count, planner = checked_count(replicates, gate.n), planner_of(metric)
+    draws = design(gate, cluster, resample_within, gate.n)
 
-    keywords = {**getattr(metric, "keywords", {}), **options}
-    own = to_float(
-        Gate("time", time, keywords.pop("weights", None), keywords.get("where")).cohort.weights
-    )
-    check_uses_weights(fit, len(own), "`fit`")
-    check_uses_weights(
-        lambda w: metric(fit(own), time, event, *args, weights=w, **keywords), len(own)
-    )
+    def score(risk: Any, weights: Array) -> Any:
+        rows = risk, time, event, *args
+        if planner is None:
+            return as_result(metric(*rows, weights=weights, **keywords))
+        # The base class gives no field that has one entry per row.
+        return Plan.run(planner(*rows, weights=weights, **keywords))
 
-    def on_both(_: None, *rest: Any, weights: Array, **keywords: Any) -> Array:
-        risk = fit(weights)
-        return jax.vmap(lambda w: metric(risk, *rest, weights=w, **keywords))(
-            jnp.stack([weights, own])
-        )
-
-    estimand = Estimand(on_both, [None], (time, event, *args), options)
-    found = resampled(
-        estimand, key, replicates, 0.95, cluster, resample_within, batch_size, progress, mesh
-    )
-    gaps = found.replicates[:, 0] - found.replicates[:, 1]
-    finite = jnp.isfinite(gaps)
-    mean = jnp.nanmean(defined(gaps, finite), axis=0)
-    return Optimism(found.value[0], mean, found.value[0] - mean, finite.sum(0))
+    own = to_float(gate.cohort.weights)
+    if _is_traceable(fit, gate.n):
+        check_uses_weights(fit, gate.n, "`fit`")
+        check_uses_weights(lambda weights: score(fit(own), weights), gate.n)
+        on_both = functools.partial(_in_jax, fit, score, own)
+        task = Plan(gate, UsersMetric(on_both, gate.live, Statistic.limits)).padded(gate.n)
+        rounds = run_rounds(task, draws, key, count, batch_size, progress, mesh, is_ours=False)
+    else:
+        counts = functools.partial(counts_of, draws, checked_key(key), n=gate.n)
+        one_round = _on_host(fit, score, np.asarray(own, float), counts)
+        rounds = in_rounds(one_round, count, 1, progress, None)
+    return gate.finish(jax.tree.map(functools.partial(_corrected, count), *rounds))

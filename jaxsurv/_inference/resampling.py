@@ -24,6 +24,7 @@ from jaxsurv._inputs.containers import ArrayLike, fetch
 from jaxsurv._inputs.gate import Gate
 from jaxsurv._inputs.placement import entry_point
 
+S = TypeVar("S")
 T = TypeVar("T")
 MAX_REPLICATES = 10_000_000
 MAX_DRAWS = 10**12
@@ -143,12 +144,12 @@ def batch_limit(platform: Platform, n: int, given: int | None) -> int:
 
 
 def in_rounds(
-    one_round: Callable[[np.ndarray], Array],
+    one_round: Callable[[np.ndarray], T],
     count: int,
     least: int,
     progress: bool,
     mesh: Mesh | None,
-) -> list[Array]:
+) -> list[T]:
     """`one_round` of the numbers -1 to `count` - 1 or more, in rounds if there is a bar to draw.
 
     Args:
@@ -160,7 +161,7 @@ def in_rounds(
     rounds, results = math.ceil((count + 1) / size), []
     for done in range(1, rounds + 1):
         results.append(one_round(np.arange((done - 1) * size, done * size, dtype=np.int32) - 1))
-        if progress and not isinstance(results[-1], jax.core.Tracer):
+        if progress and not isinstance(jax.tree.leaves(results[-1])[0], jax.core.Tracer):
             jax.block_until_ready(results[-1])
             bar, end = "#" * (25 * done // rounds), "\n" * (done == rounds)
             line = f"\rbootstrap [{bar:25}] {min(done * size, count)}/{count}"
@@ -168,9 +169,7 @@ def in_rounds(
     return results
 
 
-def over_replicates(
-    function: Callable[[Array], Array], numbers: Array, n: int, given: int | None
-) -> Array:
+def over_replicates(function: Callable[[Array], T], numbers: Array, n: int, given: int | None) -> T:
     """`function` of the numbers, with one batch of them in the device's memory at a time."""
 
     def batch_size(platform: Platform) -> int:
@@ -181,9 +180,7 @@ def over_replicates(
     return by_platform(batch_size, functools.partial(in_batches, function, numbers))
 
 
-def over_mesh(
-    function: Callable[[T, Array], Array], shared: T, numbers: Array, mesh: Mesh | None
-) -> Array:
+def over_mesh(function: Callable[[S, Array], T], shared: S, numbers: Array, mesh: Mesh | None) -> T:
     """`function(shared, numbers)`, with each device taking a share of the numbers."""
     if mesh is None:
         return function(shared, numbers)
@@ -191,12 +188,13 @@ def over_mesh(
     spread = jax.shard_map(
         function, mesh=mesh, in_specs=(PartitionSpec(), spec), out_specs=spec, check_vma=False
     )
-    return replicated(spread(shared, jax.device_put(numbers, NamedSharding(mesh, spec))))
+    found = spread(shared, jax.device_put(numbers, NamedSharding(mesh, spec)))
+    return jax.tree.map(replicated, found)
 
 
-@functools.partial(jax.jit, static_argnums=(2, 3))
-def _all_counts(draws: Design, key: Array, n: int, replicates: int) -> Array:
-    return draws.counts(key, indices(replicates), n)
+@functools.partial(jax.jit, static_argnames="n")
+def counts_of(draws: Design, key: Array, numbers: Array, n: int) -> Array:
+    return draws.counts(key, numbers, n)
 
 
 @entry_point
@@ -233,4 +231,5 @@ def bootstrap_weights(
     gate = Gate("n", np.broadcast_to(False, n), None, where)
     replicates = checked_count(replicates, n, MAX_STORED)
     draws = design(gate, cluster, resample_within, n)
-    return gate.finish(_all_counts(draws, checked_key(key), n, replicates))
+    numbers = np.arange(replicates, dtype=np.int32)
+    return gate.finish(counts_of(draws, checked_key(key), numbers, n))

@@ -34,7 +34,7 @@ def _correction(w: Array, df: Array) -> Array:
 
 
 def tails(t: Array, df: Array) -> Array:
-    """The two-sided p-value, for whole `df` of 1 or more."""
+    """The two-sided p-value, for `df` of 1 or more. Under 3, it is rounded down."""
     xp = namespace(t, df)
     t = xp.minimum(t, 1e15)
     w = xp.minimum(xp.sqrt((df - 0.5) * xp.log1p(t * t / df)), 40)
@@ -44,7 +44,7 @@ def tails(t: Array, df: Array) -> Array:
 
 
 def quantile(alpha: Array, df: Array) -> Array:
-    """The two-sided critical value, for whole `df` of 1 or more."""
+    """The two-sided critical value, for the same `df`."""
     xp, z = namespace(alpha, df), normal_quantile(alpha)
     w = z - _correction(z, df)
     for _ in range(3):

@@ -1,8 +1,119 @@
-"""Not written yet."""
+"""The calibration intercept and slope of predicted probabilities."""
+
+from typing import NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxsurv._core.cohort import Cohort
+from jaxsurv._core.node import per_row, prepared, static
+from jaxsurv._core.statistic import Statistic, Weighted
+from jaxsurv._core.timeline import Timeline
+from jaxsurv._engine.ratios import defined, divide
+from jaxsurv._inputs.censoring import Censoring
+from jaxsurv._inputs.containers import ArrayLike
+from jaxsurv._inputs.curves import Predictions
+from jaxsurv._inputs.fields import metric_returning
+from jaxsurv._inputs.ipcw import horizon_censoring
+from jaxsurv._inputs.outcomes import CohortGate
+from jaxsurv._inputs.plan import Plan
+from jaxsurv._metrics import one_horizon
+from jaxsurv._metrics.risk_regression import Responses, fit_risk, log_log, log_log_of_mean, risk_of
 
 
-class CalibrationLine: ...
+class CalibrationLine(NamedTuple):
+    """Observed against predicted risk, both on the scale log(-log(1 - p)).
+
+    Attributes:
+        intercept: With the slope held at 1. It is ideally 0, and positive if risks are too low.
+        slope: With a free intercept. It is ideally 1, and less if risks are too spread out.
+    """
+
+    intercept: Array
+    slope: Array
 
 
-def calibration_line() -> None:
-    raise NotImplementedError
+class Line(Statistic[CalibrationLine]):
+    """Two regressions on the predictions.
+
+    Attributes:
+        predicted: (n,) on the scale of `log_log`.
+        by_weights: Whether to use the cohort's case and control weights, and not pseudo-values.
+    """
+
+    predicted: Array = per_row()
+    by_weights: bool = static()
+    timeline: Timeline | None = prepared()
+
+    def prepare(self, cohort: Cohort) -> Self:
+        return self if self.by_weights else self.replace(timeline=Timeline.of(cohort))
+
+    def compute(self, cohort: Weighted) -> CalibrationLine:
+        # No line moves a prediction of 0 or 1, so those rows say nothing about it.
+        used = jnp.isfinite(self.predicted) & (cohort.weights > 0)
+        x, weights, *columns = (
+            jnp.where(used, column, 0)
+            for column in (self.predicted, cohort.weights, *Responses.of(cohort, self.timeline))
+        )
+        responses, shares = Responses(*columns), lax.stop_gradient(divide(weights, weights.sum()))
+        observed = log_log_of_mean(responses.cases.sum(), responses.weights.sum())
+        shift = observed - log_log_of_mean((shares * risk_of(x)).sum(), shares.sum())
+        (shifted, free), (has_intercept, has_slope) = jax.vmap(fit_risk, (0, 0, None, None))(
+            jnp.stack([jnp.zeros_like(x), x])[:, :, None],
+            jnp.stack([x + shift, jnp.full_like(x, observed)]),
+            responses,
+            weights,
+        )
+        # Each fit is exactly linear in the predictions, so its coefficient can be read from it.
+        gap = x - x[shares.argmax()]
+        gap -= (shares * gap).sum()
+        variance = (shares * gap**2).sum()
+        slope = divide((shares * gap * (free - (shares * free).sum())).sum(), variance)
+        known = one_horizon.observable(cohort)
+        return CalibrationLine(
+            defined((shifted - x)[shares.argmax()], known & has_intercept),
+            defined(slope, known & has_slope & (variance > 0)),
+        )
+
+
+@metric_returning(CalibrationLine)
+def calibration_line(
+    probability: Predictions,
+    time: ArrayLike,
+    event: ArrayLike,
+    horizon: ArrayLike,
+    *,
+    ipcw: ArrayLike | None = None,
+    censoring: Censoring | None = None,
+    entry: ArrayLike | None = None,
+    cause: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
+    where: ArrayLike | None = None,
+) -> Plan[CalibrationLine]:
+    """The intercept and slope of observed on predicted risk, with or without competing risks.
+
+    They come from least-squares fits of pseudo-values with a complementary log-log link, which
+    assume that censoring is independent of the prediction. Given `ipcw`, `censoring` or `entry`,
+    cases and controls are fitted with those weights instead. Predictions of exactly 0 or 1 play no
+    part in the fit. Arguments not listed here are those of `brier_score`.
+
+    Args:
+        probability: (n,) probabilities of the event by the horizon, or `PredictedCurves`.
+        horizon: One time.
+
+    Returns:
+        Two scalars. Each is NaN if it has no finite estimate, as when there is no case, or if the
+        horizon is past all follow-up.
+
+    Examples:
+        >>> probability, time = [0.25] * 4 + [0.75] * 4, [1, 9, 9, 9, 2, 3, 4, 9]
+        >>> found = calibration_line(probability, time, event=[1] * 8, horizon=5)
+        >>> print(f"{abs(found.intercept):.2f} {found.slope:.2f}")
+        0.00 1.00
+    """
+    gate = CohortGate(time, event, weights, where, entry=entry, cause=cause)
+    predicted = log_log(one_horizon.read_probability(gate, probability, horizon))
+    if ipcw is None and censoring is None and entry is None:
+        return Plan(gate, Line(predicted, by_weights=False))
+    return Plan(gate, Line(predicted, by_weights=True), horizon_censoring(gate, ipcw, censoring))

@@ -1,12 +1,285 @@
-"""Not written yet."""
+"""What follows from acting on the rows whose prediction reaches a threshold."""
+
+import math
+from typing import NamedTuple, Self
+
+import jax
+import numpy as np
+from jax import Array
+
+from jaxsurv._core.cohort import Cohort
+from jaxsurv._core.horizons import last_to_leave
+from jaxsurv._core.kinds import Separable
+from jaxsurv._core.node import per_row, prepared
+from jaxsurv._core.statistic import SHARE, Basis, Weighted
+from jaxsurv._core.timeline import Timeline
+from jaxsurv._engine.arrays import Column, namespace, on_host, to_float, widened
+from jaxsurv._engine.bins import sums_by
+from jaxsurv._engine.derivatives import map_scalars
+from jaxsurv._engine.ratios import defined, divide, from_0_to_1, share
+from jaxsurv._engine.scans import sum_before
+from jaxsurv._engine.sort import in_order, ranking, take
+from jaxsurv._inputs.censoring import Censoring
+from jaxsurv._inputs.containers import ArrayLike
+from jaxsurv._inputs.curves import Predictions, at_horizons
+from jaxsurv._inputs.fields import metric_returning
+from jaxsurv._inputs.ipcw import horizon_censoring
+from jaxsurv._inputs.limits import Times
+from jaxsurv._inputs.outcomes import CohortGate
+from jaxsurv._inputs.plan import Plan, metric
+from jaxsurv._metrics import one_horizon
 
 
-class ThresholdMetrics: ...
+def _read_thresholds(gate: CohortGate, given: ArrayLike) -> Column:
+    thresholds = widened(gate.option("thresholds", given, ndim=1)) * 1
+    if not thresholds.size:
+        raise ValueError("`thresholds` is empty. Give one or more.")
+    return thresholds
 
 
-def net_benefit() -> None:
-    raise NotImplementedError
+def _levels(values: Column, thresholds: Column) -> tuple[Column, Column]:
+    """Ranks that compare as the values and the thresholds do, so narrowing can change nothing.
+
+    Returns:
+        How many thresholds each row reaches, and how many it must reach to be positive at each.
+    """
+    flat = thresholds.reshape(-1)
+    ranked = ranking(flat)
+    search = Times(flat, in_order(flat, ranked.order), slack=0.0)
+    reached = search.up_to("thresholds", values, inclusive=True)
+    return reached, namespace(flat).asarray(ranked.rank + 1).reshape(thresholds.shape)
 
 
-def threshold_metrics() -> None:
-    raise NotImplementedError
+def _sides(reached: Array, needed: Array, values: Array) -> tuple[Array, Array]:
+    """At each threshold, the sums of the values over the negative rows and over the positive."""
+    xp, count = namespace(reached, needed, values), needed.size + 1
+    if needed.ndim == 0:
+        positive = reached >= needed
+        return xp.where(positive, 0, values).sum(), xp.where(positive, values, 0).sum()
+    if on_host(reached, values):
+        by_level = xp.bincount(reached, values, count)
+    else:
+        by_level = sums_by(reached, values, count)
+    above = sum_before(by_level, reverse=True, inclusive=True)
+    return take(sum_before(by_level), needed), take(above, needed)
+
+
+class Cutoff(NamedTuple):
+    """Thresholds of probability.
+
+    Attributes:
+        needed: As `_levels` gives it.
+        odds: How many true positives a false one costs. For a threshold of 1, it is infinite.
+    """
+
+    needed: Array
+    odds: Array
+
+    def benefit(self, positive_share: Array, risk: Array) -> Array:
+        """The net benefit, from the share of rows that are positive and the risk among them."""
+        xp, false = namespace(risk, self.odds), positive_share * (1 - risk)
+        endless = self.odds == np.inf
+        found = positive_share * risk - false * xp.where(endless, 0, self.odds)
+        return xp.where(endless & (false > 0), -np.inf, found)
+
+
+class NetBenefit(Separable[Array]):
+    """From the cohort's case and control weights. Its parts are a `Cutoff`."""
+
+    limits = -math.inf, 1
+    reached: Array = per_row()
+
+    def runs_in_numpy(self, cohort: Cohort) -> bool:
+        return True
+
+    def compute(self, cohort: Weighted) -> Array:
+        weights = one_horizon.population(cohort)
+        cases, controls, positives = (
+            _sides(self.reached, self.parts.needed, x)[1]
+            for x in (*one_horizon.split(cohort), weights)
+        )
+        found = self.parts.benefit(
+            divide(positives, weights.sum()), divide(cases, cases + controls)
+        )
+        known = (cases + controls > 0) | (positives == 0)
+        return defined(found, known & one_horizon.observable(cohort) & (weights.sum() > 0))
+
+    def basis(self, cohort: Weighted, entry: Array) -> Basis:
+        # A row adds 1 as a true positive, and takes away the odds as a false one.
+        span = namespace(cohort.weights).maximum(self.only(entry).parts.odds, 1)
+        return Basis(*one_horizon.split(cohort), span, of_pairs=False)
+
+
+class _InTimeOrder(NamedTuple):
+    timeline: Timeline
+    reached: Array
+    cases: Array
+    weights: Array
+    open_cut: Array
+
+
+def _benefit_of_positives(rows: _InTimeOrder, cutoff: Cutoff) -> Array:
+    timeline, total = rows.timeline, rows.weights.sum()
+    weights = namespace(rows.weights).where(rows.reached >= cutoff.needed, rows.weights, 0)
+    risk = divide(one_horizon.expected_cases(timeline, rows.cases, weights), weights.sum())
+    last, censored = last_to_leave(timeline.rank, timeline.event, weights)
+    cut_short = censored & (last >= 0) & (last < rows.open_cut)
+    found = cutoff.benefit(divide(weights.sum(), total), from_0_to_1(risk))
+    return defined(found, ~cut_short & (total > 0))
+
+
+class NetBenefitWithinPositives(NetBenefit):
+    """With a curve fitted to the positives at each threshold."""
+
+    timeline: Timeline = prepared()
+
+    def prepare(self, cohort: Cohort) -> Self:
+        timeline = Timeline.of(cohort)
+        return self.replace(timeline=timeline, reached=timeline.sort(self.reached))
+
+    def compute(self, cohort: Weighted) -> Array:
+        assert cohort.open_cuts is not None
+        rows = _InTimeOrder(
+            self.timeline,
+            self.reached,
+            one_horizon.sorted_cases(cohort, self.timeline),
+            self.timeline.sort(cohort.weights),
+            cohort.open_cuts.reshape(()),
+        )
+        cutoffs = jax.tree.map(lambda x: x.reshape(-1), self.parts)
+        found = map_scalars(_benefit_of_positives, rows, cutoffs).reshape(self.shape)
+        return defined(found, one_horizon.observable(cohort))
+
+
+@metric
+def net_benefit(
+    probability: Predictions,
+    time: ArrayLike,
+    event: ArrayLike,
+    horizon: ArrayLike,
+    thresholds: ArrayLike,
+    *,
+    ipcw: ArrayLike | None = None,
+    censoring: Censoring | None = None,
+    entry: ArrayLike | None = None,
+    cause: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
+    where: ArrayLike | None = None,
+) -> Plan[Array]:
+    """True positives per subject, less false ones weighed by the threshold's odds.
+
+    A row is positive if `probability >= threshold`. The risk among the positives is their own
+    Kaplan-Meier estimate, or with `cause` their Aalen-Johansen one. Given `ipcw`, `censoring` or
+    `entry`, it is the cases' share of those weights. Treating nobody scores 0. For treating
+    everybody, pass probabilities of 1. Arguments not listed here are those of `brier_score`.
+
+    Args:
+        probability: (n,) probabilities of the event by the horizon, or `PredictedCurves`.
+        horizon: One time.
+        thresholds: Scalar or (T,) probabilities, in any order.
+
+    Returns:
+        Values in the shape of `thresholds`: a decision curve. It is 0 where nobody is positive,
+        and NaN where the positives' follow-up ends too soon to tell their risk.
+
+    Examples:
+        >>> rows = [0.9, 0.6, 0.3, 0.1], [1, 7, 2, 8], [1, 0, 1, 0]
+        >>> print(net_benefit(*rows, horizon=5, thresholds=[0.2, 0.5, 0.95]))
+        [0.4375 0.     0.    ]
+    """
+    gate = CohortGate(time, event, weights, where, entry=entry, cause=cause)
+    values = one_horizon.read_probability(gate, probability, horizon)
+    points = _read_thresholds(gate, thresholds)
+    gate.forbid(
+        (points < 0) | (points > 1), "`thresholds` must be between 0 and 1, such as 0.2 for 20%."
+    )
+    reached, needed = _levels(values, points)
+    with np.errstate(divide="ignore"):
+        cutoff = Cutoff(needed, to_float(namespace(points).asarray(points / (1 - points))))
+    if ipcw is None and censoring is None and entry is None:
+        return Plan(gate, NetBenefitWithinPositives(cutoff, reached))
+    return Plan(gate, NetBenefit(cutoff, reached), horizon_censoring(gate, ipcw, censoring))
+
+
+class ThresholdMetrics(NamedTuple):
+    """How well a threshold sorts rows into cases and controls. A share of nobody is NaN.
+
+    Attributes:
+        sensitivity: The share of cases that are positive.
+        specificity: The share of controls that are negative.
+        ppv: The share of positives that are cases.
+        npv: The share of negatives that are controls.
+    """
+
+    sensitivity: Array
+    specificity: Array
+    ppv: Array
+    npv: Array
+
+
+class Classification(Separable[ThresholdMetrics]):
+    """Its parts are the levels that a row needs to be positive."""
+
+    limits = SHARE
+    reached: Array = per_row()
+
+    def runs_in_numpy(self, cohort: Cohort) -> bool:
+        return True
+
+    def compute(self, cohort: Weighted) -> ThresholdMetrics:
+        (missed, caught), (cleared, alarmed) = (
+            _sides(self.reached, self.parts, x) for x in one_horizon.split(cohort)
+        )
+        outcomes = (caught, missed), (cleared, alarmed), (caught, alarmed), (cleared, missed)
+        return ThresholdMetrics._make(
+            defined(share(right, right + wrong), one_horizon.observable(cohort))
+            for right, wrong in outcomes
+        )
+
+    def basis(self, cohort: Weighted, entry: Array) -> Basis:
+        xp, (cases, controls) = namespace(cohort.weights), one_horizon.split(cohort)
+        field, threshold = divmod(entry, self.parts.size)
+        positive = self.reached >= self.only(threshold).parts
+        called = xp.where(positive == (field == 2), cases + controls, 0)
+        among = xp.where(field == 0, cases, xp.where(field == 1, controls, called))
+        return Basis(among, among, 1.0)
+
+
+@metric_returning(ThresholdMetrics)
+def threshold_metrics(
+    risk: Predictions,
+    time: ArrayLike,
+    event: ArrayLike,
+    horizon: ArrayLike,
+    thresholds: ArrayLike,
+    *,
+    ipcw: ArrayLike | None = None,
+    censoring: Censoring | None = None,
+    entry: ArrayLike | None = None,
+    cause: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
+    where: ArrayLike | None = None,
+) -> Plan[ThresholdMetrics]:
+    """Sensitivity, specificity and predictive values, calling `risk >= threshold` positive.
+
+    Cases and controls have the weights of `roc_curve`. Arguments not listed here are those of
+    `brier_score`.
+
+    Args:
+        risk: (n,) scores, higher for an earlier event; or `PredictedCurves`.
+        horizon: One time.
+        thresholds: Scalar or (T,) scores, in any order.
+
+    Returns:
+        Fields in the shape of `thresholds`; NaN if the horizon is past all follow-up.
+
+    Examples:
+        >>> found = threshold_metrics([4, 3, 2, 1], [1, 7, 8, 9], [1, 0, 1, 0], 5, thresholds=3)
+        >>> print(f"{found.sensitivity} {found.specificity:.2f} {found.ppv} {found.npv}")
+        1.0 0.67 0.5 1.0
+    """
+    gate = CohortGate(time, event, weights, where, entry=entry, cause=cause)
+    gate.read_horizons(horizon, "horizon")
+    values = widened(gate.column("risk", at_horizons(gate, risk), least=True)) * 1
+    reached, needed = _levels(values, _read_thresholds(gate, thresholds))
+    return Plan(gate, Classification(needed, reached), horizon_censoring(gate, ipcw, censoring))

@@ -1,8 +1,202 @@
-"""Not written yet."""
+"""A smooth calibration curve, and summaries of how far it is from the predictions."""
+
+import math
+from typing import Any, NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxsurv._core import padding
+from jaxsurv._core.cohort import Cohort
+from jaxsurv._core.cox import fit_cox
+from jaxsurv._core.kinds import Distance
+from jaxsurv._core.likelihood import Sorted, efron_terms
+from jaxsurv._core.node import per_row, prepared, static
+from jaxsurv._core.statistic import Weighted
+from jaxsurv._core.timeline import Timeline
+from jaxsurv._engine.arrays import namespace
+from jaxsurv._engine.ratios import defined, divide
+from jaxsurv._engine.sort import permuted, ranking
+from jaxsurv._inputs.censoring import Censoring
+from jaxsurv._inputs.checks import positive_integer
+from jaxsurv._inputs.containers import ArrayLike, fetch
+from jaxsurv._inputs.curves import Predictions
+from jaxsurv._inputs.fields import metric_returning
+from jaxsurv._inputs.ipcw import horizon_censoring
+from jaxsurv._inputs.outcomes import CohortGate
+from jaxsurv._inputs.plan import Plan
+from jaxsurv._metrics import one_horizon
+from jaxsurv._metrics.risk_regression import Responses, fit_risk, log_log, log_log_of_mean, risk_of
+from jaxsurv._metrics.splines import OUTER_SHARES, quantiles, spline_basis
 
 
-class SmoothCalibration: ...
+class SmoothCalibration(NamedTuple):
+    """A calibration curve at every row, and the absolute gaps between its two columns.
+
+    Attributes:
+        predicted: (n,) the probabilities, in the rows' order; NaN for rows that play no part.
+        observed: (n,) the estimated risk at each of them.
+        ici: The mean gap: the integrated calibration index.
+        e50: The median gap.
+        e90: Its 90th centile.
+        emax: The largest.
+    """
+
+    predicted: Array
+    observed: Array
+    ici: Array
+    e50: Array
+    e90: Array
+    emax: Array
 
 
-def smooth_calibration() -> None:
-    raise NotImplementedError
+def _finite(x: Array, live: Array) -> Array:
+    """Puts predictions of 0 and 1 just outside the rest, where they cannot dominate a fit."""
+    known = lax.stop_gradient(jnp.where(jnp.isfinite(x) & live, x, jnp.inf))
+    low = known.min()
+    low = jnp.where(low < jnp.inf, low, 0)
+    high = jnp.where(known < jnp.inf, known, low).max()
+    return jnp.clip(x, low - math.log(2), high + math.log(2))
+
+
+class Smoother(Distance[SmoothCalibration]):
+    """The gaps to a regression on a spline of the predictions.
+
+    Attributes:
+        log_hazard: (n,) the predictions on the scale of `log_log`.
+        order: Their order.
+        with_curve: Whether to give the fields that have one entry per row.
+    """
+
+    probability: Array = per_row()
+    log_hazard: Array = per_row()
+    order: Array = per_row(padding.own_number)
+    knots: int = static()
+    with_curve: bool = static(False)
+    timeline: Any = prepared()
+
+    def prepare(self, cohort: Cohort) -> Self:
+        return self.replace(timeline=Timeline.of(cohort))
+
+    def observed(self, cohort: Weighted, covariates: Array) -> Array:
+        """From pseudo-values, or with no timeline from the cohort's weights."""
+        responses = Responses.of(cohort, self.timeline)
+        overall = log_log_of_mean(responses.cases.sum(), responses.weights.sum())
+        start = jnp.full_like(cohort.weights, overall)
+        return risk_of(fit_risk(covariates, start, responses, cohort.weights)[0])
+
+    def compute(self, cohort: Weighted) -> SmoothCalibration:
+        # With no derivative in the weights, `estimate` also refuses a metric built on this one.
+        cohort = lax.stop_gradient(cohort)
+        weights, x = cohort.weights, _finite(self.log_hazard, cohort.weights > 0)
+        observed = self.observed(cohort, spline_basis(x, self.order, weights, self.knots))
+        population = one_horizon.population(cohort)
+        gaps = jnp.where(population > 0, abs(observed - self.probability), 0)
+        order = ranking(gaps).order
+        e50, e90 = quantiles(
+            *(permuted(x, order) for x in (gaps, population)), np.array([0.5, 0.9])
+        )
+        ici = divide((population * gaps).sum(), population.sum())
+        known = one_horizon.observable(cohort) & (population.sum() > 0)
+        curve = (self.probability, defined(observed, known)) if self.with_curve else (None, None)
+        summaries = (defined(x, known) for x in (ici, e50, e90, gaps.max()))
+        return SmoothCalibration._make([*curve, *summaries])
+
+
+class WeightedSmoother(Smoother):
+    def prepare(self, cohort: Cohort) -> Self:
+        return self
+
+
+class CoxSmoother(Smoother):
+    """A Cox model, with Efron's method for ties both in its fit and in its baseline hazard."""
+
+    whole_follow_up: bool = static(False)
+
+    def observed(self, cohort: Weighted, covariates: Array) -> Array:
+        timeline: Timeline = self.timeline
+        weights, cases = timeline.sort(cohort.weights), one_horizon.sorted_cases(cohort, timeline)
+        leaving = timeline.event if self.whole_follow_up else cases
+        # If a stretch of predictions has no event, a coefficient is infinite but the risks are not.
+        linear, _ = fit_cox(timeline, timeline.sort(covariates), weights, leaving, efron=True)
+        relative = jnp.exp(linear - lax.stop_gradient(linear.max()))
+        sets, counted = Sorted(timeline, timeline.ties()), cases & (weights > 0)
+        shares, gone, tied = efron_terms(sets, jnp.where(counted, weights, 0), counted)
+        after = timeline.remaining(weights * relative)
+        with_ties, without = sets.ties.first(after + weights * relative), sets.ties.last(after)
+        baseline = divide(shares * tied, (tied - gone) * with_ties + gone * without).sum()
+        return timeline.unsort(-jnp.expm1(-baseline * relative))
+
+
+class _CurvePlan(Plan[SmoothCalibration]):
+    """A direct call also gets the curve. Inference takes the task as it is, which has none."""
+
+    def run(self) -> SmoothCalibration:
+        gate, statistic = self.gate, self.task.statistic.replace(with_curve=True)
+        found = Plan(gate, statistic, self.task.censoring).run()
+
+        def for_rows(padded: Array) -> Array:
+            values = fetch(padded)[: gate.n]
+            return jax.device_put(namespace(values, gate.live).where(gate.live, values, np.nan))
+
+        return found._replace(
+            predicted=for_rows(found.predicted), observed=for_rows(found.observed)
+        )
+
+
+@metric_returning(SmoothCalibration)
+def smooth_calibration(
+    probability: Predictions,
+    time: ArrayLike,
+    event: ArrayLike,
+    horizon: ArrayLike,
+    *,
+    knots: int = 3,
+    whole_follow_up: bool = False,
+    ipcw: ArrayLike | None = None,
+    censoring: Censoring | None = None,
+    entry: ArrayLike | None = None,
+    cause: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
+    where: ArrayLike | None = None,
+) -> Plan[SmoothCalibration]:
+    """Observed risk as a smooth function of the prediction, with the ICI, E50, E90 and Emax.
+
+    The function is a Cox model on a restricted cubic spline of log(-log(1 - p)), so censoring may
+    depend on the prediction. Given `cause`, `ipcw` or `censoring`, the same spline is fitted as in
+    `calibration_line`. For intervals, use `bootstrap`. Arguments not listed here are those of
+    `brier_score`.
+
+    Args:
+        probability: (n,) probabilities of the event by the horizon, or `PredictedCurves`.
+        horizon: One time.
+        knots: From 3 to 7, at quantiles of the predictions. More make a curve that bends more.
+        whole_follow_up: Whether the Cox model also uses events after the horizon. That is more
+            precise if hazards stay proportional throughout, and biased if they do not.
+
+    Returns:
+        The curve and its summaries; NaN if the horizon is past all follow-up.
+
+    Examples:
+        >>> found = smooth_calibration([0.1] * 4, [1, 6, 7, 8], event=[1, 0, 1, 0], horizon=5)
+        >>> print(f"{found.observed[0]:.3f} {found.ici:.3f}")
+        0.221 0.121
+    """
+    if (knots := positive_integer("knots", knots, least=3)) not in OUTER_SHARES:
+        raise ValueError(f"`knots` must be from 3 to 7, not {knots}.")
+    gate = CohortGate(time, event, weights, where, entry=entry, cause=cause)
+    values = one_horizon.read_probability(gate, probability, horizon)
+    fields = values, log_log(values), ranking(values).order, knots
+    by_weights = not (ipcw is None and censoring is None and entry is None)
+    weighting = horizon_censoring(gate, ipcw, censoring) if by_weights else None
+    if cause is None and ipcw is None and censoring is None:
+        smoother = CoxSmoother(*fields, whole_follow_up=bool(whole_follow_up))
+        return _CurvePlan(gate, smoother, weighting)
+    if whole_follow_up:
+        raise ValueError(
+            "`whole_follow_up` is for the Cox model, so it cannot go with `cause`, `ipcw` or "
+            "`censoring`."
+        )
+    return _CurvePlan(gate, (WeightedSmoother if by_weights else Smoother)(*fields), weighting)

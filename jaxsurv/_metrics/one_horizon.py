@@ -1,0 +1,50 @@
+"""What the clinical metrics at a single horizon share."""
+
+from jax import Array
+
+from jaxsurv._core.statistic import Weighted
+from jaxsurv._core.timeline import Timeline
+from jaxsurv._engine.arrays import Column, namespace
+from jaxsurv._inputs import mistakes, predictions
+from jaxsurv._inputs.containers import ArrayLike
+from jaxsurv._inputs.curves import Predictions, at_horizons
+from jaxsurv._inputs.outcomes import CohortGate
+
+
+def read_probability(gate: CohortGate, given: Predictions, horizon: ArrayLike) -> Column:
+    """Gives the gate its horizon, and returns (n,) probabilities in their own precision."""
+    gate.read_horizons(horizon, "horizon")
+    column = gate.column("probability", at_horizons(gate, given))
+    mistakes.other_times("probability", given, gate.horizons, "horizon")
+    return predictions.probabilities(gate, column)[:, 0].clip(0, 1)
+
+
+def split(cohort: Weighted) -> tuple[Array, Array]:
+    """Each row's weight as a case, and as a control."""
+    at = cohort.horizons
+    return at.one().split(at.rows)
+
+
+def population(cohort: Weighted) -> Array:
+    """The weights under which the rows stand for the population."""
+    at = cohort.horizons
+    return at.one().population(at.rows)
+
+
+def observable(cohort: Weighted) -> Array:
+    """Whether follow-up reaches the horizon, or ends with an event before it."""
+    return cohort.horizons.observable()[0]
+
+
+def sorted_cases(cohort: Weighted, timeline: Timeline) -> Array:
+    """Which rows have the scored event by the horizon, in the timeline's order."""
+    return timeline.sort(cohort.scored) & (timeline.rank < cohort.horizons.one().cut)
+
+
+def expected_cases(timeline: Timeline, cases: Array, weights: Array) -> Array:
+    """The total weight times its Kaplan-Meier risk, or with competing risks its Aalen-Johansen one.
+
+    Each case also stands for its share of the rows that were censored before it.
+    """
+    xp, log_uncensored = namespace(weights), timeline.before(timeline.log_censoring(weights))
+    return xp.where(cases, weights * xp.exp(-log_uncensored), 0).sum()
