@@ -1,4 +1,4 @@
-"""The clinical metrics from their definitions, in NumPy float64. Nothing is shared with the library.
+"""The clinical metrics from their definitions, in NumPy float64.
 
 `event` holds 0 for censoring, 1 for the scored event and 2 for a competing one.
 """

@@ -1,4 +1,4 @@
-"""The clinical metrics against their definitions, and against values stored by reference/clinical.py."""
+"""The clinical metrics against their definitions, and the values from reference/clinical.py."""
 
 import json
 from pathlib import Path
@@ -205,7 +205,12 @@ def test_no_positive_is_no_certainty():
     found = js.estimate(js.net_benefit, *ROWS, [0.2, 0.95])
     assert found.value[1] == found.se[1] == 0
     # Three or four rows in 200 could be positive, and each false one would cost 19.
-    assert -0.5 < found.low[1] < -19 * 3 / 200 and found.high[1] > 3 / 200
+    assert found.low[1] < -19 * 3 / 200 and 3 / 200 < found.high[1] < 0.1
+
+
+def test_net_benefit_is_never_below_that_of_only_false_positives():
+    found = js.estimate(js.net_benefit, *ROWS[:3], 1, [0, 0.01])
+    assert_close(found.low, [0, -1 / 99])
 
 
 def test_the_bootstrap_of_a_smooth_curve_keeps_only_its_summaries():

@@ -25,6 +25,10 @@ class Separable(Statistic[T]):
     def shape(self) -> tuple[int, ...]:
         return jax.tree.leaves(self.parts)[0].shape
 
+    def lowest(self) -> Array | None:
+        """Each value's own lower limit, if that is above the one in `limits`."""
+        return None
+
     def only(self, index: Array) -> Self:
         """The statistic for one value, by its place in the flattened result."""
         return self.replace(parts=jax.tree.map(lambda x: x.reshape(-1)[index], self.parts))

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxsurv._core.kinds import Separable
 from jaxsurv._core.node import per_row, static
 from jaxsurv._core.statistic import Basis, Range, Statistic, Weighted
 from jaxsurv._engine.arrays import float_type
@@ -179,6 +180,11 @@ class Estimand:
         self.size = min(plan.shared_size() for plan in self.plans) if planner else self.gate.n
         for name, risk in zip(("risk_a", "risk_b"), risks if len(risks) > 1 else (), strict=False):
             self.gate.check_index(name, risk)
+
+    def in_range(self, found: Any) -> Any:
+        """One model's interval, cut at any lower limit that differs between its values."""
+        lowest = self.statistic.lowest() if isinstance(self.statistic, Separable) else None
+        return found if lowest is None else found._replace(low=jnp.maximum(found.low, lowest))
 
     def finish(self, result: T) -> T:
         """NaN unless every traced check has passed."""

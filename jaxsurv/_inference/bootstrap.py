@@ -244,7 +244,8 @@ def resampled(
         )
 
     by_model = [jax.tree.map(lambda *x: list(x), *rounds) for rounds in models]
-    return estimand.finish(jax.tree.map(of_field, models[0][0], support, *by_model))
+    found = jax.tree.map(of_field, models[0][0], support, *by_model)
+    return estimand.finish(found if second else estimand.in_range(found))
 
 
 @overload

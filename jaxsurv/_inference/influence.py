@@ -251,7 +251,8 @@ def estimate(
         0.833 0.167
     """
     estimand = Estimand(metric, [risk], (time, event, *args), options, value_range)
-    return estimand.finish(_inferred(_estimate, estimand, cluster, estimand.gate.level(level)))
+    found = _inferred(_estimate, estimand, cluster, estimand.gate.level(level))
+    return estimand.finish(estimand.in_range(found))
 
 
 @overload

@@ -96,10 +96,15 @@ def interval(found: Spread, limits: Range, level: Array) -> Estimate:
     xp, (value, se, events, _) = namespace(*found), found
     df, inflation = t_reference(events)
     inside = (limits[0] < value) & (value < limits[1])
-    scale = inflation * _with_unseen(found, limits, level)
-    margin = xp.where(inside & (scale > 0), student.quantile(1 - level, df) * scale, np.nan)
+
+    def end(sign: int, step: Array) -> Array:
+        scale = inflation * _with_unseen(found._replace(step=step), limits, level)
+        margin = xp.where(inside & (scale > 0), student.quantile(1 - level, df) * scale, np.nan)
+        return scales.moved(value, sign * margin, limits)
+
     with np.errstate(all="ignore"):
-        low, high = (scales.moved(value, x, limits) for x in (-margin, margin))
+        # A row may take much away, as a costly false positive does, but add only an event's worth.
+        low, high = end(-1, found.step), end(1, xp.minimum(found.step, 1 / events))
         if limits[0] > -math.inf:
             outer = _score_interval(found, limits, student.normal_quantile(1 - level))
             low, high = xp.fmax(low, outer[0]), xp.fmin(high, outer[1])

@@ -104,6 +104,9 @@ class NetBenefit(Separable[Array]):
         known = (cases + controls > 0) | (positives == 0)
         return defined(found, known & one_horizon.observable(cohort) & (weights.sum() > 0))
 
+    def lowest(self) -> Array:
+        return -self.parts.odds
+
     def basis(self, cohort: Weighted, entry: Array) -> Basis:
         # A row adds 1 as a true positive, and takes away the odds as a false one.
         span = namespace(cohort.weights).maximum(self.only(entry).parts.odds, 1)

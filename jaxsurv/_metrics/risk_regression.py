@@ -91,7 +91,7 @@ def _inverse(curvature: Array) -> tuple[Array, Array]:
     return _product(axes * scale[None], axes.T), (size > _FLAT).sum()
 
 
-def _minimum(x: Array, start: Array, responses: Responses) -> _Point:
+def _minimum(x: Array, start: Array, responses: Responses) -> Array:
     """Newton's method. A step that raises the error is halved."""
 
     def advance(state: tuple[Array, _Point, Array]) -> tuple[Array, _Point, Array]:
@@ -110,7 +110,8 @@ def _minimum(x: Array, start: Array, responses: Responses) -> _Point:
 
     zero = jnp.zeros_like(x[:, 0] * start[0] * responses.cases[0])
     origin = _Point(zero, zero[0] + jnp.inf, zero, jnp.diag(zero))
-    return lax.while_loop(unfinished, advance, (zero[0].astype(jnp.int32), origin, zero))[1]
+    _, last, step = lax.while_loop(unfinished, advance, (zero[0].astype(jnp.int32), origin, zero))
+    return last.beta + step
 
 
 def fit_risk(
@@ -130,10 +131,10 @@ def fit_risk(
     hazard = _hazard(start)
     unit = lax.stop_gradient((responses.weights * (hazard * jnp.exp(-hazard)) ** 2).sum())
     responses = Responses(*(divide(column, unit) for column in responses))
-    found = _minimum(*lax.stop_gradient((x, start, responses)))
-    inverse, curved = _inverse(found.curvature)
     # One more step, taken outside the loop, has the derivative of the minimum itself.
-    step = -_product(inverse, _evaluate(found.beta, x, start, responses).slope)
+    found = _evaluate(_minimum(*lax.stop_gradient((x, start, responses))), x, start, responses)
+    inverse, curved = _inverse(lax.stop_gradient(found.curvature))
+    step = -_product(inverse, found.slope)
     settled = abs(step).max() < 0.01
     beta = found.beta + jnp.where(settled, step, 0)
     return start + (beta[:, None] * x).sum(0), settled & (curved == (x != 0).any(1).sum())
