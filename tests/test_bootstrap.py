@@ -3,7 +3,9 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 import pytest
+from lifelines import CoxPHFitter
 
 import jaxsurv as js
 from tests import oracle
@@ -120,3 +122,54 @@ def test_optimism_against_a_loop(key):
     found = js.optimism(fit, js.harrell_c, d.time, d.event, key=key, replicates=20)
     assert_close(found, [apparent, np.mean(gaps), apparent - np.mean(gaps), 20])
     assert found.optimism > 0.03
+
+
+def test_optimism_draws_the_same_resamples_for_a_fit_outside_jax(key):
+    d, noise = cohort(40), np.random.default_rng(0).integers(-9, 9, (40, 3))
+    options = {"key": key, "replicates": 9, "weights": d.weights, "cluster": np.arange(40) // 2}
+
+    def in_jax(weights):
+        return (noise * ((weights * (10 - d.time))[:, None] * noise).sum(0)[None]).sum(1)
+
+    def in_numpy(weights):
+        assert type(weights) is np.ndarray
+        return in_jax(weights)
+
+    found, expected = (
+        js.optimism(fit, js.threshold_metrics, d.time, d.event, 9, [0, 99], **options)
+        for fit in (in_numpy, in_jax)
+    )
+    assert_close(found, expected)
+    assert found.ppv.optimism.shape == (2,)
+
+
+@pytest.mark.filterwarnings("ignore::lifelines.exceptions.StatisticalWarning")
+def test_optimism_of_a_lifelines_model(key):
+    d = cohort(60, tied=False)
+    table = pd.DataFrame({"a": d.risk, "b": d.other, "time": d.time, "event": d.event})
+
+    def fit(weights):
+        model = CoxPHFitter().fit(
+            table.assign(w=weights).query("w > 0"), "time", "event", weights_col="w"
+        )
+        return model.predict_log_partial_hazard(table)
+
+    gaps = []
+    for counts in np.asarray(js.bootstrap_weights(key, 60, 4), int):
+        model = CoxPHFitter().fit(table.iloc[np.repeat(np.arange(60), counts)], "time", "event")
+        rows = model.predict_log_partial_hazard(table).to_numpy(), d.time, d.event
+        gaps.append(oracle.harrell_c(*resampled(counts, *rows)) - oracle.harrell_c(*rows))
+    found = js.optimism(fit, js.harrell_c, table.time, table.event, key=key, replicates=4)
+    assert_close([found.optimism, found.n_valid], [np.mean(gaps), 4], 2e-3)
+
+
+def test_a_fit_that_fails_on_some_resamples(key):
+    d, counts = cohort(40), js.bootstrap_weights(key, 40, 9)
+
+    def gives_nan(weights):
+        return d.risk + (0 if weights[0] else np.nan)
+
+    found = js.optimism(gives_nan, js.harrell_c, d.time, d.event, key=key, replicates=9)
+    assert found.n_valid == (counts[:, 0] > 0).sum() < 9
+    with pytest.raises(ZeroDivisionError):
+        js.optimism(lambda w: d.risk * (1 / int(w[0])), js.harrell_c, d.time, d.event, key=key)

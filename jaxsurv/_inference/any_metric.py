@@ -44,7 +44,8 @@ def by_field(result: Any, entries: T) -> Any:
         own = slice(end - math.prod(shape), end)
         return jax.tree.map(lambda x: x[own].reshape(shape + x.shape[1:]), entries)
 
-    return structure.unflatten(share(x.shape, end) for x, end in zip(fields, ends, strict=True))
+    shares = [share(x.shape, end) for x, end in zip(fields, ends, strict=True)]
+    return jax.tree.unflatten(structure, shares)
 
 
 def as_result(value: Any) -> Any:

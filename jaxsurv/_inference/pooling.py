@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -128,9 +129,7 @@ def _stacked(checks: Checks, estimates: Sequence[Any]) -> Estimate:
     if len(shapes := {np.shape(x) for column in columns for x in column}) > 1:
         raise ValueError(f"`estimates` must all have one shape, but have {sorted(shapes)}.")
     traced = any(isinstance(x, jax.core.Tracer) for column in columns for x in column)
-    parts = Estimate(
-        *(jax.numpy.asarray(x) * 1.0 if traced else np.array(x, float) for x in columns)
-    )
+    parts = Estimate._make((jnp if traced else np).asarray(x, float) for x in columns)
     checks.forbid(parts.se < 0, "The `se` of `estimates` must not be negative.")
     return parts
 

@@ -37,7 +37,7 @@ def _read_thresholds(gate: CohortGate, given: ArrayLike) -> Column:
     return thresholds
 
 
-def _levels(values: Column, thresholds: Column) -> tuple[Column, Column]:
+def _levels(values: Column, thresholds: Column) -> tuple[Column, Array]:
     """Ranks that compare as the values and the thresholds do, so narrowing can change nothing.
 
     Returns:

@@ -95,9 +95,8 @@ class Smoother(Distance[SmoothCalibration]):
         population = one_horizon.population(cohort)
         gaps = jnp.where(population > 0, abs(observed - self.probability), 0)
         order = ranking(gaps).order
-        e50, e90 = quantiles(
-            *(permuted(x, order) for x in (gaps, population)), np.array([0.5, 0.9])
-        )
+        ascending, shares = permuted(gaps, order), np.array([0.5, 0.9])
+        e50, e90 = quantiles(ascending, permuted(population, order), shares)
         ici = divide((population * gaps).sum(), population.sum())
         known = one_horizon.observable(cohort) & (population.sum() > 0)
         curve = (self.probability, defined(observed, known)) if self.with_curve else (None, None)

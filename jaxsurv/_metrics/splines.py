@@ -35,7 +35,7 @@ def quantiles(ascending: Array, weights: Array, shares: np.ndarray) -> Array:
 def _knots(ascending: Array, weights: Array, count: int) -> Array:
     """At quantiles of the rows; or if two of those are equal, of the distinct values."""
     shares = np.linspace(OUTER_SHARES[count], 1 - OUTER_SHARES[count], count)
-    lowest = jnp.finfo(ascending.dtype).min
+    lowest = float(jnp.finfo(ascending.dtype).min)
     earlier = shift(running_max(jnp.where(weights > 0, ascending, lowest)), fill=lowest)
     distinct = ((weights > 0) & (ascending > earlier)).astype(weights.dtype)
     usual, spare = jax.vmap(lambda x: quantiles(ascending, x, shares))(
