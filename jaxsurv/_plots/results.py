@@ -5,20 +5,21 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jaxsurv._censoring.curves import Curve
 from jaxsurv._inference.bootstrap import Bootstrap
 from jaxsurv._inference.intervals import Estimate
-from jaxsurv._inputs.containers import ArrayLike
-from jaxsurv._metrics.calibration import Calibration
+from jaxsurv._inputs.containers import ArrayLike, read
 from jaxsurv._metrics.roc import Roc
 from jaxsurv._plots.axes import (
+    AS_TYPED,
+    BAND,
     GUIDE,
     add_legend,
-    axis_times,
     bands_over_time,
     by_label,
     labelled_axes,
+    thinned,
 )
+from jaxsurv._plots.labels import fitted
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -28,10 +29,11 @@ def roc(curves: Roc | Mapping[Any, Roc], *, ax: "Axes | None" = None) -> "Axes":
     """Results of `roc_curve`, labelled by horizon or by model."""
     ax = labelled_axes(ax, "False positive rate", "True positive rate")
     ax.plot([0, 1], [0, 1], **GUIDE)
-    lines = {
-        label: ax.plot(curve.fpr, curve.tpr)[0]
-        for label, curve in by_label(curves, Roc, "`roc_curve`")
-    }
+    lines = {}
+    for label, curve in by_label(curves, Roc, "`roc_curve`"):
+        fpr, tpr = np.asarray(curve.fpr), np.asarray(curve.tpr)
+        kept = thinned(fpr + tpr)
+        (lines[label],) = ax.plot(fpr[kept], tpr[kept])
     add_legend(ax, lines, "lower right")
     return ax
 
@@ -41,6 +43,7 @@ def auc_over_time(
     results: Estimate | Bootstrap | Mapping[Any, Estimate | Bootstrap],
     *,
     simultaneous: float | None = None,
+    time_unit: str | None = None,
     ax: "Axes | None" = None,
 ) -> "Axes":
     """The AUC at each horizon, from `estimate` or `bootstrap`, with its intervals as a band.
@@ -48,6 +51,7 @@ def auc_over_time(
     Args:
         simultaneous: A level, such as 0.95. Draws a bootstrap's `band`, which holds at all
             horizons at once, in place of the pointwise intervals.
+        time_unit: The unit for the axis to name. Durations are converted to it.
     """
     if simultaneous is None:
         found = by_label(results, Estimate | Bootstrap, "`estimate` or `bootstrap`")
@@ -55,31 +59,7 @@ def auc_over_time(
     else:
         found = by_label(results, Bootstrap, "`bootstrap`")
         bands = {label: (x.value, *x.band(simultaneous)) for label, x in found}
-    return bands_over_time(ax, "Cumulative/dynamic AUC", horizons, bands)
-
-
-def calibration(
-    curves: Calibration | Mapping[Any, Calibration],
-    *,
-    intervals: Estimate | Mapping[Any, Estimate] | None = None,
-    ax: "Axes | None" = None,
-) -> "Axes":
-    """Results of `calibration_curve`, with `intervals` for their observed risks if given."""
-    ax, lines = labelled_axes(ax, "Predicted risk", "Observed risk"), {}
-    bars = {} if intervals is None else dict(by_label(intervals, Estimate, "`estimate`"))
-    for label, curve in by_label(curves, Calibration, "`calibration_curve`"):
-        filled = np.asarray(curve.count) > 0
-        predicted, observed = (np.asarray(x)[filled] for x in curve[:2])
-        (line,) = ax.plot(predicted, observed, marker="o", markersize=4)
-        if label in bars:
-            low, high = np.clip(np.array([bars[label].low, bars[label].high]), 0, 1)[:, filled]
-            ax.vlines(predicted, low, high, color=line.get_color(), alpha=0.4)
-        lines[label] = line
-    top = min(1.02, max(ax.get_xlim()[1], ax.get_ylim()[1]))
-    ax.plot([0, top], [0, top], **GUIDE)
-    ax.set(xlim=(0, top), ylim=(0, top))
-    add_legend(ax, lines, "upper left")
-    return ax
+    return bands_over_time(ax, "Cumulative/dynamic AUC", horizons, bands, time_unit)
 
 
 def bootstrap(results: Bootstrap | Mapping[Any, Bootstrap], *, ax: "Axes | None" = None) -> "Axes":
@@ -97,23 +77,78 @@ def bootstrap(results: Bootstrap | Mapping[Any, Bootstrap], *, ax: "Axes | None"
     return ax
 
 
-def censoring(curve: Curve, *, tau: ArrayLike | None = None, ax: "Axes | None" = None) -> "Axes":
-    """One `censoring_curve` G, and on a second axis the weight 1 / G. A line marks `tau`."""
-    if not isinstance(curve, Curve):
-        raise ValueError(f"Expected a result of `censoring_curve`, not a {type(curve).__name__}.")
-    steps = np.unique(curve.time)
-    times, xlabel = axis_times(steps)
-    before, after = np.asarray(curve.before(steps)), np.asarray(curve.at(steps))
-    ax = labelled_axes(ax, xlabel, "Probability of being uncensored, G")
-    (line,) = ax.step(np.append(times[:1], times), np.append(before[:1], after), where="post")
-    ax.set_ylim(0, 1.03)
-    right = ax.twinx()
-    right.spines["top"].set_visible(False)
-    (weight,) = right.step(times, 1 / np.where(before > 0, before, np.nan), where="pre", color="C3")
-    right.set(ylabel="Weight, 1 / G", yscale="log", ylim=(0.95, max(10, right.get_ylim()[1])))
-    right.yaxis.set_major_formatter("{x:g}")
-    lines = {"G": line, "Weight": weight}
-    if tau is not None:
-        lines["tau"] = ax.axvline(axis_times(tau)[0][0], **GUIDE)
-    add_legend(ax, lines, "center left")
+def _has_interval(result: object) -> bool:
+    return all(hasattr(result, name) for name in ("value", "low", "high"))
+
+
+def decision_curve(
+    thresholds: ArrayLike,
+    results: ArrayLike | Estimate | Bootstrap | Mapping[Any, ArrayLike | Estimate | Bootstrap],
+    *,
+    treat_all: ArrayLike | None = None,
+    ax: "Axes | None" = None,
+) -> "Axes":
+    """Results of `net_benefit`; or of `estimate` or `bootstrap` on it, which add a band.
+
+    Args:
+        treat_all: The net benefit of treating everybody: that of probabilities of 1.
+    """
+    points = np.ravel(read("thresholds", thresholds)[0]).astype(float)
+    ax, order, lines = labelled_axes(ax, "Threshold probability", "Net benefit"), points.argsort(), {}
+    best = [0.0]
+
+    def column(given: Any) -> np.ndarray:
+        values = np.ravel(read("results", given)[0]).astype(float)
+        if len(values) != len(points):
+            raise ValueError(f"There are {len(points)} `thresholds` but {len(values)} values.")
+        best.append(values[np.isfinite(values)].max(initial=0))
+        return values[order]
+
+    marks: dict[str, Any] = {"marker": "o", "markersize": 4} if len(points) <= 10 else {}
+    for label, result in by_label(results, object, "`net_benefit`"):
+        value = result.value if _has_interval(result) else result
+        (lines[label],) = ax.plot(points[order], column(value), **marks)
+        if _has_interval(result):
+            ends = column(result.low), column(result.high)
+            ax.fill_between(points[order], *ends, color=lines[label].get_color(), **BAND)
+    if treat_all is not None:
+        style = GUIDE | marks | {"color": "0.4", "linewidth": 1.2}
+        (lines["Treat all"],) = ax.plot(points[order], column(treat_all), **style)
+    lines["Treat none"] = ax.axhline(0, color="0.15", linewidth=0.8, zorder=0)
+    top = 1.08 * max(best) or 0.1
+    ax.set_ylim(-0.15 * top, top)  # Far below zero, a curve is of no use however it runs.
+    add_legend(ax, lines, "upper right")
+    return ax
+
+
+def forest(
+    results: Mapping[Any, Any], *, reference: float | None = None, ax: "Axes | None" = None
+) -> "Axes":
+    """Scalar estimates with their intervals, one line for each label, from the top down.
+
+    Args:
+        results: From labels, such as groups, to results of `estimate`, `compare`, `bootstrap` or
+            `pool`; or to mappings from models' names to such results.
+        reference: A value to mark, such as 1 for a ratio.
+    """
+    if not isinstance(results, Mapping) or not results:
+        raise ValueError("`results` must be a mapping from one or more labels to estimates.")
+    series: dict[Any, list[list[float]]] = {}
+    for row, found in enumerate(results.values()):
+        for name, x in by_label(found, object, "`estimate`"):
+            if not _has_interval(x) or np.size(x.value) != 1:
+                raise ValueError("Each result must be one value with an interval, as from `estimate`.")
+            series.setdefault(name, []).append([row, *np.ravel([x.value, x.low, x.high])])
+    height = 1 + len(results) * (0.22 + 0.1 * len(series))
+    ax, marks = labelled_axes(ax, "", "", (5.5, height)), {}
+    for k, (name, numbers) in enumerate(series.items()):
+        rows, value, low, high = np.transpose(numbers)
+        rows += 0.7 * ((k + 0.5) / len(series) - 0.5)
+        (marks[name],) = ax.plot(value, rows, "o", markersize=5)
+        ax.hlines(rows, low, high, color=marks[name].get_color())
+    if reference is not None:
+        ax.axvline(reference, **GUIDE)
+    ax.set_yticks(range(len(results)), [fitted(x, 22, 2) for x in results], **AS_TYPED)
+    ax.set_ylim(len(results) - 0.5, -0.5)
+    add_legend(ax, marks, "upper left", bbox_to_anchor=(1, 1))
     return ax
