@@ -74,7 +74,7 @@ def test_the_scale_is_that_of_the_estimates(method, metric, limits):
 def test_a_perfect_centre_does_not_take_all_the_weight():
     centres = [cohort(60, seed).rows for seed in range(3)]
     parts = [js.estimate(js.uno_c, *rows) for rows in centres]
-    perfect = js.estimate(js.uno_c, -centres[0][1], *centres[0][1:])
+    perfect = js.estimate(js.uno_c, -centres[0][1] + centres[0][2] / 2, *centres[0][1:])
     found = js.pool([*parts, perfect], method="random_effects")
     assert perfect.se == 0 and min(x.value for x in parts) < found.value < 0.9
     assert 0 < found.prediction_low < found.low < found.high < found.prediction_high < 1

@@ -14,6 +14,13 @@ def _curve(found):
     return jnp.nansum(found.predicted * found.observed) * found.ici, *found[2:]
 
 
+def _line(d, **options):
+    # By the first horizon there are too few cases for a finite slope. With `get`, the tests of
+    # bad `horizons` pass over this call, as they do the others that take one `horizon`.
+    rows = d["first_probability"], d["time"], d["event"]
+    return js.calibration_line(*rows, d.get("horizons")[1], **options)
+
+
 ENTRIES = {
     "scaled_brier_score": Entry(
         plain(js.scaled_brier_score, "probability", "time", "event", "horizons")
@@ -30,10 +37,8 @@ ENTRIES = {
         then(plain(js.smooth_calibration, *_AT_HORIZON), _curve),
         kind="other",
         repeats=False,
-        loops=1,
+        loops=6,  # One is the fit. The others are in the linear algebra of its few coefficients.
         iterates=True,
     ),
-    "calibration_line": Entry(
-        plain(js.calibration_line, *_AT_HORIZON), kind="other", loops=1, iterates=True
-    ),
+    "calibration_line": Entry(_line, kind="other", loops=6, iterates=True),
 }
