@@ -105,7 +105,7 @@ def test_weights_that_cannot_be_had_give_their_cause():
     by_group = {"censoring": model("groups")}
     with pytest.raises(ValueError, match=r"ends too early in a group.* time 7"):
         js.brier_score(d.probability, *short, HORIZONS, **by_group)
-    with pytest.raises(ValueError, match="Use a `tau`"):
+    with pytest.raises(ValueError, match="Use an earlier `tau`"):
         js.estimate(js.uno_c, d.risk, *short, **by_group)
     traced = jax.jit(js.brier_score)
     assert np.isnan(traced(d.probability, *short, HORIZONS, **by_group)).tolist() == [0, 1, 1]

@@ -148,7 +148,9 @@ class Breslow(Statistic[tuple[Scaled, Array, Array]]):
     def compute(self, cohort: Weighted) -> tuple[Scaled, Array, Array]:
         timeline, weights = self.timeline, self.timeline.sort(cohort.weights)
         score = timeline.sort(bounded(self.log_hazard, summed=True))
-        hazard = running_sum(timeline.hazard_steps(score, weights, timeline.event), timeline.stratum)
+        hazard = running_sum(
+            timeline.hazard_steps(score, weights, timeline.event), timeline.stratum
+        )
         reached = jax.numpy.where(weights > 0, timeline.rank + 1, 0)
         if timeline.stratum is None:
             return hazard, timeline.rank, reached.max(keepdims=True)
@@ -195,5 +197,7 @@ def breslow(
     centre = origin(values).astype(np.float64 if on_host(values) else values.dtype)
     fitted = Plan(gate, Breslow(centred(gate, "log_hazard", values, centre))).run()
     hazard, rank, followed = jax.tree.map(lambda x: trimmed(x, slice(size)), fitted)
-    steps = Steps(hazard, None if labels is None else rank, start, end, take(fetch(followed), start))
+    steps = Steps(
+        hazard, None if labels is None else rank, start, end, take(fetch(followed), start)
+    )
     return Baseline(gate.times.ascending, steps, centre, labels, names)

@@ -137,7 +137,9 @@ class CoxCurves(PredictedCurves):
     def _read(self, place: Place, *, survival: bool = False, own: bool = False) -> Column:
         score, stratum, steps = self._fetched
         if own:
-            return probability_of(hazard_of(steps.at(stratum, place.knot), score), survival=survival)
+            return probability_of(
+                hazard_of(steps.at(stratum, place.knot), score), survival=survival
+            )
         gate = Gate("log_hazard", score, None, None)
         statistic = Probabilities(score, stratum, steps.of_all(place.knot), survival)
         return fetch(trimmed(Plan(gate, statistic).run(), slice(gate.n)))

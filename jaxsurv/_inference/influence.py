@@ -155,6 +155,11 @@ def _inferred(
     return _summaries(summary, [function(task, clusters) for task in tasks], estimand.limits, level)
 
 
+def linearised(estimand: Estimand, cluster: ArrayLike | None) -> Any:
+    """The `Linear` of one model's metric, or of each of its fields."""
+    return estimand.finish(_inferred(lambda parts, *_: parts[0], estimand, cluster, None))
+
+
 def _terms(parts: tuple[Linear, ...], *_: object) -> Array:
     return parts[0].terms
 

@@ -5,14 +5,14 @@ import functools
 
 import jax
 import numpy as np
-from jax import Array
 
 from jaxsurv._core.censoring_models import Modelled
+from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.statistic import Statistic, Weighted
 from jaxsurv._core.truncation import Truncated
 from jaxsurv._core.weighting import Fitted, Weighting
-from jaxsurv._engine.arrays import Column, constant, namespace, on_host, to_float, widened
-from jaxsurv._inputs.containers import ArrayLike, at_hand
+from jaxsurv._engine.arrays import Column, namespace, on_host, to_float, widened
+from jaxsurv._inputs.containers import ArrayLike, at_hand, fetch
 from jaxsurv._inputs.outcomes import CohortGate
 from jaxsurv._inputs.plan import Plan
 from jaxsurv._inputs.times import show
@@ -68,60 +68,71 @@ def _covariates(gate: CohortGate, given: ArrayLike) -> Column:
     return to_float(values)
 
 
-class _Trouble(Statistic[tuple[Array, Array]]):
-    def runs_in_numpy(self, cohort: object) -> bool:
-        return True
-
-    def compute(self, cohort: Weighted) -> tuple[Array, Array]:
-        assert cohort.ipcw.known is not None and cohort.ipcw.limit is not None
-        return cohort.ipcw.known, cohort.ipcw.limit
-
-
-def _explain(gate: CohortGate, weighting: Weighting) -> None:
-    """Raises the reason why some weights are unknown, if any are."""
-    if not gate.n or (at_hand(gate.live) and not gate.live.any()):
+def check_known(gate: CohortGate, weighting: Weighting, cohort: Weighted, *, pairs: bool) -> None:
+    """Raises the cause, if fitted weights are unknown at the cohort's horizons or for its pairs."""
+    if (limit := cohort.ipcw.limit) is None:
         return
-    known, limit = jax.tree.map(constant, Plan(gate, _Trouble(), weighting).value())
     gate.forbid(
         limit < 0,
         "The Cox model for censoring cannot be fitted: its likelihood has no maximum. A covariate "
         "tells for certain who is censored first, or marks a group with no censoring. Leave it "
         "out, or give such groups as `Censoring(strata=)`.",
     )
+    if not pairs and cohort.cuts is None:
+        return
+    cohort = cohort.replace(cuts=None) if pairs else cohort
+    unknown = ~cohort.ipcw.up_to(limit, cohort, cohort.weights).known  # type: ignore[operator]
 
-    def time() -> str:
-        return show(np.asarray(gate.times.ascending)[int(limit)])
+    def advice() -> str:
+        time = show(np.asarray(gate.times.ascending)[int(limit)])
+        return f"That happens at time {time}. Use an earlier {'`tau`' if pairs else 'horizon'}"
 
-    earlier = "`tau`" if gate.cohort.cuts is None else "horizon"
     if isinstance(weighting, Modelled):
         gate.forbid(
-            ~known,
+            unknown,
             "Follow-up ends too early in a group of `censoring`: nobody there is left at risk to "
             "stand for those who were censored.",
-            lambda: f"That happens at time {time()}. Use a {earlier} up to then, or merge groups.",
+            lambda: f"{advice()}, or merge groups.",
         )
         return
-    if gate.cohort.entered is not None:
-        nobody = ~(gate.cohort.entered & gate.live[:, None]).any(0)
+    if cohort.entered is not None and not pairs:
+        nobody = ~(cohort.entered & (cohort.weights > 0)[:, None]).any(0)
         gate.forbid(nobody, "The risk set is empty at a horizon: every `entry` is after it.")
     gate.forbid(
-        ~known,
-        "The risk set is empty for a time before later rows enter, so survival after that is "
-        "unknown.",
+        unknown,
+        "The risk set is empty before later rows enter, so survival after that is unknown.",
         lambda: (
-            f"That happens at time {time()}. Use a {earlier} before then; or start from a later "
-            "time s, with `entry=np.maximum(entry, s), where=time > s`."
+            f"{advice()}; or start at a later s, with `entry=np.maximum(entry, s), where=time > s`."
         ),
     )
 
 
-def _check_for_pairs(model: Censoring, group: Column | None) -> None:
-    if model.covariates is not None:
+class _Unknown(Statistic[Weighted]):
+    """What `check_known` reads. None of it is a float, so none of it is made NaN."""
+
+    def runs_in_numpy(self, cohort: Cohort) -> bool:
+        return True
+
+    def compute(self, cohort: Weighted) -> Weighted:
+        return cohort.replace(weights=cohort.weights > 0, time=None, unit=None)
+
+
+def _explain(gate: CohortGate, weighting: Weighting) -> None:
+    if gate.n and not (at_hand(gate.live) and not gate.live.any()):
+        cohort = jax.tree.map(fetch, Plan(gate, _Unknown(), weighting).value())
+        check_known(gate, weighting, cohort, pairs=cohort.cuts is None)
+
+
+def check_for_pairs(weighting: Weighting) -> None:
+    if not isinstance(weighting, Modelled):
+        return
+    if weighting.covariates is not None:
         raise ValueError(
             "Uno's C cannot take `Censoring(covariates=)`: each pair would need a weight of its "
             "own, at quadratic cost. Cut the covariates into `Censoring(strata=)`, or use the AUC."
         )
-    if at_hand(group) and (count := np.count_nonzero(np.bincount(group))) > MAX_PAIRED_GROUPS:  # type: ignore[arg-type]
+    count = np.count_nonzero(np.bincount(weighting.group)) if at_hand(weighting.group) else 0  # type: ignore[arg-type]
+    if count > MAX_PAIRED_GROUPS:
         raise ValueError(
             f"Uno's C takes one pass for each group of `censoring`, and there are {count:,}. The "
             f"limit is {MAX_PAIRED_GROUPS:,}: merge groups whose follow-up is alike."
@@ -154,9 +165,9 @@ def fitted(
         )
     else:
         group = gate.labels("Censoring.strata", model.strata)
-        if pairs:
-            _check_for_pairs(model, group)
         given = model.covariates
         weighting = kind(group, None if given is None else _covariates(gate, given))
+    if pairs:
+        check_for_pairs(weighting)
     gate.explain_with(functools.partial(_explain, gate, weighting))
     return weighting

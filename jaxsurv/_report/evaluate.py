@@ -1,95 +1,166 @@
 """Everything that a validation study reports, from one call."""
 
-import contextlib
-from collections.abc import Iterator, Mapping
-from typing import Any, TypeVar
+import dataclasses
+import itertools
+from collections.abc import Mapping
+from typing import NamedTuple
 
 import jax
 import numpy as np
+from jax import Array
 
-from jaxsurv._engine.arrays import Column
-from jaxsurv._engine.pairs import Scores
-from jaxsurv._engine.sort import ranking
-from jaxsurv._inputs import predictions
+from jaxsurv._inputs.censoring import Censoring, check_for_pairs, check_known
 from jaxsurv._inputs.checks import positive_integer
 from jaxsurv._inputs.containers import ArrayLike
-from jaxsurv._inputs.curves import PredictedCurves, Predictions
+from jaxsurv._inputs.curves import PredictedCurves
 from jaxsurv._inputs.outcomes import CohortGate
 from jaxsurv._inputs.placement import Deferred, entry_point, soonest_device
-from jaxsurv._report import curves, estimates, notes
+from jaxsurv._metrics.smooth_calibration import SmoothCalibration
+from jaxsurv._report import arguments, assumptions, curves, estimates, further, notes, sections
+from jaxsurv._report.arguments import ByName, Models, Outcomes
+from jaxsurv._report.findings import Contrast, Findings, Time
+from jaxsurv._report.methods import methods
 from jaxsurv._report.report import Report
-from jaxsurv._report.study import Study, plain_time
-
-T = TypeVar("T")
-Models = ArrayLike | Mapping[Any, ArrayLike]
-Chances = Predictions | Mapping[Any, Predictions]
+from jaxsurv._report.sample import Sample, in_time_order, plain_time
+from jaxsurv._report.study import Study
+from jaxsurv._report.support import last_rows, support
 
 
-def _by_name(name: str, given: Mapping[Any, T]) -> dict[str, T]:
-    named = {str(key): given[key] for key in given}
-    if not named or len(named) < len(given):
-        raise ValueError(f"`{name}` needs one or more models, with distinct names.")
-    return named
+class _Request(NamedTuple):
+    """What a report and its subgroups' reports share.
+
+    Attributes:
+        models: In the caller's order of rows.
+        times: Those of the integrated scores.
+    """
+
+    models: Models
+    times: np.ndarray | None
+    tau: Time | None
+    cause: int | None
+    time_unit: str | None
+    bins: int
+    thresholds: np.ndarray | None
+    full: bool
+    replicates: int
+    key: Array | None
+    keep_terms: bool
 
 
-@contextlib.contextmanager
-def _naming(model: str) -> Iterator[None]:
+def _without_uno(sample: Sample, study: Study) -> list[str]:
+    """A note on why Uno's C cannot be had, if it cannot. The rest of the report stands."""
     try:
-        yield
+        check_for_pairs(sample.weighting)
+        if sample.live.any():
+            check_known(sample.gate, sample.weighting, study.fits[0].cohort, pairs=True)
     except ValueError as error:
-        raise ValueError(f"Model {model!r}: {error}") from None
+        return [f"Uno's C is left out. {error}"]
+    return []
 
 
-def _read_risks(gate: CohortGate, given: Models) -> dict[str, Column]:
-    risks = {}
-    named = _by_name("risk", given) if isinstance(given, Mapping) else {"model": given}
-    for model, x in named.items():
-        with _naming(model):
-            risks[model] = gate.column("risk", x, least=True)
-    return risks
+def _report(
+    sample: Sample, outcomes: Outcomes, asked: _Request, *, subgroup: bool
+) -> tuple[Report, estimates.Estimates]:
+    gate, models, horizons, level = sample.gate, asked.models, sample.horizons, sample.level
+    study = sample.study()
+    of_pairs = study if sample.cohort.stratum is None else sample.study(stratified=True)
+    left_out = _without_uno(sample, of_pairs) if models.scores else []
+    uno = bool(models.scores) and not left_out
+    behind, risks = support(study, horizons)
+    behind = (support(of_pairs, [None])[0] if uno else []) + behind
 
-
-def _read_probabilities(gate: CohortGate, given: Chances, models: list[str]) -> dict[str, Column]:
-    """In the order of `models`, and at the precision that they were given in."""
-    if gate.cohort.cuts is None:
-        raise ValueError("`probabilities` need their `horizons`.")
-    if isinstance(given, Mapping):
-        named = _by_name("probabilities", given)
-    else:
-        named = dict.fromkeys(models, given) if len(models) == 1 else {}
-    if not named or not named.keys() <= set(models):
-        raise ValueError(f"`probabilities` must be a mapping with names among {models}.")
-    checked = {}
-    for model in filter(named.__contains__, models):
-        with _naming(model):
-            checked[model] = predictions.probabilities(gate, named[model], "probabilities")
-    return checked
-
-
-def _estimator(competing: bool, clustered: bool, weighted: bool) -> str:
-    causes = " Other causes count as controls, and Uno's C is Wolbers' index."
-    return (
-        "Tied scores earn half credit, and C counts events before tau. Uno's C, the "
-        "cumulative/dynamic AUC and Brier scores are weighted by the inverse of the Kaplan-Meier "
-        "curve of censoring in these rows."
-        f"{causes * competing} Standard errors are from the infinitesimal jackknife"
-        f"{' over clusters' * clustered}, and allow for fitting that curve. Intervals are on the "
-        "logit scale, or the log scale for a ratio, with a t reference on the number of "
-        f"{'clusters' if clustered else 'events'}."
-        f"{' Estimates use the case weights; counts and weight summaries do not.' * weighted}"
+    tables = itertools.chain(
+        sections.tables(sample, study, of_pairs, risks, uno=uno),
+        further.of_curves(gate, outcomes, models, asked.times),
+        further.slopes(gate, outcomes, models, horizons) if asked.full else (),
     )
+    rows, own = estimates.rows(tables, level, keep_terms=asked.keep_terms)
+    rows.sort(key=lambda row: row.metric not in sections.CONCORDANCES)
+    smooth: dict[str, dict[Time, SmoothCalibration]] = {}
+    if asked.full:
+        key = jax.random.key(0) if asked.key is None else asked.key
+        summaries, smooth = further.smoothed(
+            outcomes, models, horizons, level, asked.replicates, key
+        )
+        rows += summaries
+    if asked.thresholds is not None:
+        rows += further.decisions(outcomes, models, horizons, level, asked.thresholds)
+
+    live, subjects = sample.live, last_rows(sample)
+    event, scored = (np.asarray(x) for x in (sample.cohort.event, sample.cohort.scored))
+    ended = event[live if subjects is None else subjects]
+    # A subgroup's curves are seldom read, and its study is as large as the whole cohort's.
+    for_curves = sample.study if subgroup else lambda: study
+    report = Report(
+        n=int(live.sum()),
+        subjects=None if subjects is None else len(ended),
+        events=int((live & scored).sum()),
+        censored_share=float((~ended).mean()) if len(ended) else np.nan,
+        tau=asked.tau,
+        cause=asked.cause,
+        time_unit=asked.time_unit,
+        level=float(str(level)),
+        models=models.names,
+        estimator=methods(outcomes, rows, asked.times, asked.replicates, gate.weights is not None),
+        rows=rows,
+        support=behind,
+        checks=list(assumptions.d_calibrations(sample, outcomes)),
+        notes=[*left_out, *notes.about_results(rows, behind)],
+        censoring=curves.censoring(sample, study),
+        smooth=smooth,
+        risks=curves.risks(sample),
+        _roc=Deferred(lambda: curves.roc(sample, for_curves())),
+        _calibration=Deferred(lambda: curves.calibration(sample, for_curves(), asked.bins)),
+    )
+    return report, own
+
+
+def _with_subgroups(
+    report: Report,
+    sample: Sample,
+    outcomes: Outcomes,
+    asked: _Request,
+    groups: dict[str, np.ndarray],
+) -> Report:
+    reports: dict[str, Findings] = {}
+    contrasts: list[Contrast] = []
+    first = None
+    for name, rows in groups.items():
+        within = outcomes._replace(weights=outcomes.weights * rows)
+        with arguments.naming("Group", name):
+            reports[name], own = _report(sample.among(rows), within, asked, subgroup=True)
+        if first is not None:
+            contrasts += estimates.contrasts((name, own), first, sample.level)
+        first = first or (name, own)
+    return dataclasses.replace(report, groups=reports, contrasts=contrasts)
+
+
+def _refuse_tracers(*given: object) -> None:
+    flat = [x for part in given for x in (part.values() if isinstance(part, Mapping) else [part])]
+    flat += jax.tree.leaves([x for x in flat if isinstance(x, PredictedCurves | Censoring)])
+    if any(isinstance(x, jax.core.Tracer) for x in flat):
+        raise ValueError("`evaluate` cannot be traced. Under `jit` or `vmap`, use `estimate`.")
 
 
 @entry_point
 def evaluate(
-    risk: Models,
+    risk: ByName,
     time: ArrayLike,
     event: ArrayLike,
     horizons: ArrayLike | None = None,
     *,
     tau: ArrayLike | None = None,
-    probabilities: Chances | None = None,
+    probabilities: ByName | None = None,
     cause: ArrayLike | None = None,
+    censoring: Censoring | None = None,
+    entry: ArrayLike | None = None,
+    strata: ArrayLike | None = None,
+    by: ArrayLike | None = None,
+    thresholds: ArrayLike | None = None,
+    full: bool = False,
+    replicates: int = 200,
+    key: Array | None = None,
+    time_unit: str | None = None,
     level: ArrayLike = 0.95,
     cluster: ArrayLike | None = None,
     bins: int = 10,
@@ -101,15 +172,28 @@ def evaluate(
     It returns text and Python numbers, so it runs outside `jit`.
 
     Args:
-        risk: (n,) scores, higher for an earlier event; or a mapping from names to such scores.
-            Later models are compared with the first.
+        risk: (n,) scores, higher for an earlier event; or `PredictedCurves`; or a mapping from
+            names to either. Later models are compared with the first. Curves add Antolini's C,
+            the integrated Brier score and log loss, and D-calibration.
         time: (n,) time of the event or of censoring.
         event: (n,) true where the event was seen.
         horizons: Scalar or (H,) times for the AUC, Brier score and calibration.
-        tau: Only events with `time < tau` lead a pair in Harrell's and Uno's C.
-        probabilities: (n, H) probabilities of the event by each horizon, or `PredictedCurves`; or
-            a mapping from some of the names to those. They add the Brier score and calibration.
+        tau: Only events with `time < tau` count in a concordance or the calibration slope.
+        probabilities: For models given as scores: (n, H) probabilities of the event by each
+            horizon, or `PredictedCurves`; or a mapping from some of the names to those. They add
+            the Brier score and calibration.
         cause: For competing risks, the code in `event` to score. Harrell's C is then left out.
+        censoring: What censoring depends on. By default the report tests whether it does.
+        entry: (n,) delayed entry. For start-stop rows, also give the subject as `cluster`.
+        strata: (n,) labels. The concordances, AUC and slope compare rows within a stratum.
+        by: (n,) labels of up to 200 subgroups. Each gets a report of its own in `Report.groups`,
+            and is contrasted with the first.
+        thresholds: Risks at which one would act. They add net benefit and a decision curve.
+        full: Whether to add what needs a model fit: the calibration slope, and a smooth
+            calibration curve with its ICI, E50 and E90.
+        replicates: The number of resamples for the intervals of those last three.
+        key: The JAX random key for them. By default it is `jax.random.key(0)`.
+        time_unit: A word such as "years", for the tables and figures.
         level: The intervals' coverage.
         cluster: (n,) labels for rows that are not independent.
         bins: The number of bins in a calibration curve.
@@ -121,46 +205,41 @@ def evaluate(
         >>> print(report.rows[0].metric, f"{report.rows[0].value:.3f}")
         harrell_c 0.833
     """
-    given = risk, time, event, horizons, tau, probabilities, cause, level, cluster, weights, where
-    flat = [x for part in given for x in (part.values() if isinstance(part, Mapping) else [part])]
-    flat += [x.incidence for x in flat if isinstance(x, PredictedCurves)]
-    if any(isinstance(x, jax.core.Tracer) for x in flat):
-        raise ValueError("`evaluate` cannot be traced. Under `jit` or `vmap`, use `estimate`.")
-    gate = CohortGate(time, event, weights, where, cause=cause, tau=tau)
+    _refuse_tracers(*locals().values())
+    gate = CohortGate(time, event, weights, where, strata=strata, entry=entry, cause=cause, tau=tau)
     if horizons is not None:
         gate.read_horizons(horizons)
-    risks, bins = _read_risks(gate, risk), positive_integer("bins", bins)
-    chances = {} if probabilities is None else _read_probabilities(gate, probabilities, list(risks))
-    warnings = list(notes.about_inputs(gate, risks, chances))
+    models = arguments.read_models(gate, risk, probabilities)
+    groups = {} if by is None else arguments.read_groups(gate, by)
+    outcomes = Outcomes(
+        time, event, cause, entry, strata, censoring, cluster, where, gate.cohort.weights
+    )
+    asked = _Request(
+        models,
+        further.integration_times(gate, models.curves),
+        None if tau is None else plain_time(gate.option("tau", tau, "time")),
+        None if cause is None else int(gate.option("cause", cause)),
+        None if time_unit is None else str(time_unit),
+        positive_integer("bins", bins),
+        arguments.read_thresholds(gate, thresholds, models),
+        full,
+        positive_integer("replicates", replicates),
+        key,
+        keep_terms=by is not None and cluster is not None,
+    )
     with jax.default_device(soonest_device(gate.n)):
-        study = Study(gate, cluster, gate.level(level))
-
-        null = "Kaplan-Meier" if cause is None else "Aalen-Johansen"
-        while null in risks:
-            null += " (null)"
-        risks, chances = (
-            {model: study.in_time_order(x) for model, x in named.items()}
-            for named in (risks, chances)
+        sample = Sample.of(gate, outcomes, models, gate.level(level))
+        report, _ = _report(sample, outcomes, asked._replace(keep_terms=False), subgroup=False)
+        labels = {
+            "by": None if by is None else in_time_order(gate, gate.labels("by", by)),  # type: ignore[arg-type]
+            "strata": sample.cohort.stratum,
+            "cluster": sample.cluster,
+        }
+        tests = list(
+            assumptions.censoring(sample, {k: x for k, x in labels.items() if x is not None})
         )
-        scores = {model: Scores(ranking(values)) for model, values in risks.items()}
-        support, incidence = estimates.support(study)
-        rows = estimates.rows(study, scores, chances, {null: incidence})
-        n = int(gate.live.sum())
-        return Report(
-            n=n,
-            events=int((gate.live & gate.cohort.scored).sum()),
-            censored_share=float((gate.live & ~gate.cohort.event).sum() / n) if n else np.nan,
-            tau=None if tau is None else plain_time(gate.option("tau", tau, "time")),
-            cause=None if cause is None else int(gate.option("cause", cause)),
-            level=float(str(study.level)),
-            estimator=_estimator(cause is not None, cluster is not None, weights is not None),
-            rows=rows,
-            models=list(risks),
-            support=support,
-            notes=[*notes.about_results(rows, support), *warnings],
-            censoring=curves.censoring(study),
-            _roc=Deferred(
-                lambda: {model: curves.roc(study, risks[model], x) for model, x in scores.items()}
-            ),
-            _calibration=Deferred(lambda: curves.calibration(study, chances, bins)),
+        report.checks.extend(tests)
+        report.notes.extend(
+            [*notes.about_censoring(tests, models.names), *notes.about_inputs(sample)]
         )
+        return _with_subgroups(report, sample, outcomes, asked, groups)

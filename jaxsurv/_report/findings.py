@@ -96,7 +96,7 @@ class Findings:
     rows: list[Row]
     support: list[Support]
     notes: list[str]
-    censoring: Curve
+    censoring: Curve | None
     _roc: Deferred[dict[str, dict[Time, Roc]]]
     _calibration: Deferred[
         tuple[dict[str, dict[Time, Calibration]], dict[str, dict[Time, Estimate]]]

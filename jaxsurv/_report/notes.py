@@ -5,11 +5,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from jaxsurv._core.cohort import Cohort
 from jaxsurv._engine.arrays import Column
 from jaxsurv._engine.sort import ranking
-from jaxsurv._inputs.outcomes import CohortGate
 from jaxsurv._inputs.times import show
-from jaxsurv._report.findings import Row, Support
+from jaxsurv._report.findings import Check, Row, Support
+from jaxsurv._report.sample import Sample
 from jaxsurv._report.sections import CONCORDANCES
 
 
@@ -29,21 +30,49 @@ def _runs_against(risk: Column, probability: Column, live: Column) -> bool:
     return len(rows) >= 10 and bool((agreement < 0).sum() > 3 * (agreement > 0).sum())
 
 
-def about_inputs(
-    gate: CohortGate, risks: dict[str, Column], chances: dict[str, Column]
-) -> Iterator[str]:
-    tau, live = gate.cohort.tau, gate.live
-    if tau is not None and live.any() and not (live & (gate.rank >= tau)).any():
+def _look_start_stop(cohort: Cohort, live: np.ndarray) -> bool:
+    """Whether every late entry is at a time when another row ends without an event."""
+    cuts = np.array([cohort.open_entry, cohort.entry])[:, live]
+    before, after = cuts[:, cuts[1] > 0]
+    ended = np.append(0, (live & ~np.asarray(cohort.event)).cumsum())
+    return len(after) >= 10 and bool(
+        (np.bincount(after)[after] <= ended[after] - ended[before]).all()
+    )
+
+
+def about_inputs(sample: Sample) -> Iterator[str]:
+    cohort, live, models = sample.cohort, sample.live, sample.models
+    if cohort.tau is not None and live.any() and not (live & (cohort.rank >= cohort.tau)).any():
         yield (
             "`tau` is past all follow-up, so C covers only the time that was observed. "
             "Is it in the same unit as `time`?"
         )
-    for model, probability in chances.items():
-        if _runs_against(risks[model], probability, live):
+    for model, probability in models.probabilities.items():
+        if model in models.scores and _runs_against(models.scores[model], probability, live):
             yield (
                 f"The probabilities of {model!r} fall as its score rises. They must be of the "
                 "event, so for survival pass `1 - survival`."
             )
+    if cohort.entry is not None and sample.cluster is None and _look_start_stop(cohort, live):
+        yield (
+            "These look like start-stop rows, but each is counted as a subject. Pass the subject "
+            "as `cluster`, which the counts and the intervals need."
+        )
+
+
+def about_censoring(tests: list[Check], models: list[str]) -> Iterator[str]:
+    for test in (x for x in tests if x.p_value < 0.01 / len(tests)):
+        p = "p < 0.001" if test.p_value < 0.001 else f"p = {test.p_value:.3f}"
+        if test.of in models:
+            found = f"depends on the predictions of {test.of!r}"
+            advice = "`censoring=Censoring(covariates=x)`, with that score or its predictors as x"
+        else:
+            found = f"differs between the groups of `{test.of}`"
+            advice = "those labels as `censoring=Censoring(strata=labels)`"
+        yield (
+            f"Censoring {found} ({p}). The weights assume that it does not, so the estimates may "
+            f"be biased. Pass {advice}."
+        )
 
 
 def about_results(rows: list[Row], support: list[Support]) -> Iterator[str]:

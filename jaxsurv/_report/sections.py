@@ -1,7 +1,9 @@
-"""The metrics in a report. Adding one takes an entry here."""
+"""The metrics that every report has. Adding one takes an entry here."""
 
+from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
+import numpy as np
 from jax import Array
 
 from jaxsurv._core.statistic import Statistic
@@ -9,6 +11,10 @@ from jaxsurv._metrics.auc import Auc
 from jaxsurv._metrics.brier import Brier
 from jaxsurv._metrics.calibration import ObservedOverExpected
 from jaxsurv._metrics.concordance import Concordance
+from jaxsurv._metrics.scaled_brier import ScaledBrier
+from jaxsurv._report.estimates import Table
+from jaxsurv._report.sample import Sample
+from jaxsurv._report.study import Study
 
 
 class Section(NamedTuple):
@@ -37,6 +43,7 @@ SECTIONS = [
     Section("uno_c", "Uno's C", Concordance, "scores"),
     Section("auc", "AUC", Auc, "scores"),
     Section("brier", "Brier", Brier, "probabilities", null=True),
+    Section("scaled_brier", "Scaled Brier", ScaledBrier, "probabilities"),
     # Both models share what is observed, so any two would differ with certainty.
     Section(
         "calibration_ratio",
@@ -46,12 +53,9 @@ SECTIONS = [
         paired=False,
     ),
 ]
-CONCORDANCES = [section.name for section in SECTIONS if section.statistic is Concordance]
-
-
-_TITLES = {
+CONCORDANCES = "harrell_c", "uno_c", "antolini_c"
+_FURTHER = {
     "antolini_c": "Antolini's C",
-    "scaled_brier": "Scaled Brier",
     "integrated_brier": "Integrated Brier",
     "integrated_log_loss": "Integrated log loss",
     "calibration_slope": "Calibration slope",
@@ -63,4 +67,45 @@ _TITLES = {
 
 
 def title(name: str) -> str:
-    return ({section.name: section.title for section in SECTIONS} | _TITLES)[name]
+    return ({section.name: section.title for section in SECTIONS} | _FURTHER)[name]
+
+
+def tables(
+    sample: Sample, study: Study, of_pairs: Study, null: np.ndarray, *, uno: bool
+) -> Iterator[Table]:
+    """Every section at every horizon.
+
+    Args:
+        of_pairs: The study for sections that read scores, which keeps pairs within strata.
+        null: (H,) the cohort's own risks.
+        uno: Whether there are weights for Uno's C.
+    """
+    models, competing = sample.models, sample.cohort.case is not None
+    null_name = models.unused("Aalen-Johansen" if competing else "Kaplan-Meier")
+    layouts: dict[tuple[type, str], Statistic[Array]] = {}  # Sections may share a statistic.
+
+    def statistic(section: Section, model: str, k: int) -> Statistic[Array]:
+        if section.reads == "probabilities":
+            own = models.probabilities.get(model)
+            column = np.full((study.n, 1), null[k]) if own is None else own[:, k : k + 1]
+            return study.prepare(section.statistic(column))
+        key = section.statistic, model
+        if key not in layouts or model not in models.scores:
+            layouts[key] = of_pairs.prepare(section.statistic(sample.ranks_at(model, k)[1]))
+        return layouts[key]
+
+    for section in SECTIONS:
+        by_horizon, ranks = section.statistic.by_horizon, section.reads == "scores"
+        names = (
+            (models.names if by_horizon else [*models.scores]) if ranks else [*models.probabilities]
+        )
+        if not names or (competing and not section.ipcw) or (section.name == "uno_c" and not uno):
+            continue
+        extra, own = [null_name] * section.null, of_pairs if ranks else study
+        for k, horizon in enumerate(sample.horizons if by_horizon else [None]):
+            parts = {
+                model: own.linear(statistic(section, model, k), own.fits[k], ipcw=section.ipcw)
+                for model in names + extra
+            }
+            bases = extra + names[:1] if section.paired else []
+            yield Table(section.name, horizon, section.statistic.limits, parts, bases)

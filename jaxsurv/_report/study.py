@@ -1,11 +1,11 @@
 """One cohort, to which many statistics are put.
 
-Each program here takes one statistic at one horizon. So more models or horizons compile nothing,
-and the censoring curve, with its derivative, is compiled once for all the statistics.
+Each program here takes one statistic at one horizon. So more models, horizons or subgroups compile
+nothing, and the censoring weights, with their derivative, are compiled once for all the statistics.
 """
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, TypeAlias, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -16,26 +16,18 @@ from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.node import Node
 from jaxsurv._core.padding import ranked_last, shared_size
 from jaxsurv._core.statistic import Basis, Statistic, Weighted
-from jaxsurv._core.weighting import Fitted, Ipcw
-from jaxsurv._engine.arrays import Column, on_host, rounded, to_float
-from jaxsurv._engine.sort import permuted, ranking
+from jaxsurv._core.weighting import Ipcw, Weighting
+from jaxsurv._engine.arrays import on_host, rounded, to_float
+from jaxsurv._engine.sort import Ranking
 from jaxsurv._engine.tuning import in_numpy, tuning
 from jaxsurv._inference.influence import Linear, linear
-from jaxsurv._inputs.containers import ArrayLike
-from jaxsurv._inputs.outcomes import CohortGate
 from jaxsurv._inputs.placement import lays_out_on_host
-from jaxsurv._report.findings import Time
 
 T = TypeVar("T")
 N = TypeVar("N", bound=Node)
-
-
-def plain_time(value: Column) -> Time:
-    """A time as a Python number, or as it is if it has a unit."""
-    scalar = np.asarray(value).flat[0]
-    if scalar.dtype.kind in "mM":
-        return scalar
-    return int(scalar) if scalar.dtype.kind in "iu" else float(str(scalar))  # 0.1 stays 0.1.
+# The parts of an `Ipcw` that have a derivative.
+Floats: TypeAlias = tuple[Array | None, Array | None]
+Pull: TypeAlias = Callable[[Floats], tuple[Array]]
 
 
 class Fit(NamedTuple):
@@ -46,7 +38,7 @@ class Fit(NamedTuple):
     """
 
     cohort: Weighted
-    pull: Callable[[Ipcw], tuple[Array]]
+    pull: Pull
 
 
 @jax.jit
@@ -55,8 +47,15 @@ def _prepare(node: N, *cohort: Cohort) -> N:
 
 
 @jax.jit
-def _fit(cohort: Cohort, censoring: Fitted) -> tuple[Ipcw, Callable[[Ipcw], tuple[Array]]]:
-    return jax.vjp(lambda weights: censoring.weigh(cohort, weights), cohort.weights)
+def _fit(cohort: Cohort, weighting: Weighting) -> tuple[Array | None, Ipcw, Pull]:
+    cohort = weighting.closed(cohort, cohort.weights)
+
+    def weigh(weights: Array) -> tuple[Floats, Ipcw]:
+        ipcw = weighting.weigh(cohort, weights)
+        return ipcw[:2], Ipcw(None, None, *ipcw[2:])
+
+    floats, pull, rest = jax.vjp(weigh, cohort.weights, has_aux=True)
+    return cohort.cuts, Ipcw(*floats, *rest[2:]), pull
 
 
 @jax.jit
@@ -67,11 +66,12 @@ def _value(statistic: Statistic[T], cohort: Weighted) -> T:
 @jax.jit
 def _gradient(
     statistic: Statistic[Array], cohort: Weighted
-) -> tuple[Array, tuple[Array, Ipcw], Basis]:
-    def scalar(weights: Array, ipcw: Ipcw) -> Array:
+) -> tuple[Array, tuple[Array, Floats], Basis]:
+    def scalar(weights: Array, floats: Floats) -> Array:
+        ipcw = Ipcw(*floats, *cohort.ipcw[2:])
         return statistic.compute(cohort.replace(weights=weights, ipcw=ipcw)).reshape(())
 
-    value, gradients = jax.value_and_grad(scalar, (0, 1))(cohort.weights, cohort.ipcw)
+    value, gradients = jax.value_and_grad(scalar, (0, 1))(cohort.weights, cohort.ipcw[:2])
     basis = statistic.basis(
         cohort if statistic.by_horizon else cohort.replace(cuts=None), jnp.int32(0)
     )
@@ -79,7 +79,7 @@ def _gradient(
 
 
 @jax.jit
-def _pulled(pull: Callable[[Ipcw], tuple[Array]], direct: Array, through_ipcw: Ipcw) -> Array:
+def _pulled(pull: Pull, direct: Array, through_ipcw: Floats) -> Array:
     return direct + pull(through_ipcw)[0]
 
 
@@ -87,38 +87,31 @@ _linear = jax.jit(linear)
 
 
 class Study:
-    """A cohort that is sorted, padded and weighted once. Its rows are in the order of time.
+    """A cohort that is padded and weighted once. All rows here are in the order of time.
 
     Attributes:
         fits: One for each horizon, or a single one if there is no horizon.
         clusters: The rows by cluster, or None.
     """
 
-    def __init__(self, gate: CohortGate, cluster: ArrayLike | None, level: Array) -> None:
-        self.gate, self.level, self.size = gate, level, shared_size(gate.n)
-        labels = gate.labels("cluster", cluster)
-        self.clusters = None if labels is None else ranking(self.in_time_order(labels))
-        self._clusters = jax.device_put(self.clusters and ranked_last(self.clusters, self.size))
-        cohort = self._prepared(
-            gate.cohort.in_time_order().replace(cuts=None, open_cuts=None).padded(self.size)
-        )
-        self._cohort = cohort.replace(weights=to_float(cohort.weights))
-        cohort, censoring = jax.device_put(self._cohort), self.prepare(Fitted())
-        self.horizons: list[Time] = []
-        cohorts = [cohort]
-        if gate.cohort.open_cuts is not None:
-            self.horizons = list(map(plain_time, np.ravel(gate.horizons)))
-            cuts = np.stack([np.ravel(x) for x in (gate.closed_cuts(), gate.cohort.open_cuts)], 1)
-            cohorts = [cohort.replace(cuts=x[:1], open_cuts=x[1:]) for x in cuts]
-        self.fits = []
-        for at_horizon in cohorts:
-            ipcw, pull = _fit(at_horizon, censoring)
-            self.fits.append(Fit(Weighted.of(at_horizon, cohort.weights, ipcw), pull))
+    def __init__(self, cohort: Cohort, weighting: Weighting, clusters: Ranking | None) -> None:
+        self.n, self.clusters = len(cohort.weights), clusters
+        self.size = shared_size(self.n)
+        self._clusters = jax.device_put(clusters and ranked_last(clusters, self.size))
+        padded = cohort.padded(self.size)
+        shared = self._prepared(padded.replace(cuts=None, open_cuts=None, entered=None))
+        self._cohort = shared.replace(weights=to_float(shared.weights))
+        shared, weighting = jax.device_put(self._cohort), self.prepare(weighting)
 
-    def in_time_order(self, column: Column) -> Column:
-        """One of the gate's columns, in the study's order. On the host it keeps its precision."""
-        order = self.gate.cohort.by_time.order
-        return permuted(column, np.asarray(order) if on_host(column) else order)
+        def at_horizon(k: int) -> Cohort:
+            cuts, open_cuts = (np.ravel(x)[k : k + 1] for x in (cohort.cuts, cohort.open_cuts))  # type: ignore[arg-type]
+            entered = None if padded.entered is None else padded.entered[:, k : k + 1]
+            return shared.replace(cuts=cuts, open_cuts=open_cuts, entered=entered)
+
+        self.fits = []
+        for one in [shared] if cohort.cuts is None else map(at_horizon, range(cohort.cuts.size)):
+            cuts, ipcw, pull = _fit(one, weighting)
+            self.fits.append(Fit(Weighted.of(one.replace(cuts=cuts), one.weights, ipcw), pull))
 
     def _prepared(self, node: N, *cohort: Cohort) -> N:
         if on_host(*jax.tree.leaves((node, cohort))) and lays_out_on_host(self.size):
@@ -126,13 +119,13 @@ class Study:
         return _prepare(node, *cohort)
 
     def prepare(self, node: N) -> N:
-        """A statistic of the gate's rows, padded, prepared and on the device."""
+        """A statistic of these rows, padded, prepared and on the device."""
         return jax.device_put(self._prepared(node.padded(self.size), self._cohort))
 
     def values(self, statistic: Statistic[T], fits: Sequence[Fit]) -> list[T]:
         """A statistic that needs no standard error, at some horizons."""
         statistic = self._prepared(statistic.padded(self.size), self._cohort)
-        few = self.gate.n <= tuning().numpy_rows and on_host(*jax.tree.leaves(statistic))
+        few = self.n <= tuning().numpy_rows and on_host(*jax.tree.leaves(statistic))
         if few and statistic.runs_in_numpy(self._cohort):
             with in_numpy():
                 return [rounded(statistic.compute(jax.device_get(fit.cohort))) for fit in fits]
@@ -143,7 +136,9 @@ class Study:
         """A scalar and its influence. With `ipcw`, that allows for fitting those weights."""
         cohort = fit.cohort
         if not ipcw:  # Weights of 1 in the same shapes share the weighted statistic's program.
-            ones = jax.tree.map(lambda x: np.ones(x.shape, x.dtype), cohort.ipcw)
+            ones = jax.tree.map(
+                lambda x: np.ones(x.shape, x.dtype), cohort.ipcw._replace(group=None)
+            )
             cohort = cohort.replace(ipcw=jax.device_put(ones))
         found, (gradient, through_ipcw), basis = _gradient(statistic, cohort)
         if ipcw:
