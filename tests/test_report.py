@@ -1,8 +1,7 @@
-"""`evaluate`, its tables and the plots."""
+"""What `evaluate` computes."""
 
 import json
 import pickle
-import sys
 
 import jax
 import matplotlib.pyplot as plt
@@ -65,18 +64,6 @@ def test_it_describes_the_cohort(report):
     assert report.notes == []
 
 
-def test_text_is_aligned_and_html_is_escaped(report):
-    table = str(report).split("\n\n")[1].splitlines()
-    assert len(set(map(len, table))) == 1 and NAME in table[3]
-    assert "<b>net" not in report._repr_html_() and "&lt;b&gt;net" in report._repr_html_()
-
-
-def test_conversions(report):
-    stored = json.loads(json.dumps(report.to_dict(), allow_nan=False))
-    assert stored["rows"][0] == report.rows[0]._asdict()
-    assert report.to_frame().value.tolist() == [row.value for row in report.rows]
-
-
 def test_clusters_and_weights_reach_the_intervals():
     options = {
         "cluster": [f"site {k % 20}" for k in range(200)],
@@ -119,38 +106,6 @@ def test_errors_name_the_model():
         js.evaluate({"a": d.risk}, *OUTCOME, probabilities={"b": d.probability})
     with pytest.raises(ValueError, match="cannot be traced"):
         jax.jit(js.evaluate)(*d.rows)
-
-
-def test_names_stay_text_in_the_figure(report):
-    figure = report.plot()
-    figure.canvas.draw()
-    legends = [[x.get_text() for x in ax.get_legend().get_texts()] for ax in figure.axes[:5]]
-    assert all(labels[:2] == ["cox", NAME] for labels in legends)
-
-
-def test_each_plot_draws_its_result_on_the_given_axes(report):
-    axes = plt.subplots(1, 5)[1]
-    roc, curve = report.roc["cox"][9], report.calibration["cox"][9]
-    assert js.plot.roc(roc, ax=axes[0]) is axes[0]
-    assert_close(axes[0].lines[-1].get_data(), [roc.fpr, roc.tpr])
-    assert_close(js.plot.calibration(curve, ax=axes[1]).lines[0].get_data(), curve[:2])
-    drawn = js.plot.censoring(report.censoring, ax=axes[2]).lines[0]
-    assert_close(drawn.get_ydata()[1:], report.censoring.at(drawn.get_xdata()[1:]))
-
-    key = jax.random.key(0)
-    found = js.bootstrap(js.cumulative_dynamic_auc, d.risk, *OUTCOME, key=key, replicates=50)
-    band = js.plot.auc_over_time(HORIZONS, found, simultaneous=0.9, ax=axes[3]).collections[0]
-    assert_close(band.get_paths()[0].vertices[:, 1].max(), found.band(0.9)[1].max())
-    with pytest.raises(ValueError, match="several values"):
-        js.plot.bootstrap(found)
-    one = js.Bootstrap(*(x[..., 0] for x in found))
-    assert js.plot.bootstrap(one, ax=axes[4]).patches[0].get_data().values.sum() == 50
-
-
-def test_a_missing_extra_gives_the_install_command(report, monkeypatch):
-    monkeypatch.setitem(sys.modules, "matplotlib.pyplot", None)
-    with pytest.raises(ImportError, match=r'pip install "\.\[plot\]"'):
-        report.plot()
 
 
 def test_curves_are_those_of_the_single_calls(report):

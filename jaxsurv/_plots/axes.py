@@ -89,7 +89,7 @@ def bands_over_time(
 ) -> "Axes":
     times, xlabel = axis_times(horizons, time_unit)
     ax, order, lines = labelled_axes(ax, xlabel, ylabel), np.argsort(times), {}
-    band = BAND | {"alpha": min(BAND["alpha"], 0.35 / max(len(results), 1))}
+    band: dict[str, Any] = BAND | {"alpha": min(BAND["alpha"], 0.35 / max(len(results), 1))}
     for label, parts in results.items():
         if np.size(parts[0]) != len(times):
             raise ValueError(f"There are {len(times)} `horizons` but {np.size(parts[0])} values.")

@@ -26,7 +26,9 @@ def smooth_points(curve: SmoothCalibration) -> tuple[np.ndarray, np.ndarray]:
     return distinct[kept], observed[known][rows[kept]]
 
 
-def _histograms(ax: "Axes", risks: Mapping[Any, Any], colours: Mapping[Any, Any], top: float) -> None:
+def _histograms(
+    ax: "Axes", risks: Mapping[Any, Any], colours: Mapping[Any, Any], top: float
+) -> None:
     """In a strip below the axis of observed risk, all on one scale."""
     edges = np.linspace(0, top, 51)
     counts = {label: np.histogram(x.clip(0, 1), 50, (0, top))[0] for label, x in risks.items()}

@@ -121,9 +121,14 @@ def _numbers_at_risk(ax: "Axes", ticks: np.ndarray, counts: Mapping[Any, list[in
     """A table under the axis of time, in the colours of the last lines drawn."""
 
     def write(words: str, x: float, row: int, shift: float = 0, **style: Any) -> None:
-        place = {"xycoords": ax.get_xaxis_transform(), "textcoords": "offset points"}
+        place: dict[str, Any] = {
+            "xycoords": ax.get_xaxis_transform(),
+            "textcoords": "offset points",
+        }
         offset = shift, -50 - 13 * row
-        ax.annotate(words, (x, 0), offset, annotation_clip=False, size=9, **place, **style, **AS_TYPED)
+        ax.annotate(
+            words, (x, 0), offset, annotation_clip=False, size=9, **place, **style, **AS_TYPED
+        )
 
     left = ax.get_xlim()[0]
     margin = -10 - 3 * max(len(f"{x[0]:,}") for x in counts.values())
@@ -188,7 +193,9 @@ def risk_groups(
     counts = {}
     for label, rows in members.items():
         # Where the axis starts, those who enter just then are counted, or it would show zeros.
-        entered = np.sort(starts[rows]).searchsorted(np.where(ticks > low, ticks - slack, ticks + slack))
+        entered = np.sort(starts[rows]).searchsorted(
+            np.where(ticks > low, ticks - slack, ticks + slack)
+        )
         counts[label] = (entered - np.sort(ends[rows]).searchsorted(ticks - slack)).tolist()
     _numbers_at_risk(ax, ticks, counts)
 

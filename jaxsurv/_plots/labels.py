@@ -6,7 +6,14 @@ import numpy as np
 
 from jaxsurv._inputs.times import as_numbers, show
 
-_DAYS = {"minute": 1 / 1440, "hour": 1 / 24, "day": 1, "week": 7, "month": 365.25 / 12, "year": 365.25}
+_DAYS = {
+    "minute": 1 / 1440,
+    "hour": 1 / 24,
+    "day": 1,
+    "week": 7,
+    "month": 365.25 / 12,
+    "year": 365.25,
+}
 
 
 def printable(text: str) -> str:
@@ -15,7 +22,7 @@ def printable(text: str) -> str:
 
 
 def fitted(label: object, width: int, lines: int) -> str:
-    """A label on a few short lines. If it is longer, its middle is left out, as ends differ most."""
+    """A label on a few short lines. A longer one loses its middle, as ends differ most."""
     text = printable(show(label))
     if len(text) <= width:
         return text

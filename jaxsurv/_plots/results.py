@@ -94,7 +94,11 @@ def decision_curve(
         treat_all: The net benefit of treating everybody: that of probabilities of 1.
     """
     points = np.ravel(read("thresholds", thresholds)[0]).astype(float)
-    ax, order, lines = labelled_axes(ax, "Threshold probability", "Net benefit"), points.argsort(), {}
+    ax, order, lines = (
+        labelled_axes(ax, "Threshold probability", "Net benefit"),
+        points.argsort(),
+        {},
+    )
     best = [0.0]
 
     def column(given: Any) -> np.ndarray:
@@ -112,7 +116,7 @@ def decision_curve(
             ends = column(result.low), column(result.high)
             ax.fill_between(points[order], *ends, color=lines[label].get_color(), **BAND)
     if treat_all is not None:
-        style = GUIDE | marks | {"color": "0.4", "linewidth": 1.2}
+        style: dict[str, Any] = GUIDE | marks | {"color": "0.4", "linewidth": 1.2}
         (lines["Treat all"],) = ax.plot(points[order], column(treat_all), **style)
     lines["Treat none"] = ax.axhline(0, color="0.15", linewidth=0.8, zorder=0)
     top = 1.08 * max(best) or 0.1
@@ -137,7 +141,9 @@ def forest(
     for row, found in enumerate(results.values()):
         for name, x in by_label(found, object, "`estimate`"):
             if not _has_interval(x) or np.size(x.value) != 1:
-                raise ValueError("Each result must be one value with an interval, as from `estimate`.")
+                raise ValueError(
+                    "Each result must be one value with an interval, as from `estimate`."
+                )
             series.setdefault(name, []).append([row, *np.ravel([x.value, x.low, x.high])])
     height = 1 + len(results) * (0.22 + 0.1 * len(series))
     ax, marks = labelled_axes(ax, "", "", (5.5, height)), {}

@@ -134,7 +134,9 @@ def _latex_columns(table: Table) -> str:
     most = next((k for k in range(room, 5, -1) if sum(min(x, k) for x in widths) <= room), 5)
     ragged = {"l": "raggedright", "r": "raggedleft"}
     return "".join(
-        side if x <= most else rf">{{\{ragged[side]}\arraybackslash}}p{{{most / _LINE:.2f}\linewidth}}"
+        side
+        if x <= most
+        else rf">{{\{ragged[side]}\arraybackslash}}p{{{most / _LINE:.2f}\linewidth}}"
         for side, x in zip(sides, widths, strict=True)
     )
 

@@ -91,6 +91,8 @@ def whole_page(report: Findings, title: str) -> str:
         *_figures(report),
     ]
     for table in document.tables:
-        parts.append(f'<h2>{as_html(table.title)}</h2>\n<div class="table">{html_table(table)}</div>')
+        parts.append(
+            f'<h2>{as_html(table.title)}</h2>\n<div class="table">{html_table(table)}</div>'
+        )
     parts.append(f"<h2>Methods</h2>\n<p>{as_html(document.methods)}</p>\n</body>\n</html>\n")
     return "\n".join(parts)

@@ -13,7 +13,7 @@ from jaxsurv._plots.calibration import calibration
 from jaxsurv._plots.curves import censoring
 from jaxsurv._plots.labels import fitted, show_level, show_time
 from jaxsurv._plots.results import decision_curve, forest, roc
-from jaxsurv._report.findings import Findings, Row, Time
+from jaxsurv._report.findings import Findings, Row
 from jaxsurv._report.sections import title
 from jaxsurv._report.tables import own_rows, row_title
 
@@ -121,7 +121,7 @@ class Panels:
     def _by_horizon(self) -> bool:
         return len(self.models) == 1 and 1 < len(self.horizons) <= _MOST_HORIZONS
 
-    def _chosen(self, curves: Mapping[str, Mapping[Time, T]]) -> dict[Any, T]:
+    def _chosen(self, curves: Mapping[str, Mapping[Any, T]]) -> dict[Any, T]:
         """One model's curves by horizon, or all the models' at the last."""
         if self._by_horizon():
             own = next(iter(curves.values()), {})
@@ -135,12 +135,13 @@ class Panels:
         return Panel(f"{name} {at}", functools.partial(draw, curves, **more), models)
 
     def _calibration(self) -> Iterator[Panel]:
-        report, more = self.report, {"risks": self._chosen(self.report.risks)}
+        report = self.report
+        more: dict[str, Any] = {"risks": self._chosen(report.risks)}
         curves: dict[Any, Any] = self._chosen(report.smooth)
         if not curves or not all(np.isfinite(x.observed).any() for x in curves.values()):
             curves = self._chosen(report.calibration)
             if len(curves) <= 3:  # More would bury the curves under their intervals.
-                more["intervals"] = self._chosen(report.observed)  # type: ignore[assignment]
+                more["intervals"] = self._chosen(report.observed)
         if any(np.isfinite(x.observed).any() for x in curves.values()):
             yield self._curves("Calibration", calibration, curves, **more)
 
@@ -151,7 +152,9 @@ class Panels:
         if len(thresholds) > 1:
             curves = {model: _columns(rows, model)[0] for model in models}
             everyone = [row.value for row in rows if row.model not in self.models] or None
-            draw = functools.partial(decision_curve, np.array(thresholds), curves, treat_all=everyone)
+            draw = functools.partial(
+                decision_curve, np.array(thresholds), curves, treat_all=everyone
+            )
             yield Panel(f"Decision curve at {show_time(self.last, self.unit)}", draw, models)
 
     def _main(self) -> Iterator[Panel]:
@@ -166,7 +169,9 @@ class Panels:
         yield from self._over_time("brier", "Brier score")
         yield from self._decisions()
         if report.censoring is not None and report.censored_share > 0:
-            draw = functools.partial(censoring, report.censoring, tau=report.tau, time_unit=self.unit)
+            draw = functools.partial(
+                censoring, report.censoring, tau=report.tau, time_unit=self.unit
+            )
             yield Panel("Censoring", draw, [])
 
     def _forests(self) -> Iterator[Panel]:

@@ -103,7 +103,7 @@ class Report(Presented, Findings):
     def to_html(
         self, path: str | os.PathLike[str] | None = None, *, title: str = "Validation report"
     ) -> str:
-        """One web page with the notes, figures, tables and methods, also written to `path` if given.
+        """A web page with the notes, figures, tables and methods, also written to any `path`.
 
         It needs no other file, no network and no script. Its figures need the `plot` extra.
         """

@@ -71,7 +71,10 @@ def own_rows(report: Findings) -> list[Row]:
 
 
 def _overall(report: Findings, numbers: list[str]) -> Iterator[Table]:
-    estimates, differences = [["Metric", "Model", *numbers]], [["Metric", "Difference", *numbers, "p"]]
+    estimates, differences = (
+        [["Metric", "Model", *numbers]],
+        [["Metric", "Difference", *numbers, "p"]],
+    )
     for row in shown(report.rows):
         names = row.model if row.versus is None else f"{row.model} - {row.versus}"
         cells = [row_title(row, report.time_unit), names, *_numbers(row)]
@@ -81,7 +84,10 @@ def _overall(report: Findings, numbers: list[str]) -> Iterator[Table]:
 
 
 def _subgroups(report: Findings, numbers: list[str]) -> Iterator[Table]:
-    sizes, by_metric = [["Group", "n", "Events", "Censored"]], dict[tuple[str, str], list[list[str]]]()
+    sizes, by_metric = (
+        [["Group", "n", "Events", "Censored"]],
+        dict[tuple[str, str], list[list[str]]](),
+    )
     for name, group in report.groups.items():
         censored = number(group.censored_share, ".1%")
         sizes.append([name, f"{group.subjects or group.n:,}", f"{group.events:,}", censored])
@@ -97,7 +103,10 @@ def _subgroups(report: Findings, numbers: list[str]) -> Iterator[Table]:
         for x in shown(report.contrasts)
     ]
     yield Table("Groups", sizes, 1)
-    for heading, cells in ("Estimates by group", estimates), ("Differences between groups", contrasts):
+    for heading, cells in (
+        ("Estimates by group", estimates),
+        ("Differences between groups", contrasts),
+    ):
         if len(report.models) == 1:
             yield Table(heading, [[line[0], *line[2:]] for line in cells], 2)
         else:
@@ -149,6 +158,11 @@ def _notes(report: Findings) -> list[str]:
 
 def document(report: Findings) -> Document:
     numbers = ["Value", f"{show_level(report.level)} interval"]
-    found = *_overall(report, numbers), *_subgroups(report, numbers), _checks(report), _support(report)
+    found = (
+        *_overall(report, numbers),
+        *_subgroups(report, numbers),
+        _checks(report),
+        _support(report),
+    )
     filled = [table for table in found if len(table.cells) > 1]
     return Document(_heading(report), filled, report.estimator, _notes(report))
