@@ -99,6 +99,9 @@ class Tuning:
         exact_tree: Bits in the size of a tree's chunk, and the most bits in its number of buckets.
         smooth_tree: The same for smooth sums, whose tables are filled once per term of the kernel.
         dense_line: The most rows for which the exact AUC visits all pairs.
+        dense_curves: The most rows for which the concordance of curves always visits all pairs.
+        block_pairs: How many pairs per row cost as much as one of its blocks of time.
+        stratum_pairs: The same for one stratum of a Cox model's curves.
         product_lanes: The fewest sets of weights for which exact sums become matrix products.
         sweep_horizons: The fewest horizons that a serial device walks along the scores for at once.
             That is 1.2 to 1.8 times as fast at 20 horizons, and 2 to 3 times in a bootstrap.
@@ -121,6 +124,9 @@ class Tuning:
     exact_tree: tuple[int, int] = (7, 7)
     smooth_tree: tuple[int, int] = (6, 4)
     dense_line: int = 128
+    dense_curves: int = 5120
+    block_pairs: int = 16
+    stratum_pairs: int = 512
     product_lanes: int = 16
     sweep_horizons: int = 3
     scan_elements: int = 1 << 13

@@ -29,16 +29,18 @@ def numbers(time: Column) -> Column:
 
 def check_from_origin(checks: Checks, name: str, time: Column) -> None:
     if time.dtype.kind == "M":
-        raise ValueError(f"{name} must hold times since the start of follow-up, not dates.")
+        raise ValueError(
+            f"{name} must hold times since the start of follow-up, not dates in any time zone."
+        )
     values = numbers(time)
     checks.forbid((values < 0) | (values == np.inf), f"{name} must be finite and not negative.")
 
 
 def _read_matrix(
-    name: str, given: ArrayLike, grid: ArrayLike, axes: int = 2
+    name: str, given: ArrayLike, grid: ArrayLike, where: ArrayLike | None = None, axes: int = 2
 ) -> tuple[Gate, Column, Column]:
     """A gate, the values as floats, and the grid. A row may hold NaN until a metric needs it."""
-    gate, (values, missing) = Gate(name, given, None, None), read(name, given)
+    gate, (values, missing) = Gate(name, given, None, where), read(name, given)
     check_kind(name, values, "number")
     points = gate.option("grid", grid, "time", ndim=1).reshape(-1).copy()
     if not points.size or not 2 <= values.ndim <= axes or values.shape[1] != points.size:
@@ -54,8 +56,12 @@ def _read_matrix(
     return gate, values if missing is None else np.where(missing, np.nan, values), points
 
 
-def _read_shares(name: str, given: ArrayLike, grid: ArrayLike) -> tuple[Gate, Column, Column]:
-    gate, values, points = _read_matrix(name, given, grid)
+def _read_shares(
+    name: str, given: ArrayLike, grid: ArrayLike, where: ArrayLike | None
+) -> tuple[Gate, Column, Column]:
+    gate, values, points = _read_matrix(name, given, grid, where)
+    if gate.active is not None:
+        values = defined(values, gate.active[:, None])
     if on_host(values):  # The extremes usually settle it, with no array the size of the values.
         extremes = [x.reduce(values, None, initial=0) for x in (np.fmin, np.fmax)]
         if not past_0_or_1(np.array(extremes)).any():
@@ -105,7 +111,7 @@ class PredictedCurves(Node):
         [0.4 0.2] [3.5 inf]
     """
 
-    # Each is (n, K). One minus the other would lose small values, so what was given is what is kept.
+    # Each is (n, K). One minus the other would lose small values, so what was given is kept.
     _incidence: Column | None = per_row()
     _survival: Column | None = per_row()
     grid: Column
@@ -114,11 +120,19 @@ class PredictedCurves(Node):
 
     @classmethod
     def from_survival(
-        cls, survival: ArrayLike, grid: ArrayLike, *, interpolation: Interpolation = "linear"
+        cls,
+        survival: ArrayLike,
+        grid: ArrayLike,
+        *,
+        interpolation: Interpolation = "linear",
+        where: ArrayLike | None = None,
     ) -> "PredictedCurves":
-        """From (n, K) probabilities of no event by each time."""
+        """From (n, K) probabilities of no event by each time.
+
+        A row may hold NaN if the metric leaves it out, and anything if `where` is false for it.
+        """
         one_of("interpolation", interpolation, "linear", "step")
-        gate, values, points = _read_shares("survival", survival, grid)
+        gate, values, points = _read_shares("survival", survival, grid, where)
         sample = 1 - values[:: gate.n // 1000 + 1]
         if mistakes.falls(Gate("survival", sample, None, None), sample, points):
             raise ValueError(
@@ -128,11 +142,16 @@ class PredictedCurves(Node):
 
     @classmethod
     def from_incidence(
-        cls, incidence: ArrayLike, grid: ArrayLike, *, interpolation: Interpolation = "linear"
+        cls,
+        incidence: ArrayLike,
+        grid: ArrayLike,
+        *,
+        interpolation: Interpolation = "linear",
+        where: ArrayLike | None = None,
     ) -> "PredictedCurves":
         """From (n, K) probabilities of the event by each time; of one cause, if several compete."""
         one_of("interpolation", interpolation, "linear", "step")
-        gate, values, points = _read_shares("incidence", incidence, grid)
+        gate, values, points = _read_shares("incidence", incidence, grid, where)
         if mistakes.falls(gate, values, points):
             raise ValueError(
                 "`incidence` falls as the horizon grows, as survival does. Use `from_survival`."
@@ -141,11 +160,16 @@ class PredictedCurves(Node):
 
     @classmethod
     def from_hazards(
-        cls, hazards: ArrayLike, grid: ArrayLike, *, interpolation: Interpolation = "linear"
+        cls,
+        hazards: ArrayLike,
+        grid: ArrayLike,
+        *,
+        interpolation: Interpolation = "linear",
+        where: ArrayLike | None = None,
     ) -> "PredictedCurves":
         """From (n, K) probabilities of the event in each interval, given none before it."""
         one_of("interpolation", interpolation, "linear", "step")
-        gate, values, points = _read_shares("hazards", hazards, grid)
+        gate, values, points = _read_shares("hazards", hazards, grid, where)
         survival = gate.finish((1 - values).cumprod(1))
         return PredictedCurves(None, survival, points, interpolation, None)
 

@@ -1,8 +1,8 @@
 """Antolini's concordance, of risks that change over time."""
 
+import functools
 from typing import Self
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -15,24 +15,29 @@ from jaxsurv._engine.arrays import namespace
 from jaxsurv._engine.derivatives import map_scalars
 from jaxsurv._engine.kernels import Kernel
 from jaxsurv._engine.line import Line, by_method
-from jaxsurv._engine.pairs import Pairs, Scores
+from jaxsurv._engine.pairs import Scores
 from jaxsurv._engine.ratios import bounded, share
-from jaxsurv._engine.sort import indices, ranking
+from jaxsurv._engine.sort import indices
+from jaxsurv._engine.tuning import tuning
 from jaxsurv._inputs import predictions
 from jaxsurv._inputs.containers import ArrayLike
+from jaxsurv._inputs.curves import PredictedCurves, Predictions
 from jaxsurv._inputs.ipcw import pair_censoring
 from jaxsurv._inputs.outcomes import CohortGate
 from jaxsurv._inputs.plan import Plan, metric
-from jaxsurv._metrics.comparable import comparable, pair_sums
+from jaxsurv._metrics.by_column import ByColumn
+from jaxsurv._metrics.curve_pairs import CurvePairs, Table, read_curves, read_kernel
+from jaxsurv._metrics.many_curves import ByStratum, InBlocks, block_count
 
 
-def _against_later_columns(
-    shared: tuple[tuple[Array, Array, Array], Kernel | None], item: tuple[Array, Line]
+def _against_other_columns(
+    shared: tuple[tuple[Array, ...], Kernel | None], item: tuple[Array, Line]
 ) -> Array:
-    """The credit that one column's events earn against the rows that outlast the column."""
+    """The credit that one column's events earn against the rows of the other columns."""
     (rows, kernel), (k, line) = shared, item
-    column, lead, weights = line.align(rows)
-    return line.credit(jnp.where(column == k, lead, 0), jnp.where(column > k, weights, 0), kernel)
+    column, lead, partner, first, last = line.align(rows)
+    met = (first <= k) & (k < last)
+    return line.credit(jnp.where(column == k, lead, 0), jnp.where(met, partner, 0), kernel)
 
 
 def _pick(matrix: Array, column: Array) -> Array:
@@ -42,13 +47,9 @@ def _pick(matrix: Array, column: Array) -> Array:
 
 
 class Antolini(Statistic[Array]):
-    """Each row belongs to the column of scores that is in force at its time.
-
-    Pairs within a column are one stratified concordance. Against a later column the order of time
-    is known, which leaves an AUC.
+    """Of (n, H) scores.
 
     Attributes:
-        scores: (n, H).
         grid: The cut at which each column comes into force.
     """
 
@@ -56,68 +57,104 @@ class Antolini(Statistic[Array]):
     scores: Scores = per_row(padding.highest_scores)
     kernel: Kernel | None
     grid: Array
-    column: Array = prepared()
-    within: Pairs = prepared()
+    columns: ByColumn = prepared()
 
     def prepare(self, cohort: Cohort) -> Self:
-        column = (self.grid[None, 1:] <= cohort.rank[:, None]).sum(1, dtype=np.int32)
-        own = ranking(_pick(self.scores.ranking.rank, column), start=cohort.by_time.order)
-        within = comparable(cohort.replace(stratum=column), own, smooth=self.kernel is not None)
-        return self.replace(column=column, within=within)
+        def column_at(rank: Array) -> Array:
+            return (self.grid[None, 1:] <= rank[:, None]).sum(1, dtype=np.int32)
+
+        score, smooth = functools.partial(_pick, self.scores.ranking.rank), self.kernel is not None
+        return self.replace(columns=ByColumn.of(cohort, column_at, score, smooth=smooth))
 
     def compute(self, cohort: Weighted) -> Array:
-        scores, column, columns, own = self.scores, self.column, indices(len(self.grid)), None
+        scores, value = self.scores, None
         if scores.value is not None:
             finite = bounded(scores.value, summed=False)
-            scores, own = scores._replace(value=finite), _pick(finite, column)
-        lead, weights = cohort.lead_weights, cohort.weights
+            scores, value = scores._replace(value=finite), functools.partial(_pick, finite)
 
-        def at_stake(k: Array) -> Array:
-            return jnp.where(column == k, lead, 0).sum() * jnp.where(column > k, weights, 0).sum()
+        def across(*rows: Array) -> Array:
+            def along_lines(dense: bool) -> Array:
+                shared = (self.columns.exit, *rows), self.kernel
+                items = indices(len(self.grid)), Line.of_columns(scores, dense)
+                return map_scalars(_against_other_columns, shared, items)
 
-        def across(dense: bool) -> Array:
-            shared, lines = ((column, lead, weights), self.kernel), Line.of_columns(scores, dense)
-            return map_scalars(_against_later_columns, shared, (columns, lines))
+            return by_method(scores, along_lines).sum()
 
-        earned, total = pair_sums(self.within, lead, weights, own, self.kernel)
-        earned += by_method(scores, across).sum()
-        return share(earned, total + jax.vmap(at_stake)(columns).sum())
+        return share(*self.columns.sums(cohort, across, value, self.kernel))
+
+
+def _of_curves(
+    gate: CohortGate, curves: PredictedCurves, temperature: ArrayLike | None
+) -> Statistic[Array]:
+    """The quickest way to score curves. Few rows, or a kernel, visit every pair."""
+    kernel = read_kernel(gate, temperature)
+    risks = read_curves(gate, curves, exact=kernel is None)
+    size = padding.shared_size(gate.n)
+    if kernel is not None or size <= tuning().dense_curves:
+        return CurvePairs(risks, kernel)
+    # A pass over the rows costs as much as visiting some pairs for each of them.
+    if isinstance(risks, Table):
+        return (
+            InBlocks(risks)
+            if size > tuning().block_pairs * block_count(risks)
+            else CurvePairs(risks)
+        )
+    return (
+        ByStratum(risks) if size > tuning().stratum_pairs * len(risks.ends) else CurvePairs(risks)
+    )
 
 
 @metric
 def antolini_c(
-    risk: ArrayLike,
+    risk: Predictions,
     time: ArrayLike,
     event: ArrayLike,
-    grid: ArrayLike,
+    grid: ArrayLike | None = None,
     *,
     tau: ArrayLike | None = None,
     ipcw: ArrayLike | None = None,
+    entry: ArrayLike | None = None,
+    cause: ArrayLike | None = None,
     temperature: ArrayLike | None = None,
     weights: ArrayLike | None = None,
     where: ArrayLike | None = None,
 ) -> Plan[Array]:
     """Concordance of predicted curves, each pair compared at the time of its event.
 
-    Arguments not listed here are those of `harrell_c`.
+    Rows are censored at the end of the curves' grid. The result is exact for step curves, and for
+    up to 10,000 rows. With more, linear curves are read at about a thousand times between the
+    grid's, each for the events nearest to it, which comes within 1e-3. Arguments not listed here
+    are those of `harrell_c`.
 
     Args:
-        risk: (n, H) risks on the grid, such as `1 - survival`. Both rows of a pair are read at the
-            last grid point at or before the event, or at the first if there is none.
-        grid: (H,) increasing times.
+        risk: `PredictedCurves`. Or (n, H) risks on `grid`, of which both rows of a pair are read at
+            the last grid point at or before the event, or else the first. On a coarse grid that
+            is far from the event's time, so prefer curves.
+        grid: (H,) increasing times, for an array of risks only.
         ipcw: (n,) fixed weights from `ipcw`, for Uno's pair weights. By default pairs are
             unweighted, as published.
+        cause: For competing risks, the code in `event` to score, which the curves are of. A subject
+            who had another cause first counts as outlasting the case, as in `uno_c`.
+        temperature: Smooths the credit. With curves, that takes time quadratic in n.
 
     Returns:
         A scalar in [0, 1], or NaN if no pair is comparable.
 
     Examples:
-        >>> risk = [[0.5, 0.6], [0.2, 0.9], [0.3, 0.4]]
-        >>> float(antolini_c(risk, time=[1, 2, 3], event=[1, 1, 0], grid=[1, 2]))
+        >>> from jaxsurv import PredictedCurves
+        >>> curves = PredictedCurves.from_incidence([[0.5, 0.6], [0.2, 0.9], [0.3, 0.4]], [1, 2])
+        >>> float(antolini_c(curves, time=[1, 1.5, 3], event=[1, 1, 0]))
         1.0
     """
-    gate = CohortGate(time, event, weights, where, tau=tau)
-    points, cuts = gate.increasing("grid", grid, least=1, inclusive=False)
-    values = predictions.by_time(gate, risk, points, "grid", shared=False)
-    statistic = Antolini(*predictions.scores(gate, values, temperature), cuts)
+    gate = CohortGate(time, event, weights, where, entry=entry, cause=cause, tau=tau)
+    if isinstance(risk, PredictedCurves):
+        if grid is not None:
+            raise ValueError("`grid` goes with an array of risks, not curves: they have their own.")
+        statistic = _of_curves(gate, risk, temperature)
+    elif grid is None:
+        raise ValueError("An array of risks needs its `grid`. Better, pass `PredictedCurves`.")
+    else:
+        points, cuts = gate.increasing("grid", grid, least=1, inclusive=False)
+        values = predictions.by_time(gate, risk, points, "grid", shared=False)
+        statistic = Antolini(*predictions.scores(gate, values, temperature), cuts)
     return Plan(gate, statistic, pair_censoring(gate, ipcw, fit=False))

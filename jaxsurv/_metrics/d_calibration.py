@@ -1,8 +1,116 @@
-"""Not written yet."""
+"""D-calibration: whether events fall evenly along the predicted curves."""
+
+from typing import NamedTuple
+
+import numpy as np
+from jax import Array
+
+from jaxsurv._core.cohort import Cohort
+from jaxsurv._core.node import per_row, static
+from jaxsurv._core.statistic import Statistic, Weighted
+from jaxsurv._engine import chi_squared
+from jaxsurv._engine.arrays import Column, namespace, to_float
+from jaxsurv._engine.ratios import defined, divide
+from jaxsurv._inputs.checks import positive_integer
+from jaxsurv._inputs.containers import ArrayLike
+from jaxsurv._inputs.curves import Place, PredictedCurves, own_times
+from jaxsurv._inputs.outcomes import CohortGate
+from jaxsurv._inputs.placement import entry_point
+from jaxsurv._inputs.plan import Plan
 
 
-class DCalibration: ...
+class DCalibration(NamedTuple):
+    """A test that each row's predicted survival at its own event is uniform from 0 to 1.
+
+    Attributes:
+        histogram: (bins,) numbers of rows, from the highest survival down: early events come first.
+        statistic: Pearson's, against equal bins. NaN if there is no row.
+        p_value: On `bins - 1` degrees of freedom. A small one speaks against the curves.
+    """
+
+    histogram: Array
+    statistic: Array
+    p_value: Array
 
 
-def d_calibration() -> None:
-    raise NotImplementedError
+class Evenness(Statistic[DCalibration]):
+    """Each row is spread evenly from `low` to `high`, which are survivals in units of bins."""
+
+    low: Array = per_row()
+    high: Array = per_row()
+    bins: int = static()
+
+    def runs_in_numpy(self, cohort: Cohort) -> bool:
+        return True
+
+    def compute(self, cohort: Weighted) -> DCalibration:
+        xp, counts, bins = namespace(self.low, cohort.weights), cohort.counts, self.bins
+        low, high, edge = self.low[None], self.high[None], np.arange(bins)[::-1, None]
+        overlap = xp.clip(high - edge, 0, 1) - xp.clip(low - edge, 0, 1)
+        at_point = xp.minimum(xp.floor(low), bins - 1) == edge
+        shares = xp.where(high > low, divide(overlap, high - low), at_point)
+        histogram, expected = (shares * counts[None]).sum(1), counts.sum() / bins
+        statistic = divide(((histogram - expected) ** 2).sum(), expected)
+        p_value = chi_squared.upper_tail(statistic, bins - 1, bins - 1)
+        return DCalibration(histogram, *(defined(x, expected > 0) for x in (statistic, p_value)))
+
+
+@entry_point
+def d_calibration(
+    curves: PredictedCurves,
+    time: ArrayLike,
+    event: ArrayLike,
+    *,
+    bins: int = 10,
+    discrete: bool = False,
+    entry: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
+    where: ArrayLike | None = None,
+) -> DCalibration:
+    """Haider's test of whole curves: a tenth of the events should fall in each tenth of them.
+
+    An event counts in the bin of its predicted S(time). A censored row is spread evenly below
+    S(time), and a row past the grid is censored at its end. Censoring makes the test conservative.
+    It does not hold for the curves of one cause among several.
+
+    Args:
+        curves: One curve per row, of survival free of any event.
+        time: (n,) time of the event or of censoring.
+        event: (n,) true where the event was seen.
+        bins: The number of equal bins, at least 2.
+        discrete: For times that are recorded only at the grid's, such as whole months. An event is
+            then spread over the fall of S in its interval. Without it, true curves fail the test.
+        entry: (n,) delayed entry. Each curve is then divided by its S(entry).
+        weights: (n,) non-negative case weights, read as numbers of rows.
+        where: (n,) false for rows to ignore, whatever they hold.
+
+    Examples:
+        >>> from jaxsurv import PredictedCurves
+        >>> curves = PredictedCurves.from_survival([[0.8, 0.2], [0.8, 0.2]], grid=[1, 2])
+        >>> print(d_calibration(curves, time=[2, 1], event=[1, 0], bins=2).histogram)
+        [0.375 1.625]
+    """
+    gate = CohortGate(time, event, weights, where, entry=entry)
+    place, bins = own_times(gate, curves), positive_integer("bins", bins, 2)
+    if curves.cause is not None:
+        raise ValueError(
+            "D-calibration does not hold for the curves of one cause. Test those of any event, "
+            "which are the sum of all the causes' `incidence`, against `event > 0`."
+        )
+
+    def survival(at: Place) -> Column:
+        return gate.column("curves", curves._read(at, survival=True, own=True)).clip(0, 1)
+
+    last = survival(place)
+    seen, xp = (
+        gate.cohort.event & curves._known(place, own=True),
+        namespace(last, gate.cohort.event),
+    )
+    low, high = xp.where(seen, last, 0), last
+    if discrete:
+        after, before = (survival(Place(k, k, None)) for k in (place.earlier + 1, place.earlier))
+        low, high = xp.where(seen, after, 0), xp.where(seen, before, last)
+    if entry is not None:
+        start = survival(curves._locate("entry", gate.entry))
+        low, high = (divide(x, start).clip(0, 1) for x in (low, high))
+    return Plan(gate, Evenness(to_float(low * bins), to_float(high * bins), bins)).run()

@@ -16,12 +16,13 @@ from jaxsurv._engine.tuning import either
 from jaxsurv._inputs import predictions
 from jaxsurv._inputs.checks import one_of
 from jaxsurv._inputs.containers import ArrayLike
-from jaxsurv._inputs.curves import Predictions
+from jaxsurv._inputs.curves import PredictedCurves, Predictions
 from jaxsurv._inputs.ipcw import horizon_censoring, pair_censoring
 from jaxsurv._inputs.outcomes import CohortGate
 from jaxsurv._inputs.plan import Plan, metric
 from jaxsurv._metrics.auc import Auc
 from jaxsurv._metrics.concordance import Concordance
+from jaxsurv._metrics.curve_pairs import CurvePairs, read_curves, read_kernel
 
 
 def _is_logistic(surrogate: str, temperature: ArrayLike | None) -> bool:
@@ -49,9 +50,18 @@ class ConcordanceLoss(Concordance):
         return _loss(self.kernel, *self.sums(cohort))
 
 
+class CurveLoss(CurvePairs):
+    @property
+    def limits(self) -> Range:  # type: ignore[override]
+        return _limits(self.kernel)
+
+    def compute(self, cohort: Weighted) -> Array:
+        return _loss(self.kernel, *self.sums(cohort))
+
+
 @metric
 def concordance_loss(
-    risk: ArrayLike,
+    risk: Predictions,
     time: ArrayLike,
     event: ArrayLike,
     *,
@@ -70,7 +80,10 @@ def concordance_loss(
     Arguments not listed here are theirs.
 
     Args:
-        temperature: The score difference over which a pair goes from wrong to right.
+        risk: (n,) scores; or `PredictedCurves`, for DeepHit's ranking term. Each pair's
+            probabilities of the event are then compared as in `antolini_c`, in time quadratic in n.
+        temperature: The score difference over which a pair goes from wrong to right. Probabilities
+            differ by less than 1, so for curves start at 0.1, as DeepHit does.
         surrogate: "sigmoid" is 1 minus the smooth concordance. "logistic" is the mean of
             `softplus(-difference / temperature)`: convex, and it keeps pulling on wrong pairs.
         ipcw: (n,) this batch's rows of `ipcw`, computed once on the whole cohort, for Uno's pair
@@ -85,7 +98,12 @@ def concordance_loss(
     """
     gate = CohortGate(time, event, weights, where, strata=strata, entry=entry, cause=cause, tau=tau)
     logistic = _is_logistic(surrogate, temperature)
-    loss = ConcordanceLoss(*predictions.risk_scores(gate, risk, temperature, logistic=logistic))
+    loss: Statistic[Array]
+    if isinstance(risk, PredictedCurves):
+        kernel = read_kernel(gate, temperature, logistic=logistic)
+        loss = CurveLoss(read_curves(gate, risk, exact=False), kernel)
+    else:
+        loss = ConcordanceLoss(*predictions.risk_scores(gate, risk, temperature, logistic=logistic))
     return Plan(gate, loss, pair_censoring(gate, ipcw, fit=False))
 
 

@@ -1,3 +1,23 @@
 """Calls of predicted curves."""
 
-ENTRIES = {}
+import jaxsurv as js
+from tests.calls.entry import Entry
+
+
+def _of_curves(function, **fixed):
+    def call(d, **options):
+        curves = js.PredictedCurves.from_incidence(
+            d["probability"], d["horizons"], where=options.get("where")
+        )
+        return function(curves, d["time"], d["event"], **fixed, **options)
+
+    return call
+
+
+ENTRIES = {
+    "d_calibration": Entry(_of_curves(js.d_calibration, bins=3), "other", from_origin=True),
+    "antolini_of_curves": Entry(_of_curves(js.antolini_c), "other", from_origin=True, loops=2),
+    "loss_of_curves": Entry(
+        _of_curves(js.concordance_loss, temperature=0.1), "other", from_origin=True, loops=1
+    ),
+}

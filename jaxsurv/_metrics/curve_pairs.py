@@ -1,0 +1,254 @@
+"""Pairs of predicted curves, each compared at the time of its event."""
+
+import functools
+from typing import Any, NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxsurv._censoring.cox_curves import CoxCurves, Steps, hazard_of, log_of, probability_of
+from jaxsurv._core.cohort import Cohort
+from jaxsurv._core.node import Node, per_row, prepared
+from jaxsurv._core.statistic import SHARE, Statistic, Weighted
+from jaxsurv._engine.arrays import Column, constant, float_type, namespace, on_host, to_float
+from jaxsurv._engine.dense import add
+from jaxsurv._engine.kernels import Kernel
+from jaxsurv._engine.ratios import share
+from jaxsurv._engine.scaled import Scaled
+from jaxsurv._engine.scans import in_blocks
+from jaxsurv._engine.sort import grouped, indices, permuted, take
+from jaxsurv._engine.tuning import by_platform, either, serial
+from jaxsurv._inputs import predictions
+from jaxsurv._inputs.containers import ArrayLike, fetch
+from jaxsurv._inputs.curves import PredictedCurves, own_times
+from jaxsurv._inputs.outcomes import CohortGate
+
+
+class Side(NamedTuple):
+    """The rows' weights in one kind of pair.
+
+    Attributes:
+        competing: Whether the partner had another cause by the lead's time, and did not outlast it.
+    """
+
+    lead: Array
+    partner: Array
+    competing: bool
+
+
+def sides(cohort: Weighted) -> list[Side]:
+    found = [Side(cohort.lead_weights, cohort.weights, competing=False)]
+    if cohort.competing is not None:
+        weights = cohort.weights * cohort.event_ipcw
+        lead, partner = (jnp.where(x, weights, 0) for x in (cohort.leads, cohort.competing))
+        found.append(Side(lead, partner, competing=True))
+    return found
+
+
+class Table(Node):
+    """Curves on one grid, and where each row's time falls on it, as in `Place`.
+
+    Attributes:
+        risk: (n, K). Within a column, differences are those of the probability of the event.
+    """
+
+    risk: Array = per_row()
+    knot: Array = per_row()
+    fraction: Array | None = per_row()
+
+    def by_knot(self) -> Array:
+        """(K + 1, n), from time 0."""
+        return jnp.pad(self.risk.T, [(1, 0), (0, 0)])
+
+    def shared(self) -> Any:
+        return self.by_knot()
+
+    def own(self) -> Any:
+        return indices(len(self.knot)), self.knot, self.fraction
+
+    @staticmethod
+    def gaps(table: Array, leads: Any, *, exact: bool) -> Array:
+        """(leads, n) how far each lead's risk is above each row's, at the lead's time."""
+        row, knot, fraction = leads
+
+        def gaps(values: Array) -> Array:
+            return jnp.take_along_axis(values, row[:, None], 1, mode="clip") - values
+
+        if not exact:  # A product, whose derivative is another and not a scatter.
+            offset = (indices(len(table))[None] - knot[:, None]).astype(table.dtype)
+            offset = offset if fraction is None else offset - fraction[:, None]
+            shares = jnp.maximum(1 - jnp.abs(offset), 0)
+            own = (shares * table.at[:, row].get(unique_indices=True, mode="clip").T).sum(1)
+            return own[:, None] - jnp.matmul(shares, table, precision="highest")
+        low = take(table, knot)
+        if fraction is None:
+            return gaps(low)
+        high = take(table, jnp.minimum(knot + 1, len(table) - 1))
+        start, end = gaps(low) * (1 - fraction[:, None]), gaps(high) * fraction[:, None]
+        # Curves that cross at this very time are tied, whichever way the two terms were rounded.
+        crossing = jnp.abs(start + end) <= 16 * jnp.finfo(table.dtype).eps * jnp.abs(start)
+        return jnp.where(crossing, 0, start + end)
+
+
+class Hazards(Node):
+    """The same for a Cox model's curves.
+
+    Attributes:
+        ends: (S,) the cut at the end of each stratum's curves.
+    """
+
+    log_hazard: Array = per_row()
+    stratum: Array = per_row()
+    knot: Array = per_row()
+    steps: Steps
+    ends: Array
+
+    def shared(self) -> Any:
+        return self.log_hazard, self.stratum, self.steps
+
+    def own(self) -> Any:
+        return self.log_hazard, self.stratum, self.knot
+
+    @staticmethod
+    def gaps(shared: Any, leads: Any, *, exact: bool) -> Array:
+        """As for a `Table`. If `exact`, only their signs are right."""
+        (score, stratum, steps), (own_score, own_stratum, knot) = shared, leads
+        own = Scaled(*(x[:, None] for x in steps.at(own_stratum, knot)))
+        other = Scaled(*(take(x, stratum).T for x in steps.of_all(knot)))
+        if exact:
+            return (own_score[:, None] - score[None]) * (own.factor > 0) + log_ratio(own, other)
+        ahead, behind = hazard_of(own, own_score[:, None]), hazard_of(other, score[None])
+        return probability_of(ahead, survival=False) - probability_of(behind, survival=False)
+
+
+def log_ratio(hazard: Scaled, other: Scaled) -> Array:
+    """The logarithm of one cumulative hazard over another; 0 if both are zero."""
+    some = (hazard.factor > 0) | (other.factor > 0)
+    return jnp.where(some, log_of(hazard), 0) - jnp.where(some, log_of(other), 0)
+
+
+def _narrowed(values: np.ndarray) -> np.ndarray:
+    """Working floats, each column measured from the end of its range where most of it lies.
+
+    Or survival near 1, as a rare event gives, would lose its order.
+    """
+    sample = np.sort(values[:: len(values) // 255 + 1], 0)
+    low, middle, high = sample[0], sample[len(sample) // 2], sample[-1]
+    origin = np.where(middle - low <= high - middle, low, high)
+    return np.subtract(values, origin, out=np.empty(values.shape, float_type()), casting="unsafe")
+
+
+def read_curves(gate: CohortGate, curves: PredictedCurves, *, exact: bool) -> Table | Hazards:
+    """Checks the curves against the cohort, and censors that at the end of their grid."""
+    knot, _, fraction = own_times(gate, curves)
+    grid, risks = fetch(curves.grid), None
+    if isinstance(curves, CoxCurves):
+        score, stratum, steps = curves._fetched
+        ends = gate.times.up_to("grid", take(grid, steps.followed - 1), inclusive=True)
+        ends = ends * (steps.followed > 0)
+        risks = Hazards(gate.column("curves", score), stratum, knot, steps, ends)
+        end = ends.max()
+    else:
+        end = gate.times.up_to("grid", grid[-1:], inclusive=True)[0]
+    tau = gate.cohort.tau
+    end = namespace(end, tau).asarray(end if tau is None else namespace(end, tau).minimum(end, tau))
+    gate.cohort = gate.cohort.replace(tau=end)
+    if risks is not None:
+        return risks
+    held, of_survival = curves._held(survival=exact)
+    values: Column = gate.column("curves", constant(held) if exact else held, wide=True)
+    if on_host(values) and values.itemsize > float_type().itemsize and gate.n:
+        values = _narrowed(np.asarray(values))
+    values = to_float(values)
+    fraction = None if fraction is None else to_float(fraction)
+    return Table(-values if of_survival else values, knot, fraction)
+
+
+def read_kernel(
+    gate: CohortGate, temperature: ArrayLike | None, *, logistic: bool = False
+) -> Kernel | None:
+    """The kernel alone. Scores of 32 bits leave it as it is, so one of those stands in."""
+    return predictions.scores(gate, np.zeros(1, np.float32), temperature, logistic=logistic)[1]
+
+
+class _Rows(NamedTuple):
+    """What decides whether two rows are a pair."""
+
+    rank: Array
+    stratum: Array | None
+    entry: Array | None
+    end: Array | None
+
+
+def _paired(leads: _Rows, rows: _Rows, *, competing: bool) -> Array:
+    rank = leads.rank[:, None]
+    found = rows.rank[None] <= rank if competing else rows.rank[None] > rank
+    if rows.entry is not None and not competing:
+        found &= rows.entry[None] <= rank
+    if leads.stratum is not None and rows.stratum is not None:
+        found &= rows.stratum[None] == leads.stratum[:, None]
+    if leads.end is not None and rows.end is not None:
+        found &= rank < jnp.minimum(rows.end[None], leads.end[:, None])
+    return found
+
+
+class CurvePairs(Statistic[Array]):
+    """Antolini's C from a visit to every pair, a few leads at a time. A kernel smooths it.
+
+    Attributes:
+        order: The rows, with those that lead first.
+    """
+
+    limits = SHARE
+    risks: Table | Hazards = per_row(Node.padded)
+    kernel: Kernel | None = None
+    order: Array = prepared()
+
+    def prepare(self, cohort: Cohort) -> Self:
+        return self.replace(order=grouped(None, (~cohort.leads).astype(np.int32)))
+
+    def sums(self, cohort: Weighted) -> tuple[Array, Array]:
+        """The credit earned, and the credit at stake."""
+        risks, kernel, n = self.risks, self.kernel, len(cohort.weights)
+        end = take(risks.ends, risks.stratum) if isinstance(risks, Hazards) else None
+        rows, weights = _Rows(cohort.rank, cohort.stratum, cohort.entry, end), sides(cohort)
+        shared = risks.shared()
+
+        def of_leads(leads: tuple[Any, _Rows, list[Array]]) -> tuple[Array, Array]:
+            gap = risks.gaps(shared, leads[0], exact=kernel is None)
+            credit = (jnp.sign(constant(gap)) + 1) / 2 if kernel is None else kernel.value(gap)
+
+            def of_side(side: Side, lead: Array) -> tuple[Array, ...]:
+                paired = _paired(leads[1], rows, competing=side.competing)
+                matrices = jnp.where(paired, credit, 0), paired.astype(credit.dtype)
+                summed = (jnp.matmul(x, side.partner, precision="highest") for x in matrices)
+                return tuple((lead * x).sum() for x in summed)
+
+            return add(*map(of_side, weights, leads[2]))
+
+        def in_chunks(size: int) -> tuple[Array, Array]:
+            leads = risks.own(), rows, [side.lead for side in weights]
+            if size >= n:
+                return of_leads(leads)
+            chunks = jax.tree.map(
+                lambda x: in_blocks(permuted(x, self.order), size), (cohort.leads, leads)
+            )
+
+            @jax.checkpoint  # Or a gradient would store every pair.
+            def of_chunk(chunk: tuple[Array, Any]) -> tuple[Array, Array]:
+                visit, zero = functools.partial(of_leads, chunk[1]), 0 * chunk[1][2][0][0]
+                return either(
+                    serial, lambda: lax.cond(chunk[0][0], visit, lambda: (zero, zero)), visit
+                )
+
+            earned, total = lax.map(of_chunk, chunks)
+            return earned.sum(), total.sum()
+
+        return by_platform(
+            lambda platform: min(n, max(32, platform.cached_elements // n)), in_chunks
+        )
+
+    def compute(self, cohort: Weighted) -> Array:
+        return share(*self.sums(cohort))

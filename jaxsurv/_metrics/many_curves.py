@@ -1,0 +1,169 @@
+"""Antolini's C of many curves, in less than quadratic time."""
+
+from typing import Any, Self
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxsurv._core.cohort import Cohort
+from jaxsurv._core.node import Node, per_row, prepared
+from jaxsurv._core.statistic import SHARE, Statistic, Weighted
+from jaxsurv._engine.blocks import Block
+from jaxsurv._engine.dense import add
+from jaxsurv._engine.derivatives import pair_sum, sum_over_labels
+from jaxsurv._engine.pairs import Scores
+from jaxsurv._engine.ratios import divide, share
+from jaxsurv._engine.scans import changes, running_max, sum_before
+from jaxsurv._engine.search import Search, between, first_past, search_sums, starts_of
+from jaxsurv._engine.sort import indices, permuted, ranking, take
+from jaxsurv._metrics.by_column import ByColumn
+from jaxsurv._metrics.comparable import pair_sums
+from jaxsurv._metrics.concordance import Concordance
+from jaxsurv._metrics.curve_pairs import Hazards, Table, log_ratio, sides
+
+_CUTS = 1024  # Fewer would let curves that all cross at once move the result by over 1e-3.
+_PROBES = 128  # Pairs of curves that are watched for crossings.
+
+
+def block_count(table: Table) -> int:
+    """The most blocks of time. The grid ends some, and linear curves need cuts between."""
+    knots = table.risk.shape[1] + 1
+    return knots if table.fraction is None else 2 * knots + _CUTS
+
+
+def _stakes(cohort: Cohort) -> Array:
+    """About how much weight of pairs each row leads. The cohort is in the order of time."""
+    weights = lax.stop_gradient(cohort.weights).astype(float)
+    partners = sum_before(weights, reverse=True)
+    if cohort.entry is not None:
+        entries = ranking(cohort.entry)
+        late = sum_before(jnp.append(permuted(weights, entries.order), 0), reverse=True)
+        late = jnp.append(weights.sum(), late[:-1])
+        entered = starts_of(take(cohort.entry, entries.order), len(weights) + 1)[1:]
+        partners = jnp.maximum(partners - take(late, entered), 1e-6 * partners)
+    if cohort.competing is not None:
+        partners += sum_before(jnp.where(cohort.competing, weights, 0))
+    # The last of some tied events leads as many pairs as the first, though it may be the last row.
+    return jnp.where(cohort.leads, weights * jnp.maximum(partners, weights / 16), 0)
+
+
+def _crossings(table: Array, knot: Array, fraction: Array, weights: Array) -> Array:
+    """For each row in the order of time, how many probed pairs crossed since the row before."""
+    n, passed = len(knot), sum_before(lax.stop_gradient(weights).astype(float), inclusive=True)
+    marks = (indices(2 * _PROBES) + 0.5) / (2 * _PROBES) * passed[-1]
+    rows = first_past(lambda row: take(passed, row) < marks, 0 * indices(len(marks)), n - 1, n)
+    gaps = table[:, rows[:_PROBES]] - table[:, rows[_PROBES:]]
+    low, high, interval = gaps[:-1], gaps[1:], indices(len(gaps) - 1)[:, None]
+    at = divide(jnp.abs(low), jnp.abs(low) + jnp.abs(high))
+
+    def before(row: Array) -> Array:
+        own = take(knot, row)
+        return jnp.where(own == interval, take(fraction, row) <= at, own < interval)
+
+    row = first_past(before, jnp.zeros(at.shape, jnp.int32), n, n)
+    crossed = (jnp.sign(low) != jnp.sign(high)).astype(jnp.int32)
+    return jnp.zeros(n, jnp.int32).at[row].add(crossed, mode="drop")
+
+
+def _rising(values: Array) -> Array:
+    """Running sums from 0 to 1."""
+    sums = running_max(sum_before(values, inclusive=True)).astype(float)
+    return divide(sums, sums[-1])
+
+
+def _linear_blocks(
+    cohort: Cohort, table: Array, knot: Array, fraction: Array
+) -> tuple[Array, Array, Array]:
+    """Each row's block, and the knot and fraction at which each block is read.
+
+    A third of the cuts even out the blocks' weight of pairs, a third their numbers of event times,
+    and a third the crossings of curves. A block is read at the event that halves its weight.
+    """
+    n, cuts, stakes = len(knot), _CUTS + len(table), _stakes(cohort)
+    leads, crossings = stakes > 0, _crossings(table, knot, fraction, cohort.weights)
+    among_leads = running_max(leads.astype(jnp.int32), reverse=True)
+    times = leads & changes(running_max(jnp.where(leads, cohort.rank + 1, 0)))
+    weight = _rising(stakes)
+    progress = weight + _rising(times.astype(jnp.int32)) + _rising(crossings * among_leads)
+    block = take(knot + (progress * (cuts / 3)).astype(jnp.int32), cohort.rank)
+    edges = starts_of(block, cuts + len(table) + 1)
+    passed = take(jnp.append(0, weight), edges)
+    middle = (passed[:-1] + passed[1:]) / 2
+    row = first_past(lambda row: take(weight, row) < middle, edges[:-1], edges[1:] - 1, n)
+    return block, *(take(x, jnp.minimum(row, n - 1)) for x in (knot, fraction))  # type: ignore[return-value]
+
+
+class InBlocks(Statistic[Array]):
+    """The events are cut into short blocks of time, each of which reads all the curves once."""
+
+    limits = SHARE
+    risks: Table = per_row(Node.padded)
+    columns: ByColumn = prepared()
+    search: Search = prepared()
+
+    def prepare(self, cohort: Cohort) -> Self:
+        order, cohort = cohort.by_time.order, cohort.in_time_order()
+        risks = self.risks.replace(risk=permuted(jnp.asarray(self.risks.risk), order))
+        table, fraction = lax.optimization_barrier(risks.by_knot()), None
+        knot = running_max(take(permuted(jnp.asarray(risks.knot), order), cohort.rank))
+        if risks.fraction is None:
+            block, point = knot, indices(len(table))
+        else:
+            own = permuted(risks.fraction, order)
+            block, point, fraction = _linear_blocks(cohort, table, knot, own)
+
+        def score(column: Array) -> Array:
+            row, k = indices(len(column)), take(point, column)
+            if fraction is None:
+                return table[k, row]
+            following = table[jnp.minimum(k + 1, len(table) - 1), row]
+            return between(table[k, row], following, take(fraction, column))
+
+        columns = ByColumn.of(cohort, lambda rank: take(block, rank), score, smooth=False)
+        leads = jnp.where(cohort.leads, block, len(point))
+        return self.replace(
+            columns=columns, search=Search.of(table, leads, score(block), point, fraction)
+        )
+
+    def compute(self, cohort: Weighted) -> Array:
+        def across(lead: Array, partner: Array, first: Array, last: Array) -> Array:
+            search = self.search._replace(first=first, last=last)
+            return pair_sum(search_sums, search, None, Block(None, None, partner, lead), None)
+
+        ipcw = cohort.ipcw._replace(event=permuted(cohort.event_ipcw, cohort.by_time.order))
+        return share(*self.columns.sums(cohort.in_time_order().replace(ipcw=ipcw), across))
+
+
+def _against_stratum(shared: tuple[Hazards, Weighted], label: Array) -> Array:
+    """The sums over the pairs whose partner is in one stratum.
+
+    At its own time, a lead's risk is that of some score in this stratum. It is given that score.
+    """
+    risks, cohort = shared
+    own, other = (risks.steps.at(x, risks.knot) for x in (risks.stratum, label))
+    member = risks.stratum == label
+    score = risks.log_hazard + jnp.where(member, 0, log_ratio(own, other))
+    layout = Concordance(Scores(ranking(score, start=cohort.by_time.order))).prepare(cohort)
+    known = cohort.rank < jnp.minimum(take(risks.ends, risks.stratum), risks.ends[label])
+    tied = (own.factor == 0) & (other.factor == 0)  # Both curves are still at 0.
+
+    def of_side(side: Any, pairs: Any) -> Array:
+        lead, partner = jnp.where(known, side.lead, 0), jnp.where(member, side.partner, 0)
+        earned, total = pair_sums(pairs, jnp.where(tied, 0, lead), partner)
+        ties = pair_sums(pairs, jnp.where(tied, lead, 0), partner)[1]
+        return jnp.stack([earned + ties / 2, total + ties])
+
+    return add(*map(of_side, sides(cohort), (layout.outlasting, layout.competing)))
+
+
+class ByStratum(Statistic[Array]):
+    """A Cox model's curves cross only between strata, which leaves a concordance for each."""
+
+    limits = SHARE
+    risks: Hazards = per_row(Node.padded)
+
+    def compute(self, cohort: Weighted) -> Array:
+        risks = lax.stop_gradient(self.risks)
+        if len(risks.ends) == 1:
+            return share(*_against_stratum((risks, cohort), jnp.int32(0)))
+        return share(*sum_over_labels(_against_stratum, (risks, cohort), risks.stratum))
