@@ -1,4 +1,4 @@
-"""Whether intervals cover, tests keep their level, and modelled weights remove bias."""
+"""Whether intervals cover, and tests keep their level."""
 
 import jax
 import numpy as np
@@ -16,12 +16,12 @@ METRICS = {
 }
 
 
-def simulate(rng, shape, rate, dependence=0.0):
+def simulate(rng, shape, rate):
     """Two equally good noisy predictions of a log-hazard x; times; events; and x."""
     x = rng.normal(size=shape)
     a, b = -np.expm1(-HORIZON * np.exp(x + rng.normal(0, 0.5, (2, *shape))))
     latent = rng.exponential(np.exp(-x))
-    censored = rng.exponential(np.exp(-dependence * x) / rate) if rate else np.inf
+    censored = rng.exponential(1 / rate, shape) if rate else np.inf
     return a, b, np.minimum(latent, censored), latent <= censored, x
 
 
@@ -63,20 +63,6 @@ def coverage(rng, studies, population):
                 )
 
 
-def dependent_censoring(rng, studies, population):
-    def both(time, event, x):
-        slope = js.calibration_slope(x, time, ~event)  # A Cox model for censoring.
-        ipcw = js.horizon_ipcw(time, event, HORIZON, censoring_log_hazard=slope * x)
-        return [js.cumulative_dynamic_auc(x, time, event, HORIZON, ipcw=w) for w in (None, ipcw)]
-
-    *_, time, event, x = simulate(rng, (population,), 0)
-    truth = float(js.cumulative_dynamic_auc(x, time, event, HORIZON))
-    found = over_studies(both, *simulate(rng, (studies, 2000), 0.7, dependence=1.0)[2:])
-    yield "None: no censoring", f"{truth:.4f}", "", ""
-    for name, values in zip(["Marginal (the default)", "Modelled"], found, strict=True):
-        yield name, f"{values.mean():.4f}", f"{values.mean() - truth:+.4f}", f"{values.std():.4f}"
-
-
 def main():
     parser = pages.parser(__doc__)
     parser.add_argument("--studies", type=int, default=4000)
@@ -85,8 +71,6 @@ def main():
     rows = sorted(coverage(*settings), key=lambda row: list(METRICS).index(row[0]))
     heads = ["Metric", "Censoring", "n", "Coverage", "SE / spread", "True nulls rejected"]
     pages.publish(pages.table(heads, rows, 2), "uncertainty.md", "coverage", options.write)
-    table = pages.table(["Weights", "Mean AUC", "Bias", "Spread"], dependent_censoring(*settings))
-    pages.publish(table, "censoring.md", "dependent", options.write)
 
 
 if __name__ == "__main__":

@@ -87,3 +87,19 @@ def test_null_model_of_the_report(kind):
     report = js.evaluate(d.x, d.time, event, R["horizons"], probabilities=R["p"], cause=cause)
     null = [row.value for row in report.rows if row.model != "model"]
     assert_close(null, R["scores"][kind]["brier"]["null"])
+
+
+@pytest.mark.parametrize(("kind", "cause"), [("cox", None), ("cox_competing", 1)])
+def test_a_cox_model_for_censoring(kind, cause):
+    time = d.time + (1 - d.event) / 2 + np.arange(1, 241) / 1000
+    rows = R["p"], time, d.causes if cause else d.event, R["horizons"]
+    options = {"censoring": js.Censoring(covariates=np.column_stack([d.x, d.z])), "cause": cause}
+    brier, expected = js.estimate(js.brier_score, *rows, **options), R["scores"][kind]
+    assert_close(brier.value, expected["brier"])
+    assert_close(js.cumulative_dynamic_auc(*rows, **options), expected["auc"])
+    np.testing.assert_allclose(brier.se, expected["brier_se"], rtol=0.01)
+
+
+def test_slope_with_strata_and_entry():
+    found = js.calibration_slope(d.z, d.time, d.event, **pick(d, "strata entry"))
+    assert_close(found, R["cox"]["stratified_slope"])

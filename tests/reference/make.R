@@ -59,6 +59,16 @@ scores <- list(
   competing = scored(Hist(time, causes) ~ 1, cause = 1)
 )
 
+# A Cox model for censoring. Tied times are parted, events first, as their rules differ.
+apart <- transform(d, time = time + (1 - event) / 2 + seq_len(n) / 1000)
+modelled <- function(formula, model) {
+  s <- Score(list(p = p), formula, apart, times = horizons, cens.model = model, null.model = FALSE)
+  list(auc = s$AUC$score$AUC, brier = s$Brier$score$Brier, brier_se = s$Brier$score$se)
+}
+scores$cox <- modelled(Hist(time, event) ~ x + z, "cox")
+scores$cox_competing <- modelled(Hist(time, causes) ~ x + z, "cox")
+cox$stratified_slope <- unname(coef(coxph(Surv(entry, time, event) ~ z + strata(strata), d, eps = 1e-11)))
+
 versions <- sapply(c("survival", "riskRegression"), function(x) as.character(packageVersion(x)), simplify = FALSE)
 out <- list(versions = versions, data = as.list(d), p = p, q = q, horizons = horizons, tau = tau,
             concordance = concordances, cox = cox, kaplan_meier = km, scores = scores)
