@@ -5,6 +5,7 @@ import functools
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
@@ -113,9 +114,10 @@ def test_a_metric_that_ignores_its_weights_is_refused(infer):
             call(*d.rows)
 
 
-def test_a_fit_that_ignores_its_weights_is_refused():
+@pytest.mark.parametrize("container", [jnp.asarray, pd.Series])
+def test_a_fit_that_ignores_its_weights_is_refused(container):
     with pytest.raises(ValueError, match="`fit` does not use"):
-        js.optimism(lambda _: jnp.asarray(d.risk), js.harrell_c, d.time, d.event, **KEY)
+        js.optimism(lambda _: container(d.risk), js.harrell_c, d.time, d.event, **KEY)
 
 
 def test_a_median_is_sent_to_the_bootstrap():

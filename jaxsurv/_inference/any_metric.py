@@ -75,7 +75,7 @@ class UsersMetric(Statistic[Array]):
 
 
 def check_uses_weights(
-    function: Callable[[Array], Array], n: int, name: str = "The metric"
+    function: Callable[[Array], object], n: int, name: str = "The metric"
 ) -> None:
     try:  # JAX refuses to leave the result unmapped if it depends on the weights.
         jax.eval_shape(

@@ -48,13 +48,16 @@ class Optimism(NamedTuple):
 
 
 def _is_traceable(fit: Fit, n: int) -> bool:
-    def with_no_result(weights: Array) -> None:
-        fit(weights)
+    """Whether JAX can run the fit. One that never reads its weights always can, and is refused."""
+
+    def arrays(weights: Array) -> list[Array]:
+        return [x for x in jax.tree.leaves(fit(weights)) if isinstance(x, jax.Array)]
 
     try:
-        jax.eval_shape(with_no_result, jax.ShapeDtypeStruct((n,), float_type()))
+        jax.eval_shape(arrays, jax.ShapeDtypeStruct((n,), float_type()))
     except Exception:  # Libraries refuse a tracer in many ways. A real fault recurs on real input.
         return False
+    check_uses_weights(arrays, n, "`fit`")
     return True
 
 
@@ -151,7 +154,6 @@ def optimism(
 
     own = to_float(gate.cohort.weights)
     if _is_traceable(fit, gate.n):
-        check_uses_weights(fit, gate.n, "`fit`")
         check_uses_weights(lambda weights: score(fit(own), weights), gate.n)
         on_both = functools.partial(_in_jax, fit, score, own)
         task = Plan(gate, UsersMetric(on_both, gate.live, Statistic.limits)).padded(gate.n)
