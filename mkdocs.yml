@@ -7,6 +7,8 @@ theme:
 nav:
   - index.md
   - evaluating.md
+  - clinical.md
+  - curves.md
   - training.md
   - uncertainty.md
   - censoring.md

@@ -53,9 +53,12 @@ def test_slope():
     np.testing.assert_allclose(found.se, R["cox"]["slope_se"], rtol=0.01)
 
 
-def test_breslow():
-    baseline = js.breslow(*ROWS, weights=d.weights)
-    assert_close(baseline.event_probability([0.5], R["horizons"]), R["cox"]["probability"])
+@pytest.mark.parametrize(
+    ("ties", "key"), [("breslow", "probability"), ("efron", "efron_probability")]
+)
+def test_breslow(ties, key):
+    baseline = js.breslow(*ROWS, ties=ties, weights=d.weights)
+    assert_close(baseline.event_probability([0.5], R["horizons"]), R["cox"][key])
 
 
 def test_gonen_heller():

@@ -114,13 +114,14 @@ def test_curves_alone_need_no_horizon():
 
 
 def test_the_full_report():
-    p, outcome, thresholds = d.probability[:, 1], (d.time, d.event, 9), [0.3, 0.5]
+    d = cohort(686)  # The guide's sizes, so that they share their compiled code.
+    p, outcome, thresholds = d.probability[:, 1], (d.time, d.event, 9), np.arange(1, 71) / 100
     report = js.evaluate(p, *outcome, probabilities=p, thresholds=thresholds, full=True)
     assert_close(numbers(report, "calibration_slope")[0], [js.calibration_slope(*d.rows)], 1e-5)
     assert_close(numbers(report, "ici")[0], [js.smooth_calibration(p, *outcome).ici], 1e-5)
-    expected = js.compare(js.net_benefit, np.ones(200), p, *outcome, thresholds)
+    expected = js.compare(js.net_benefit, np.ones(686), p, *outcome, thresholds)
     assert_close(numbers(report, "net_benefit", versus="Treat all"), expected)
-    assert [row.threshold for row in report.rows[-2:]] == thresholds
+    assert [row.threshold for row in report.rows[-70:]] == thresholds.tolist()
 
 
 @pytest.mark.parametrize(

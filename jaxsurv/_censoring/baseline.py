@@ -1,7 +1,7 @@
 """Breslow's baseline hazard."""
 
 import dataclasses
-from typing import Self
+from typing import Literal, Self
 
 import jax
 import numpy as np
@@ -9,7 +9,8 @@ from jax import Array
 
 from jaxsurv._censoring.cox_curves import CoxCurves, Steps, hazard_of
 from jaxsurv._core.cohort import Cohort
-from jaxsurv._core.node import per_row, prepared
+from jaxsurv._core.likelihood import hazard_steps
+from jaxsurv._core.node import per_row, prepared, static
 from jaxsurv._core.statistic import Statistic, Weighted
 from jaxsurv._core.timeline import Timeline
 from jaxsurv._engine.arrays import Column, is_float, namespace, on_host, positions
@@ -17,6 +18,7 @@ from jaxsurv._engine.ratios import bounded
 from jaxsurv._engine.scaled import Scaled, running_sum
 from jaxsurv._engine.scans import changes, run_end, running_max
 from jaxsurv._engine.sort import in_order, ranking, take
+from jaxsurv._inputs.checks import one_of
 from jaxsurv._inputs.containers import ArrayLike, at_hand, fetch
 from jaxsurv._inputs.curves import PredictedCurves, check_from_origin
 from jaxsurv._inputs.gate import Gate
@@ -140,6 +142,7 @@ class Breslow(Statistic[tuple[Scaled, Array, Array]]):
     """Along the timeline: the hazard, the ranks, and how far each stratum has been followed."""
 
     log_hazard: Array = per_row()
+    efron: bool = static()
     timeline: Timeline = prepared()
 
     def prepare(self, cohort: Cohort) -> Self:
@@ -148,9 +151,8 @@ class Breslow(Statistic[tuple[Scaled, Array, Array]]):
     def compute(self, cohort: Weighted) -> tuple[Scaled, Array, Array]:
         timeline, weights = self.timeline, self.timeline.sort(cohort.weights)
         score = timeline.sort(bounded(self.log_hazard, summed=True))
-        hazard = running_sum(
-            timeline.hazard_steps(score, weights, timeline.event), timeline.stratum
-        )
+        steps = hazard_steps(timeline, score, weights, timeline.event, efron=self.efron)
+        hazard = running_sum(steps, timeline.stratum)
         reached = jax.numpy.where(weights > 0, timeline.rank + 1, 0)
         if timeline.stratum is None:
             return hazard, timeline.rank, reached.max(keepdims=True)
@@ -163,6 +165,7 @@ def breslow(
     time: ArrayLike,
     event: ArrayLike,
     *,
+    ties: Literal["breslow", "efron"] = "breslow",
     strata: ArrayLike | None = None,
     entry: ArrayLike | None = None,
     weights: ArrayLike | None = None,
@@ -174,6 +177,8 @@ def breslow(
     `calibration_slope`. Arguments not listed here are those of `kaplan_meier`.
 
     Args:
+        ties: How tied events share a risk set. R's `survfit` follows its model, which by default
+            is "efron".
         strata: (n,) labels. Each stratum gets a baseline of its own.
 
     Examples:
@@ -181,6 +186,7 @@ def breslow(
         >>> print(f"{baseline.event_probability([0.0], 1.5)[0]:.3f}")
         0.393
     """
+    one_of("ties", ties, "breslow", "efron")
     gate = CohortGate(time, event, weights, where, entry=entry)
     labels, names = (None, ()) if strata is None else _read_strata(gate, strata, None)
     size = max(gate.n, 1)  # With no rows, one of the padding stands for a hazard of zero.
@@ -195,7 +201,8 @@ def breslow(
         labels = take(in_order(labels, groups.order), kept)
     values = gate.column("log_hazard", log_hazard, least=True) * 1
     centre = origin(values).astype(np.float64 if on_host(values) else values.dtype)
-    fitted = Plan(gate, Breslow(centred(gate, "log_hazard", values, centre))).run()
+    score = centred(gate, "log_hazard", values, centre)
+    fitted = Plan(gate, Breslow(score, ties == "efron")).run()
     hazard, rank, followed = jax.tree.map(lambda x: trimmed(x, slice(size)), fitted)
     steps = Steps(
         hazard, None if labels is None else rank, start, end, take(fetch(followed), start)

@@ -8,6 +8,7 @@ from jax import Array
 
 from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.cox import fit_cox
+from jaxsurv._core.likelihood import hazard_steps
 from jaxsurv._core.node import per_row, prepared
 from jaxsurv._core.timeline import Timeline
 from jaxsurv._core.weighting import Fitted, Ipcw, Weighting
@@ -25,7 +26,7 @@ def cox_weights(
 ) -> Ipcw:
     """The `wanted` rows' weights, from Breslow's baseline. Columns are in the timeline's order."""
     baseline = running_sum(
-        timeline.hazard_steps(log_hazard, weights, ~timeline.event), timeline.stratum
+        hazard_steps(timeline, log_hazard, weights, ~timeline.event), timeline.stratum
     )
 
     def inverse(hazard: Array, among: Array) -> Array:

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxsurv._core.likelihood import Sorted, efron_terms
+from jaxsurv._core.likelihood import Sorted, efron_terms, without_gone
 from jaxsurv._core.timeline import Timeline
 from jaxsurv._engine.ratios import divide
 
@@ -64,7 +64,7 @@ def fit_cox(
     def over_risk_sets(values: Array) -> Array:
         after = timeline.remaining(values)
         sums = sets.ties.first(after + values)
-        return ((tied - gone) * sums + gone * sets.ties.last(after)) / tied if efron else sums
+        return without_gone(sums, sets.ties.last(after), gone, tied) if efron else sums
 
     def moments(beta: Array) -> tuple[Array, Array, Array, Array]:
         """The linear predictor; each row's hazard; and its risk set's total and mean covariates."""

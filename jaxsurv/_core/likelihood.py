@@ -103,6 +103,23 @@ def efron_terms(
     return jnp.where(counted, sets.tied_sums(events)[1] / tied, 0), gone, tied
 
 
+def without_gone(at_risk: Array, untied: Array, gone: Array, tied: Array) -> Array:
+    """Efron's risk set, from sums with and without the tied events."""
+    return ((tied - gone) * at_risk + gone * untied) / tied
+
+
+def hazard_steps(
+    timeline: Timeline, log_hazard: Array, weights: Array, leaving: Array, *, efron: bool = False
+) -> Scaled:
+    """The steps of the baseline cumulative hazard of `leaving`."""
+    sets, counted = Sorted(timeline, timeline.ties()), leaving & (weights > 0)
+    top, at_risk, untied = sets.hazard_sums(log_hazard, weights)
+    if efron:
+        weights, gone, tied = efron_terms(sets, jnp.where(counted, weights, 0), counted)
+        at_risk = without_gone(at_risk, untied, gone, tied)
+    return Scaled(-top, weights / jnp.where(counted, at_risk, 1)).only(counted)
+
+
 def mean_loss(
     sets: Sorted | AllPairs, weights: Array, *, efron: bool, tau: Array | None = None
 ) -> Callable[[Array], Array]:
@@ -120,7 +137,7 @@ def mean_loss(
     def loss(log_hazard: Array) -> Array:
         top, at_risk, untied = sets.hazard_sums(log_hazard, weights)
         if efron:
-            at_risk = ((tied - gone) * at_risk + gone * untied) / tied
+            at_risk = without_gone(at_risk, untied, gone, tied)
         behind = jnp.where(counted, top - log_hazard, 0)
         terms = events * behind + shares * jnp.log(jnp.where(counted, at_risk, 1))
         # An event that holds its whole risk set adds a constant, however far out its score is.

@@ -123,9 +123,3 @@ class Timeline(NamedTuple):
         ahead = after.plus(own)
         top = ties.first(ahead.top)
         return top, ties.first(ahead.factor), ties.last(after.relative_to(top))
-
-    def hazard_steps(self, log_hazard: Array, weights: Array, leaving: Array) -> Scaled:
-        """The steps of Breslow's baseline cumulative hazard of `leaving`."""
-        top, at_risk, _ = self.hazard_sums(log_hazard, weights, self.ties())
-        counted = leaving & (weights > 0)
-        return Scaled(-top, weights / jnp.where(counted, at_risk, 1)).only(counted)

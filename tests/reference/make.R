@@ -67,6 +67,9 @@ modelled <- function(formula, model) {
 }
 scores$cox <- modelled(Hist(time, event) ~ x + z, "cox")
 scores$cox_competing <- modelled(Hist(time, causes) ~ x + z, "cox")
+cox$efron_probability <- 1 - summary(
+  survfit(coxph(Surv(time, event) ~ x, d, weights = weights, init = 1, iter.max = 0), data.frame(x = 0.5)), times = horizons
+)$surv
 cox$stratified_slope <- unname(coef(coxph(Surv(entry, time, event) ~ z + strata(strata), d, eps = 1e-11)))
 
 versions <- sapply(c("survival", "riskRegression"), function(x) as.character(packageVersion(x)), simplify = FALSE)
