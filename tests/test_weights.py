@@ -8,6 +8,7 @@ import pytest
 import jaxsurv as js
 from tests import oracle, oracle_weights
 from tests.data import HORIZONS, assert_close, cohort
+from tests.test_lowering import faults, lowered
 
 d = cohort(200, seed=3)
 X = np.column_stack([d.risk, d.other])
@@ -230,3 +231,32 @@ def test_other_pairs_take_entry():
         (pairs * (d.risk - d.risk[:, None] > 0.6)).sum(),
     ]
     assert_close(js.saturation(*d.rows, temperature=0.1, entry=d.entry), wrong[1] / wrong[0])
+
+
+@pytest.mark.parametrize("name", ["groups", "both", "entry"])
+def test_lowering_for_a_gpu_and_tracing_on_a_mesh(name):
+    def step(risk, time, event, group, covariates, entry):
+        if name == "groups":
+            return js.estimate(js.uno_c, risk, time, event, censoring=js.Censoring(strata=group))
+        model = js.Censoring(strata=group, covariates=covariates)
+        options = {"censoring": model} if name == "both" else {"entry": entry, "strata": group}
+        return js.estimate(js.cumulative_dynamic_auc, risk, time, event, HORIZONS, **options)
+
+    rows = *d.rows, d.strata, X, d.entry
+    assert faults(lowered(step, *rows))[0] <= (set() if name == "entry" else {"open loop"})
+
+    mesh = jax.make_mesh((2,), ("rows",), axis_types=(jax.sharding.AxisType.Auto,))
+
+    @jax.shard_map(mesh=mesh, in_specs=jax.P("rows"), out_specs=jax.P("rows"))
+    def on_each(*shards):
+        return step(*jax.lax.all_gather(shards, "rows", tiled=True)).se[None]
+
+    assert jax.eval_shape(on_each, *rows).shape[0] == 2
+
+
+def test_resamples_refit_the_model():
+    key, rows = jax.random.key(0), (d.probability, *OUTCOME)
+    found = js.bootstrap(js.brier_score, *rows, censoring=model("cox"), key=key, replicates=2)
+    weights = np.asarray(js.bootstrap_weights(key, 200, 2)[1])
+    expected = js.brier_score(*rows, censoring=model("cox"), weights=weights)
+    assert_close(found.replicates[1], expected)
