@@ -1,4 +1,4 @@
-"""The cohorts of the surrogate study, each as covariates, times and events."""
+"""The cohorts of the loss study, each as covariates, times and events."""
 
 import numpy as np
 import pandas as pd
@@ -29,6 +29,10 @@ def _simulated(kind, n=1500):
     latent = rng.exponential(np.exp(-risk))
     if kind == "outliers":  # A tenth have the outcome of a subject with the opposite covariates.
         latent = np.where(rng.random(n) < 0.1, rng.exponential(np.exp(risk)), latent)
+    elif kind == "reversal":  # The effect of the first covariate changes sign at time 0.5.
+        early, late = (np.exp(sign * 1.5 * x[:, 0] - x[:, 1] / 2 - 1.2) for sign in (1, -1))
+        total = rng.exponential(size=n)
+        latent = np.where(total < early / 2, total / early, 0.5 + (total - early / 2) / late)
     else:  # Log-normal times whose spread depends on a covariate, so that hazards cross.
         latent = np.exp(np.exp(x[:, 3]) * rng.normal(size=n) - risk)
     censored = rng.uniform(0, 4, n)
@@ -43,6 +47,7 @@ REAL = {
     "Rotterdam": _rotterdam,
 }
 SIMULATED = {
-    "Simulated outliers": lambda: _simulated("outliers"),
-    "Simulated crossing hazards": lambda: _simulated("crossing"),
+    "Outliers": lambda: _simulated("outliers"),
+    "Crossing": lambda: _simulated("crossing"),
+    "Reversal": lambda: _simulated("reversal"),
 }
