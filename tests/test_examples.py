@@ -1,5 +1,6 @@
 """Every script in examples/ runs, and its model learns."""
 
+import importlib
 import os
 import re
 import runpy
@@ -11,6 +12,9 @@ from pathlib import Path
 
 import pytest
 
+import jaxsurv as js
+from tests.data import cohort
+
 ROOT = Path(__file__).parent.parent
 SCRIPTS = [
     "optax_schedule",
@@ -18,6 +22,7 @@ SCRIPTS = [
     "equinox_discrete_time",
     "ensemble_bootstrap",
     "optimism",
+    "pytorch_training",
 ]
 
 
@@ -29,23 +34,56 @@ def run(script, *arguments, **environment):
     return done.stdout
 
 
+@pytest.fixture
+def run_here(monkeypatch, capsys):
+    """Runs a script in this process, which spares it the imports. Returns what it printed."""
+    monkeypatch.syspath_prepend(ROOT / "examples")
+
+    def output(script, *arguments):
+        monkeypatch.setattr(sys, "argv", [script, *map(str, arguments)])
+        runpy.run_path(str(ROOT / "examples" / f"{script}.py"), run_name="__main__")
+        return capsys.readouterr().out
+
+    return output
+
+
 def numbers(output):
     return [float(x) for x in re.findall(r"\d\.\d+", output.splitlines()[-1])]
 
 
 def test_no_script_is_left_out():
     found = {path.stem for path in (ROOT / "examples").glob("*.py")}
-    assert found == {*SCRIPTS, "full_batch", "demo", "distributed", "data", "models"}
+    tested_apart = {"full_batch", "demo", "distributed", "paper_table", "clinical_validation"}
+    assert found <= {*SCRIPTS, *tested_apart, "data", "models"}
 
 
 @pytest.mark.parametrize("script", SCRIPTS)
-def test_ends_with_a_good_concordance(script, monkeypatch, capsys):
+def test_ends_with_a_good_concordance(script, run_here):
     if script.startswith("flax"):  # Flax uses JAX's internals, and may lag behind its releases.
         pytest.importorskip("flax.nnx", exc_type=ImportError)
+    if script.startswith("pytorch"):
+        pytest.importorskip("torch")
+    assert 0.68 < numbers(run_here(script))[-1] < 0.8
+
+
+def test_the_paper_table_has_three_models_that_learn(run_here, tmp_path):
+    lines = run_here("paper_table", tmp_path / "table.tex").splitlines()
+    (row,) = (line for line in lines if "Antolini" in line)
+    assert numbers(row)[::2] == pytest.approx([0.67] * 3, abs=0.015)
+    assert "Discrete-time" in (tmp_path / "table.tex").read_text()
+
+
+def test_pytorch_gets_the_gradient_of_the_loss(monkeypatch, x64):
+    torch = pytest.importorskip("torch")
     monkeypatch.syspath_prepend(ROOT / "examples")
-    monkeypatch.setattr(sys, "argv", [script])
-    runpy.run_path(str(ROOT / "examples" / f"{script}.py"), run_name="__main__")
-    assert 0.68 < numbers(capsys.readouterr().out)[-1] < 0.8
+    for_torch, d = importlib.import_module("pytorch_training").for_torch, cohort(20, tied=False)
+    risk, time, event, weights = map(torch.tensor, (*d.rows, d.weights))
+    loss = for_torch(js.cox_loss, ties="breslow")
+    assert torch.autograd.gradcheck(
+        lambda risk: 3 * loss(risk, time, event, weights=weights), risk.requires_grad_()
+    )
+    with pytest.raises(ValueError, match="`event` must be 0"):
+        loss(risk, time, event + 1, weights=weights)
 
 
 def test_a_full_batch_learns():
