@@ -12,6 +12,7 @@ from scipy import stats
 
 import jaxsurv as js
 from jaxsurv._engine import chi_squared
+from jaxsurv._engine.tuning import tuned
 from tests import oracle_nonparametric as oracle
 from tests.data import HORIZONS, assert_close, cohort, pick, tiny
 from tests.test_r import d as stored
@@ -114,6 +115,22 @@ def test_splitting_a_person_into_rows_changes_no_standard_error():
     whole = curves(d)["aalen_johansen"]
     for method in "interval", "restricted_mean":
         assert_close(*(getattr(x, method)(HORIZONS)[:2] for x in (split, whole)))
+
+
+def test_float32_holds_with_many_rows_and_delayed_entry():
+    """The first and the last risk sets are tiny beside those between."""
+    d = cohort(100_000, tied=False)
+    options = {"entry": np.float32(d.time * (0.5 + d.strata / 5)), "weights": 0.1 + d.weights / 3}
+    rare = np.arange(d.time.size) < 5
+
+    def results():
+        curve = js.aalen_johansen(d.time, d.causes * (d.time > 0.01), cause=1, **options)
+        test = js.logrank(rare, d.time, d.event, **options)
+        return np.concatenate([*curve.interval([0.02, 1, 19.9])[:2], test])
+
+    with jax.enable_x64(True), tuned(numpy_rows=10**6, numpy_elements=10**6):
+        expected = results()
+    np.testing.assert_allclose(results(), expected, 1e-4)
 
 
 def test_no_event_yet_gives_wilsons_interval():

@@ -7,10 +7,10 @@ import jax
 import numpy as np
 from jax import Array
 
+from jaxsurv._censoring.risk_sets import RiskSets
 from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.node import prepared, static
 from jaxsurv._core.statistic import Statistic, Weighted
-from jaxsurv._core.timeline import Timeline
 from jaxsurv._engine.arrays import Column, namespace, positions
 from jaxsurv._engine.ratios import corrected
 from jaxsurv._engine.scans import running_max, sum_before
@@ -88,17 +88,18 @@ class KaplanMeier(Statistic[tuple[Array, Array]]):
     """The arrays of a `Curve`."""
 
     of_censoring: bool = static()
-    timeline: Timeline = prepared()
+    sets: RiskSets = prepared()
 
     def runs_in_numpy(self, cohort: Cohort) -> bool:
-        return cohort.entry is None
+        return True
 
     def prepare(self, cohort: Cohort) -> Self:
-        return self.replace(timeline=Timeline.of(cohort))
+        return self.replace(sets=RiskSets.of(cohort))
 
     def compute(self, cohort: Weighted) -> tuple[Array, Array]:
-        timeline, weights = self.timeline, self.timeline.sort(cohort.weights)
-        steps, ends = timeline.log_steps(weights, timeline.event ^ self.of_censoring)
+        timeline = self.sets.timeline
+        weights, leaving = timeline.sort(cohort.weights), timeline.event ^ self.of_censoring
+        steps, ends = timeline.log_steps(weights, leaving, self.sets.remaining(weights))
         xp = namespace(steps)
         curve = xp.exp(sum_before(xp.append(steps, 0)))
         curve = corrected(curve, -running_max(-curve))

@@ -52,8 +52,7 @@ class Steps(NamedTuple):
         timeline, xp = sets.timeline, namespace(cohort.weights)
         weights = timeline.sort(cohort.weights)
         events, remaining = xp.where(timeline.event, weights, 0), sets.remaining(weights)
-        ends = (events > 0) & (remaining == 0)
-        logs = -xp.log1p(divide(xp.where(ends, 0, events), remaining))
+        logs, ends = timeline.log_steps(weights, timeline.event, remaining)
         alive = positions(ends) <= xp.where(ends, positions(ends), len(ends)).min()
         survival = xp.where(alive, xp.exp(sum_before(logs)), 0)
         case = timeline.event if cohort.case is None else timeline.sort(cohort.case)
@@ -193,15 +192,17 @@ class CurveSpread(Statistic[Spread]):
         return Spread(value, se, xp.minimum(events, units), step * divide(rows, units))
 
     def _evidence(self, steps: Steps, squares: Array, *, at_risk_too: bool) -> tuple[Array, Array]:
-        """The effective number of events so far, and the jump that one more would make.
+        """The effective number of events so far, and the jump that one of them makes.
 
         Survival also rests on the rows still at risk. Two is the fewest that a t reference takes.
         """
         xp, cases = namespace(squares), steps.case * steps.weights
         counted = (steps.weights > 0) & (steps.survival > 0)
-        last = xp.where(counted, positions(counted), 0).max()
-        following = -running_max(-xp.where(counted, positions(counted), last), reverse=True)
-        row = take(following, xp.minimum(self.passed, last))
+        first_event = xp.where(steps.events > 0, positions(counted), len(counted)).min()
+        # The last event so far, as an interval changes only when the curve does; or the last exit.
+        marked = counted & ((steps.events > 0) | (positions(counted) < first_event))
+        latest = running_max(xp.append(counted.argmax(), xp.where(marked, positions(marked), 0)))
+        row = take(latest, self.passed)
         at_risk = effective(take(steps.remaining + steps.weights, row), take(squares, row))
         events = effective(*(take(_running(x), self.passed) for x in (cases, cases**2)))
         if at_risk_too and self.taus is None:

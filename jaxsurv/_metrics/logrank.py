@@ -103,8 +103,9 @@ class LogRankTest(Statistic[LogRank]):
         hazard = divide(events, at_risk)
         expected = weights * sets.since_entry(hazard, ties.end)
         excess = by_group(events - expected)
-        # They add up to zero. Rounding is taken from the largest group, which can bear it.
-        excess -= xp.where(positions(excess) == by_group(expected).argmax(), excess.sum(), 0)
+        # They add up to zero. The largest group's rounding could swamp a tiny group's excess.
+        largest = positions(excess) == by_group(expected).argmax()
+        excess = xp.where(largest, -xp.where(largest, 0, excess).sum(), excess)
         variance = hazard * divide(survivors, xp.maximum(survivors, at_risk - 1))  # Hypergeometric.
 
         def links_of(group: Array) -> Array:
@@ -143,6 +144,9 @@ def _read_groups(gate: Gate, given: ArrayLike, max_groups: int) -> tuple[Column,
         return labels.astype(np.int32), 2
     if not at_hand(labels):
         return _traced_codes(gate, labels, max_groups), max_groups
+    if on_host(labels) and labels.dtype.kind == "i" and 0 <= labels.min() <= labels.max() < 256:
+        codes = np.cumsum(np.bincount(labels) > 0, dtype=np.int32) - 1  # This spares a sort.
+        return codes.take(labels), max(int(codes[-1]) + 1, 2)
     ranked = gate.grouping("group", given)
     assert ranked is not None
     ascending = sum_before(changes(ranked.start).astype(np.int32), inclusive=True)

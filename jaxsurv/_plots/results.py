@@ -156,5 +156,6 @@ def forest(
         ax.axvline(reference, **GUIDE)
     ax.set_yticks(range(len(results)), [fitted(x, 22, 2) for x in results], **AS_TYPED)
     ax.set_ylim(len(results) - 0.5, -0.5)
+    ax.locator_params(axis="x", nbins=5)
     add_legend(ax, marks, "upper left", bbox_to_anchor=(1, 1))
     return ax

@@ -21,8 +21,8 @@ def report(result: Findings) -> "Figure":
     columns = max(_COLUMNS.get(len(panels.main), 3), len(panels.forests))
     rows = -(-len(panels.main) // columns)
     heights = [PANEL[1] * rows] + [panels.forest_height] * bool(panels.forests)
-    across = min(len(panels.colours), columns + 1)
-    key = 0.4 * -(-len(panels.colours) // across) * panels.shares_legend
+    lines = -(-len(panels.colours) // (columns + 1))
+    across, key = -(-len(panels.colours) // lines), 0.4 * lines * panels.shares_legend
     figure = new_figure(figsize=(PANEL[0] * columns, sum(heights) + key))
     # Apart, so that long names of groups take no room from the panels above them.
     parts = figure.subfigures(len(heights), squeeze=False, height_ratios=heights)[:, 0]

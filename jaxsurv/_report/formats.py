@@ -56,6 +56,18 @@ def text(document: Document) -> str:
     return "\n\n".join(parts + [textwrap.fill(printable(x), 88) for x in paragraphs])
 
 
+def _with_code(note: str, quote: Callable[[str], str], code: Callable[[str], str]) -> str:
+    """A note with its keywords set as code. Names, which it puts in quotes, stay as they are."""
+    parts = re.split(r"""((?<!\w)(?:'[^']*'|"[^"]*")|`[\w=(). -]+`)""", note)
+    return "".join(
+        code(x[1:-1]) if k % 2 and x[0] == "`" else quote(x) for k, x in enumerate(parts)
+    )
+
+
+def html_note(note: str) -> str:
+    return _with_code(note, as_html, "<code>{}</code>".format)
+
+
 def as_html(words: str) -> str:
     return escape(printable(words))
 
@@ -79,7 +91,7 @@ def html(document: Document) -> str:
     parts = [f"<p><b>{as_html(document.heading)}</b></p>"]
     parts += [f"<p>{as_html(table.title)}</p>{html_table(table)}" for table in document.tables]
     parts.append(f"<p>{as_html(document.methods)}</p>")
-    parts += [f"<p><b>Note:</b> {as_html(note)}</p>" for note in document.notes]
+    parts += [f"<p><b>Note:</b> {html_note(note)}</p>" for note in document.notes]
     # The classes keep notebooks from reading a dollar sign in a name as mathematics.
     return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
 
@@ -98,7 +110,8 @@ def markdown(document: Document) -> str:
         lines = (f"| {' | '.join(line)} |" for line in (head, rule, *body))
         parts += [f"**{_as_markdown(table.title)}**", "\n".join(lines)]
     parts.append(_as_markdown(document.methods))
-    return "\n\n".join(parts + [f"**Note:** {_as_markdown(x)}" for x in document.notes]) + "\n"
+    parts += [f"**Note:** {_with_code(x, _as_markdown, '`{}`'.format)}" for x in document.notes]
+    return "\n\n".join(parts) + "\n"
 
 
 _GREEK = (
@@ -118,7 +131,7 @@ _LATEX = str.maketrans(
         for x in _GREEK.split()
     }
 )
-_LINE, _PAGE = 76, 40  # The characters and the rows that an article's page holds, in small type.
+_LINE, _PAGE = 72, 40  # The characters and the rows that an article's page holds, in small type.
 
 
 def _as_latex(words: str) -> str:
@@ -158,7 +171,11 @@ def _latex_table(table: Table, heading: str) -> str:
 def latex(document: Document) -> str:
     parts = [r"% Needs \usepackage{array, booktabs, longtable}"]
     parts += [_latex_table(table, document.heading) for table in document.tables]
-    parts += [_as_latex(document.methods), *(f"Note: {_as_latex(x)}" for x in document.notes)]
+    parts.append(_as_latex(document.methods))
+    for note in document.notes:
+        parts.append(
+            "Note: " + _with_code(note, _as_latex, lambda x: rf"\texttt{{{_as_latex(x)}}}")
+        )
     return "\n\n".join(parts) + "\n"
 
 

@@ -9,7 +9,7 @@ from jaxsurv._plots.axes import from_matplotlib
 from jaxsurv._report import tables
 from jaxsurv._report.figure import PANEL
 from jaxsurv._report.findings import Findings
-from jaxsurv._report.formats import as_html, html_table
+from jaxsurv._report.formats import as_html, html_note, html_table
 from jaxsurv._report.panels import Panel, Panels
 
 _STYLE = """
@@ -20,6 +20,7 @@ h2 { font-size: 1.15em; margin: 1.8em 0 .5em; break-after: avoid; }
 p { max-width: 46rem; }
 .note { border-left: 3px solid #c77d00; background: #fff8e8; padding: .4em .8em; }
 .key { display: flex; flex-wrap: wrap; gap: .2em 1.5em; max-width: none; break-after: avoid; }
+nav a { color: #1a5a96; font-size: .9em; }
 .key span { min-width: 0; }
 .panels { display: grid; gap: .8rem; grid-template-columns: repeat(auto-fill, minmax(16rem, 1fr)); }
 .panels img { width: 100%; break-inside: avoid; }
@@ -39,6 +40,7 @@ tbody tr:not(.same) { border-top: 1px solid #ddd; }
 }
 @media print {
   body { font-size: 10pt; }
+  nav.key { display: none; }
   .panels { display: block; }
   .panels img { width: 33%; vertical-align: top; }
   .table { overflow: visible; }
@@ -66,33 +68,35 @@ def _figures(report: Findings) -> Iterator[str]:
         yield f'<p class="note">There are no figures. {as_html(str(error))}</p>'
         return
     hexadecimal = from_matplotlib(".colors").to_hex
-    key = "".join(
-        f'<span><b style="color:{hexadecimal(colour)}">&#9679;</b> {as_html(name)}</span>'
-        for name, colour in panels.colours.items()
-    )
     for heading, chosen, height in [
         ("Figures", panels.main, PANEL[1]),
         ("Figures by group", panels.forests, panels.forest_height),
     ]:
         if chosen:
+            key = "".join(
+                f'<span><b style="color:{hexadecimal(x)}">&#9679;</b> {as_html(name)}</span>'
+                for name, x in panels.colours.items()
+                if any(name in panel.models for panel in chosen)
+            )
             yield f"<h2>{heading}</h2>" + f'<p class="key">{key}</p>' * panels.shares_legend
             yield f'<div class="panels">{"".join(_image(panels, x, height) for x in chosen)}</div>'
 
 
 def whole_page(report: Findings, title: str) -> str:
     document = tables.document(report)
+    sections = [(x.title, f'<div class="table">{html_table(x)}</div>') for x in document.tables]
+    sections.append(("Methods", f"<p>{as_html(document.methods)}</p>"))
+    links = (f'<a href="#part-{k}">{as_html(x[0])}</a>' for k, x in enumerate(sections))
     parts = [
         '<!DOCTYPE html>\n<html lang="en">\n<head>\n<meta charset="utf-8">',
         '<meta name="viewport" content="width=device-width, initial-scale=1">',
         f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">',
         f"<title>{as_html(title)}</title>\n<style>{_STYLE}</style>\n</head>\n<body>",
         f"<h1>{as_html(title)}</h1>\n<p>{as_html(document.heading)}</p>",
-        *(f'<p class="note">{as_html(note)}</p>' for note in document.notes),
+        f'<nav class="key">{"".join(links)}</nav>',
+        *(f'<p class="note">{html_note(note)}</p>' for note in document.notes),
         *_figures(report),
     ]
-    for table in document.tables:
-        parts.append(
-            f'<h2>{as_html(table.title)}</h2>\n<div class="table">{html_table(table)}</div>'
-        )
-    parts.append(f"<h2>Methods</h2>\n<p>{as_html(document.methods)}</p>\n</body>\n</html>\n")
-    return "\n".join(parts)
+    for k, (heading, body) in enumerate(sections):
+        parts.append(f'<h2 id="part-{k}">{as_html(heading)}</h2>\n{body}')
+    return "\n".join([*parts, "</body>\n</html>\n"])

@@ -40,11 +40,15 @@ def _thresholds(rows: Iterable[Measured]) -> list[float]:
 
 
 def shown(rows: Sequence[M]) -> list[M]:
-    """Of a whole decision curve, a table has room for three points: its thresholds' quartiles."""
+    """With like rows together. Of a long decision curve, only its thresholds' quartiles stay."""
     kept = _thresholds(rows)
     if len(kept) > _MOST_THRESHOLDS:
-        kept = [kept[k * (len(kept) - 1) // 4] for k in (1, 2, 3)]
-    return [row for row in rows if row.threshold is None or row.threshold in kept]
+        kept = [kept[round(k * (len(kept) - 1) / 4)] for k in (1, 2, 3)]
+    together: dict[object, list[M]] = {}
+    for row in rows:
+        if row.threshold is None or row.threshold in kept:
+            together.setdefault((row.metric, row.horizon, row.threshold), []).append(row)
+    return [row for alike in together.values() for row in alike]
 
 
 def left_out(rows: Sequence[Measured]) -> list[str]:
@@ -117,7 +121,7 @@ def _checks(report: Findings) -> Table:
     cells = [["Test", "Of", "Chi-squared", "df", "p"]]
     for name, of, statistic, df, p_value in report.checks:
         cells.append([_CHECKS[name], of, number(statistic, ",.2f"), f"{df:.0f}", _p(p_value)])
-    return Table("Tests of assumptions, which a small p speaks against", cells, 2)
+    return Table("Tests of assumptions", cells, 2)
 
 
 def _support(report: Findings) -> Table:
