@@ -220,13 +220,16 @@ def test_the_bootstrap_of_a_smooth_curve_keeps_only_its_summaries():
     p, *outcomes = (np.repeat(x, counts) for x in COMPETING[:3])
     expected = clinical.summaries(p, clinical.smoothed_responses(p, *outcomes, H))
     assert_close([x.replicates[3] for x in found[2:]], expected, 1e-5)
-    assert 0 < found.ici.low < found.ici.value < found.ici.high
 
 
-def test_an_ici_that_noise_could_make_has_a_lower_limit_of_zero():
+def test_only_an_ici_that_noise_could_make_has_a_lower_limit_of_zero():
     recalibrated = js.smooth_calibration(*COMPETING, cause=1).observed
-    found = js.bootstrap(js.smooth_calibration, recalibrated, *COMPETING[1:], cause=1, **KEY).ici
-    assert found.low == 0 < found.value < found.high and found.replicates.min() > 0
+    good, bad = (
+        js.bootstrap(js.smooth_calibration, p, *COMPETING[1:], cause=1, **KEY).ici
+        for p in (recalibrated, d.p**0.25)
+    )
+    assert good.low == 0 < good.value < good.high and good.replicates.min() > 0
+    assert 0.3 < bad.low < bad.value < bad.high
 
 
 def test_estimate_sends_a_smooth_curve_to_the_bootstrap():

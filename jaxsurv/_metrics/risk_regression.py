@@ -101,7 +101,7 @@ def _minimum(x: Array, start: Array, responses: Responses) -> Array:
         onward /= jnp.maximum(abs(onward).max() / _LONGEST_STEP, 1)
         better = found.error < last.error + 1e-5 * abs(found.error)
         choose = functools.partial(jnp.where, better)
-        return count + 1, jax.tree.map(choose, found, last), choose(onward, step / 2)
+        return count + 1, jax.tree.map(choose, found, last), jnp.where(better, onward, step / 2)
 
     def unfinished(state: tuple[Array, _Point, Array]) -> Array:
         count, _, step = state
