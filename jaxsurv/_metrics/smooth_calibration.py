@@ -12,7 +12,7 @@ from jaxsurv._core import padding
 from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.cox import fit_cox
 from jaxsurv._core.kinds import Distance
-from jaxsurv._core.likelihood import Sorted, efron_terms
+from jaxsurv._core.likelihood import Sorted, efron_terms, without_gone
 from jaxsurv._core.node import per_row, prepared, static
 from jaxsurv._core.statistic import Weighted
 from jaxsurv._core.timeline import Timeline
@@ -125,7 +125,7 @@ class CoxSmoother(Smoother):
         shares, gone, tied = efron_terms(sets, jnp.where(counted, weights, 0), counted)
         after = timeline.remaining(weights * relative)
         with_ties, without = sets.ties.first(after + weights * relative), sets.ties.last(after)
-        baseline = divide(shares * tied, (tied - gone) * with_ties + gone * without).sum()
+        baseline = divide(shares, without_gone(with_ties, without, gone, tied)).sum()
         return timeline.unsort(-jnp.expm1(-baseline * relative))
 
 
