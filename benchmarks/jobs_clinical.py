@@ -104,12 +104,12 @@ JOBS = {
         "Smooth calibration",
         lambda *rows: js.smooth_calibration(*rows, HORIZON, whole_follow_up=True)[2:5],
         *_if_installed("SurvivalEVAL", Peer("SurvivalEVAL", _survivaleval, 1e-4, 10**6)),
-        *_in_r("R survival", "smooth", 1e-4, 10**6),
+        *_in_r("R survival", "smooth", 1e-4, 10**5),
     ),
     "line": _job(
         "Calibration line",
         functools.partial(js.calibration_line, horizon=HORIZON),
-        *_in_r("R prodlim", "line", 2e-3, 10**6),
+        *_in_r("R prodlim", "line", 2e-3, 10**5),
     ),
     "net_benefit_se": _job(
         "Decision curve with SE, 99 thresholds",
