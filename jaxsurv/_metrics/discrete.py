@@ -16,6 +16,15 @@ from jaxsurv._inputs.plan import Plan, metric
 
 
 @jax.custom_jvp
+def _finite(x: Array) -> Array:
+    """Infinities made finite. The derivative stays 1, so it stores nothing and keeps pulling."""
+    return bounded(x, summed=True)
+
+
+_finite.defjvps(lambda dx, *_: dx)
+
+
+@jax.custom_jvp
 def _softplus(x: Array) -> Array:
     """Its derivative reads only `x`, which spares a gradient from storing the values."""
     small = jnp.exp(-abs(x))
@@ -74,7 +83,7 @@ class DiscreteLoss(Statistic[Array]):
         raise NotImplementedError
 
     def compute(self, cohort: Weighted) -> Array:
-        costs = bounded(self.costs(), summed=True)  # So that a weight of 0 cancels any cost.
+        costs = _finite(self.costs())  # So that a weight of 0 cancels any cost.
         return divide((cohort.weights * costs).sum(), cohort.weights.sum())
 
     def basis(self, cohort: Weighted, entry: Array) -> Basis:
@@ -84,7 +93,7 @@ class DiscreteLoss(Statistic[Array]):
 class HazardLoss(DiscreteLoss):
     def costs(self) -> Array:
         n, count, causes = self.logits.shape
-        logits = self.logits if causes == 1 else bounded(self.logits, summed=True)
+        logits = self.logits if causes == 1 else _finite(self.logits)
         # The log-odds of an event of any cause in each interval, given none before it.
         odds = logits[:, :, 0] if causes == 1 else jax.nn.logsumexp(logits, 2)
 
@@ -114,14 +123,15 @@ def _log_mass(logits: Array, shares: Array) -> tuple[Array, Array]:
     It comes as the largest logit and a small remainder, which adding the two would round away.
     """
     counted = jnp.where(shares > 0, logits, -jnp.inf)
-    top = jnp.maximum(lax.stop_gradient(counted).max(1), 0)
-    return top, jnp.log((shares * jnp.exp(counted - top[:, None])).sum(1) + jnp.exp(-top))
+    top = _finite(lax.stop_gradient(counted).max(1).clip(0))
+    masses = shares * jnp.exp(_finite(counted) - top[:, None])
+    return top, jnp.log(masses.sum(1) + jnp.exp(-top))
 
 
 class PmfLoss(DiscreteLoss):
     def costs(self) -> Array:
         n, count, causes = self.logits.shape
-        flat = bounded(self.logits, summed=True).reshape(n, count * causes)
+        flat = self.logits.reshape(n, count * causes)
         interval = _columns(flat) // causes
 
         def after(position: Position) -> Array:
@@ -132,7 +142,7 @@ class PmfLoss(DiscreteLoss):
         possible = jnp.ones_like(flat) if self.entry is None else after(self.entry)
         top, rest = _log_mass(flat, possible)
         later_top, later_rest = _log_mass(flat, after(self.exit))
-        own = _pick(flat, self.exit.interval * causes + self.cause - 1)
+        own = _finite(_pick(flat, self.exit.interval * causes + self.cause - 1))
         return jnp.where(self.event, top - own + rest, top - later_top + (rest - later_rest))
 
 

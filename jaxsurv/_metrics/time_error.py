@@ -2,13 +2,14 @@
 
 import math
 
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.node import per_row
 from jaxsurv._core.statistic import Statistic, Weighted
-from jaxsurv._engine.arrays import Column, namespace, to_float
+from jaxsurv._engine.arrays import Column, namespace, on_host, to_float
 from jaxsurv._engine.ratios import defined, divide
 from jaxsurv._inputs.censoring import Censoring
 from jaxsurv._inputs.containers import ArrayLike, is_zoned
@@ -63,6 +64,13 @@ def _read_tau(gate: CohortGate, tau: ArrayLike) -> Column:
     return limit
 
 
+def _raised(gap: Column, exponent: Column) -> Column:
+    if on_host(gap, exponent):  # NumPy has quick ways for a Python 1 or 2.
+        return gap ** float(exponent)
+    # A gap of 0 is set aside, as a power under 1 has an infinite slope there.
+    return jnp.where(gap > 0, jnp.where(gap > 0, gap, 1) ** exponent, 0)
+
+
 @metric
 def time_error(
     predicted_time: ArrayLike,
@@ -107,7 +115,4 @@ def time_error(
     xp = namespace(predicted, cohort.time, cohort.scored, limit)
     actual = xp.where(cohort.scored, xp.minimum(cohort.time, limit), limit)
     gap = abs(actual - xp.minimum(predicted, limit))
-    xp = namespace(gap, exponent)
-    # A gap of 0 is set aside, as a power under 1 has an infinite slope there.
-    error = xp.where(gap > 0, xp.where(gap > 0, gap, 1) ** exponent, 0)
-    return Plan(gate, TimeError(error), horizon_censoring(gate, ipcw, censoring))
+    return Plan(gate, TimeError(_raised(gap, exponent)), horizon_censoring(gate, ipcw, censoring))
