@@ -188,6 +188,16 @@ def test_time_error_is_survivaleval_ipcw_d_times_the_share_that_it_averages_over
     assert_close(found, np.array(PEERS["ipcw_d"]) * ((p.event > 0) | (p.time >= p.tau)).mean())
 
 
+def test_time_error_with_fixed_weights_or_a_censoring_model():
+    def error(**options):
+        return js.time_error(PREDICTED, d.time, d.event, tau=8.5, **options)
+
+    sites = np.arange(40) % 2
+    assert_close(error(ipcw=js.horizon_ipcw(d.time, d.event, 8.5)), error())
+    by_site = [error(where=sites == k) for k in range(2)]
+    assert_close(error(censoring=js.Censoring(strata=sites)), np.mean(by_site))
+
+
 def test_time_error_of_rows_that_are_cut_in_two_at_tau():
     late, expected = d.time > 9, js.time_error(PREDICTED, d.time, d.event, tau=9)
     found = js.time_error(

@@ -38,7 +38,7 @@ class TimeError(Statistic[Array]):
 
 def _predicted(gate: CohortGate, given: ArrayLike) -> Column:
     """Predicted times as numbers, in the unit of `gate.cohort.time`."""
-    values = gate.column("predicted_time", given, "time")
+    values = gate.column("predicted_time", given, "time", least=True)
     ours, theirs = (x.dtype for x in (values, gate.time))
     alike = ours.kind == theirs.kind and is_zoned(ours) == is_zoned(theirs)
     if not alike and (ours.kind in "mM" or theirs.kind == "M"):
