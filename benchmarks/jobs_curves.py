@@ -85,7 +85,9 @@ def _antolini(points, interpolation, sizes):
 
 def _d_calibration(points, interpolation, sizes, peers):
     def arguments(d):
-        curves = Curves.from_survival(_survival(d, points), _grid(points), interpolation=interpolation)
+        curves = Curves.from_survival(
+            _survival(d, points), _grid(points), interpolation=interpolation
+        )
         return curves, d.time, d.event
 
     title = f"D-calibration, {interpolation} curves already made, {points:,} points"

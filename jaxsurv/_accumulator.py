@@ -193,10 +193,11 @@ class Accumulator:
     def _home(self) -> Home:
         return self._stored.home if isinstance(self._stored, _Chunk) else home_of([self._stored])
 
-    def _check_room(self, checks: Checks, count: Column) -> None:
-        full = f"More rows than `capacity`, {self.capacity:,}."
-        invalid = "A batch that was added under a trace had an invalid `where` or another grid."
-        checks.forbid(count > self.capacity, invalid if self.rolling else full)
+    def _check_sound(self, checks: Checks) -> None:
+        """A traced step cannot raise, so it leaves the count above the capacity."""
+        full = "" if self.rolling else f"more rows than `capacity`, {self.capacity:,}, or "
+        message = f"There were {full}traced batches with an invalid `where` or another grid."
+        checks.forbid(self.count > self.capacity, message)
 
     def allocate(
         self, risk: Predictions, time: ArrayLike, event: ArrayLike, **columns: ArrayLike
@@ -247,18 +248,21 @@ class Accumulator:
 
     def _chained(self, gate: Gate, batch: Columns, home: Home) -> tuple[Column, Columns | _Chunk]:
         """The count and the rows after an eager step."""
+        self._check_sound(gate)
         count = int(self.count) + int(gate.live.sum())
         earlier = self._stored if isinstance(self._stored, _Chunk) else None
         if self._stored and earlier is None:
             earlier = _Chunk(self._rows(), None, None)
         chunk = _Chunk({name: x[gate.live] for name, x in batch.items()}, earlier, home)
-        if self.rolling and int(self.count) <= self.capacity < count:
+        if count > self.capacity:
+            if not self.rolling:
+                raise ValueError(f"More rows than `capacity`, {self.capacity:,}.")
             rows = self._holding(count, chunk)._rows()
             newest = {name: x[-self.capacity :].copy() for name, x in rows.items()}
             count, chunk = self.capacity, _Chunk(newest, None, home)
-        total = np.asarray(count, np.int32)
-        self._check_room(gate, total)
-        return total, chunk if gate.live.any() or not self._stored else self._stored
+        return np.asarray(
+            count, np.int32
+        ), chunk if gate.live.any() or not self._stored else self._stored
 
     def _written(self, gate: Gate, batch: Columns) -> tuple[Column, Columns]:
         """The same after a traced step. The buffers hold the rows from the oldest on."""
@@ -289,7 +293,7 @@ class Accumulator:
         if not self._stored:
             raise ValueError("No batch has been added. `add` returns a new accumulator: keep it.")
         checks = Checks()
-        self._check_room(checks, self.count)
+        self._check_sound(checks)
         if self._concrete():
             columns = self._rows()
         else:

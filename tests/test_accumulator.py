@@ -3,6 +3,7 @@
 import copy
 import functools
 import pickle
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -10,9 +11,11 @@ import pandas as pd
 import pytest
 
 import jaxsurv as js
+from tests import oracle
 from tests.data import HORIZONS, assert_close, cohort
 
 d = cohort(50)
+CURVES = js.PredictedCurves.from_incidence(d.probability, HORIZONS)
 
 
 def batches(*columns):
@@ -104,9 +107,11 @@ def test_copies_after_many_batches():
 
 
 def test_format_1_opens():
-    columns = {"risk": np.array([3.0, 1, 2]), "time": np.arange(3), "event": np.array([1, 1, 0])}
-    rows = js.Accumulator.__new__(js.Accumulator)
-    rows.__setstate__({"format": 1, "capacity": 5, "count": np.int32(3), "columns": columns})
+    """The file holds `Accumulator(5).add([3.0, 1, 2], [0, 1, 2], [1, 1, 0])`."""
+    rows = pickle.loads(
+        (Path(__file__).parent / "reference/accumulator_format_1.pickle").read_bytes()
+    )
+    assert rows.__getstate__()["format"] == 1
     assert_close(rows.compute(js.harrell_c), 2 / 3)
     paths = [
         jax.tree_util.keystr(x, simple=True, separator=".")
@@ -123,3 +128,70 @@ def test_an_orbax_checkpoint(tmp_path):
         store.wait_until_finished()
         found = store.restore(tmp_path / "step", {"seen": js.Accumulator(60).allocate(*rows)})
     assert found["seen"].compute(js.harrell_c) == js.harrell_c(*d.rows)
+
+
+def test_orbax_opens_format_1_and_keeps_a_bank_of_curves(tmp_path):
+    orbax = pytest.importorskip("orbax.checkpoint", exc_type=ImportError)
+    columns = dict(zip(("risk", "time", "event"), d.rows, strict=True))
+    saved = {"old": {"count": np.array(50, np.int32), "columns_v1": columns}}
+    saved["bank"] = js.Accumulator(30, rolling=True).add(CURVES, d.time, d.event)
+    empty = {
+        "old": js.Accumulator(50).allocate(*d.rows),
+        "bank": js.Accumulator(30, rolling=True).allocate(CURVES, d.time, d.event),
+    }
+    with orbax.StandardCheckpointer() as store:
+        store.save(tmp_path / "step", saved)
+        store.wait_until_finished()
+        found = store.restore(tmp_path / "step", empty)
+    assert found["old"].compute(js.harrell_c) == js.harrell_c(*d.rows)
+    expected = js.antolini_c(CURVES[20:], d.time[20:], d.event[20:])
+    for bank in found["bank"], pickle.loads(pickle.dumps(saved["bank"])):
+        assert bank.rolling
+        assert_close(bank.compute(js.antolini_c), expected)
+
+
+@pytest.mark.parametrize("adders", ["eeee", "jjjj", "jeej"])
+@pytest.mark.parametrize("capacity", [7, 20])
+def test_a_rolling_one_keeps_the_newest_rows(capacity, adders):
+    rows, seen = js.Accumulator(capacity, rolling=True), 0
+    for adder, *batch in zip(adders, *batches(*d.rows), strict=True):
+        rows, seen = (jax.jit(add) if adder == "j" else add)(rows, batch), seen + batch[3].sum()
+        assert_close(rows.compute(lambda *x: x), [x[:seen][-capacity:] for x in d.rows])
+
+
+def test_a_memory_bank_gives_a_batch_of_one_a_gradient():
+    def step(bank, row):
+        def loss(risk):
+            filled = bank.add(risk, *row[1:])
+            return filled.compute(js.concordance_loss), filled
+
+        gradient, bank = jax.grad(loss, has_aux=True)(row[0])
+        return bank, gradient
+
+    rows = [x[:, None] * 1.0 for x in d.rows]
+    start = js.Accumulator(8, rolling=True).allocate(*(x[0] for x in rows))
+    found = jax.lax.scan(step, start, rows)[1][:, 0]
+    windows = ([x[max(0, k - 7) : k + 1] for x in d.rows] for k in range(50))
+    pulls = (oracle.mean_and_gradient(oracle.pair_weights(*x[1:]), x[0], 1.0)[1] for x in windows)
+    assert_close(found, [-x[-1] for x in pulls])
+    assert np.count_nonzero(found) > 30
+
+
+@pytest.mark.parametrize("jitted", [False, True])
+@pytest.mark.parametrize("kind", ["matrix", "baseline"])
+def test_batches_of_curves(kind, jitted):
+    curves = CURVES if kind == "matrix" else js.breslow(*d.rows).curves(d.other)
+    rows, step = js.Accumulator(50), jax.jit(js.Accumulator.add) if jitted else js.Accumulator.add
+    for part in slice(25), slice(25, 50):
+        rows = step(rows, curves[part], d.time[part], d.event[part])
+    expected = js.brier_score(curves, d.time, d.event, HORIZONS)
+    assert_close(rows.compute(js.brier_score, HORIZONS), expected)
+
+
+def test_curves_on_another_grid_are_refused():
+    rows = js.Accumulator(200).add(CURVES, d.time, d.event)
+    other = js.PredictedCurves.from_incidence(d.probability, HORIZONS + 1)
+    with pytest.raises(ValueError, match="share the earlier ones' grid"):
+        rows.add(other, d.time, d.event)
+    with pytest.raises(ValueError, match="another grid"):
+        jax.jit(js.Accumulator.add)(rows, other, d.time, d.event).compute(js.antolini_c)

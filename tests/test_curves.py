@@ -7,6 +7,7 @@ import pytest
 from scipy import special
 
 import jaxsurv as js
+from tests import oracle_curves as brute
 from tests.data import HORIZONS, assert_close, cohort
 
 d, GRID = cohort(40), np.array([2.0, 5, 9, 16])
@@ -107,3 +108,75 @@ def test_what_cannot_be_read_is_refused():
     assert np.isnan(jax.jit(js.brier_score)(CURVES, *OUTCOMES, 17))
     with pytest.raises(ValueError, match="not curves"):
         js.antolini_c(CURVES, *OUTCOMES, GRID)
+
+
+def test_small_survival_keeps_its_precision():
+    given = js.PredictedCurves.from_survival(np.float32([[1e-10, 1e-20]]), [1, 2])
+    logits = np.log([[1e10, 1e10]])
+    for curves in given, js.PredictedCurves.from_logits(logits, [1, 2], kind="hazard"):
+        assert_close(curves.survival([1, 2]) / np.array([[1e-10, 1e-20]]), [1, 1], 1e-5)
+
+
+def test_refilling_a_buffer_changes_no_curves():
+    buffer = 1 - INCIDENCE
+    curves = js.PredictedCurves.from_survival(buffer, GRID)
+    buffer[:] = 0
+    assert_close(curves.incidence, INCIDENCE)
+
+
+def test_many_times_at_and_beside_the_knots():
+    times = np.concatenate([np.linspace(0, 16, 2000), GRID, GRID - 1e-6])
+    curves = js.PredictedCurves.from_incidence(INCIDENCE, GRID, interpolation="step")
+    assert_close(curves.event_probability(times), read(times, "step"))
+
+
+FIT = cohort(60, 3)
+
+
+@pytest.mark.parametrize("transform", [lambda f: f, jax.jit], ids=["eager", "jit"])
+@pytest.mark.parametrize("stratified", [False, True])
+def test_curves_from_a_baseline(stratified, transform):
+    strata, times = (FIT.strata, d.strata) if stratified else (None, None), np.arange(21.0)
+
+    def summaries(score, fitted, new):
+        options = {"strata": fitted, "entry": FIT.entry, "weights": FIT.weights}
+        curves = js.breslow(*FIT.rows, **options).curves(score, strata=new)
+        return curves.event_probability(times), curves.median(), curves[::2].restricted_mean(7.5)
+
+    found, median, mean = transform(summaries)(d.risk, *strata)
+    at = brute.cox_reader(FIT.rows, d.risk, *strata, FIT.weights, FIT.entry)
+    expected = np.stack([at(t) for t in times], 1)
+    assert_close(found, expected)
+    assert_close(median, np.where(expected >= 0.5, times[None], np.inf).min(1))
+    assert_close(mean, (1 - expected[::2, :8]) @ [1, 1, 1, 1, 1, 1, 1, 0.5])
+
+
+def test_a_baseline_for_many_rows():
+    rows, baseline = cohort(2000, tied=False), js.breslow(*FIT.rows, strata=FIT.strata)
+    curves = baseline.curves(rows.risk, strata=rows.strata)
+    assert sum(x.size for x in jax.tree.leaves(curves)) < 3 * 2000
+    assert_close(curves.restricted_mean(8), curves.survival(np.arange(8)).sum(1), 1e-5)
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        lambda x: [f"site {k}" for k in x],
+        lambda x: [("site", int(k)) for k in x],
+        lambda x: x + 2**60,
+        lambda x: 1 + x * 1e-12,
+        lambda x: x.astype("M8[D]"),
+    ],
+)
+def test_any_labels_for_a_baseline(labels):
+    baseline, codes = (js.breslow(*FIT.rows, strata=f(FIT.strata)) for f in (labels, np.asarray))
+    new = d.strata.clip(1)
+    assert_close(
+        baseline.event_probability(d.risk, 5, strata=labels(new)),
+        codes.event_probability(d.risk, 5, strata=new),
+    )
+    for unseen in labels(new + 1), new + 7.5, new.astype(str):
+        with pytest.raises(ValueError, match="label that the baseline was not fitted to"):
+            baseline.curves(d.risk, strata=unseen)
+    with pytest.raises(ValueError, match="Give `strata` both"):
+        baseline.curves(d.risk)

@@ -4,6 +4,7 @@ import dataclasses
 from typing import Literal, Self
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -30,6 +31,7 @@ from jaxsurv._inputs.predictions import centred, origin
 
 __all__ = ["Baseline", "breslow", "hazard_of"]
 Names = tuple[object, ...]
+_UNSEEN = "`strata` has a label that the baseline was not fitted to."
 
 
 def _read_strata(gate: Gate, given: ArrayLike, names: Names | None) -> tuple[Column, Names]:
@@ -41,6 +43,8 @@ def _read_strata(gate: Gate, given: ArrayLike, names: Names | None) -> tuple[Col
     values = gate.column("strata", given, "label")
     if not names and (values.dtype.kind in "biu" or is_float(values)):
         return values * 1, ()
+    if names == ():  # No number is one of these labels.
+        gate.forbid_rows(np.ones(gate.n, bool), _UNSEEN, "Its labels are numbers.")
     if values.dtype.kind in "mM":  # Equal times in different units are one label.
         values = values.astype(f"{values.dtype.kind}8[us]")
     labels = values.tolist() if at_hand(values) else [None] * gate.n
@@ -79,7 +83,7 @@ class Baseline:
         unseen = first == past
         if on_host(values, labels) and not (is_float(values) and is_float(labels)):
             unseen |= take(labels, first) != values
-        gate.forbid_rows(unseen, "`strata` has a label that the baseline was not fitted to.")
+        gate.forbid_rows(unseen, _UNSEEN)
         return namespace(first).minimum(first, max(len(labels) - 1, 0))
 
     def _curves(
@@ -153,7 +157,7 @@ class Breslow(Statistic[tuple[Scaled, Array, Array]]):
         score = timeline.sort(bounded(self.log_hazard, summed=True))
         steps = hazard_steps(timeline, score, weights, timeline.event, efron=self.efron)
         hazard = running_sum(steps, timeline.stratum)
-        reached = jax.numpy.where(weights > 0, timeline.rank + 1, 0)
+        reached = jnp.where(weights > 0, timeline.rank + 1, 0)
         if timeline.stratum is None:
             return hazard, timeline.rank, reached.max(keepdims=True)
         return hazard, timeline.rank, running_max(reached, timeline.stratum, reverse=True)

@@ -7,10 +7,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from numpy.polynomial import chebyshev
 
 from jaxsurv._core.node import per_row, static
 from jaxsurv._core.statistic import Statistic, Weighted
-from jaxsurv._engine.arrays import Column, namespace
+from jaxsurv._engine.arrays import Column, namespace, on_host
 from jaxsurv._engine.ratios import defined
 from jaxsurv._engine.scaled import Scaled
 from jaxsurv._engine.search import first_past
@@ -22,6 +23,8 @@ from jaxsurv._inputs.curves import Place, PredictedCurves, for_caller
 from jaxsurv._inputs.gate import Gate
 from jaxsurv._inputs.placement import entry_point
 from jaxsurv._inputs.plan import Plan, trimmed
+
+_MOST_TERMS = 2048
 
 
 def hazard_of(baseline: Scaled, log_hazard: Array) -> Array:
@@ -157,5 +160,22 @@ class CoxCurves(PredictedCurves):
         return for_caller(Checks(), defined(found, ~xp.isnan(score)))
 
     def _area(self, covered: Column) -> Column:
+        """An eager call on many rows reads a few scores at every knot, and interpolates."""
         score, stratum, steps = self._fetched
-        return _areas(steps, score, stratum, covered)
+        strata = np.arange(len(steps.start), dtype=np.int32)
+        if not on_host(score, stratum, covered, *steps.hazard) or not np.isfinite(score).all():
+            return _areas(steps, score, stratum, covered)
+        # The area is a smooth function of the score, which this many terms match to rounding.
+        low, high = float(score.min(initial=0)) - 1, float(score.max(initial=0)) + 1
+        terms = 1 << int(12 * (high - low) + 16).bit_length()
+        if terms > _MOST_TERMS or 2 * terms * len(strata) > len(score):
+            return _areas(steps, score, stratum, covered)
+        nodes = chebyshev.chebpts1(terms)
+        scores = np.tile(low + (high - low) * (nodes + 1) / 2, len(strata))
+        known = np.asarray(_areas(steps, scores, strata.repeat(terms), covered), float)
+        series = known.reshape(-1, terms) @ chebyshev.chebvander(nodes, terms - 1) * (2 / terms)
+        series[:, 0] /= 2
+        areas, scaled = np.empty(len(score)), 2 * (score.astype(float) - low) / (high - low) - 1
+        for label in strata:
+            areas[stratum == label] = chebyshev.chebval(scaled[stratum == label], series[label])
+        return areas.clip(0)

@@ -1,8 +1,10 @@
 """Searching sorted values, and sums over pairs whose scores change from block to block."""
 
+import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -29,13 +31,25 @@ def first_past(
 
     `before` holds up to some index and fails from there on. No range is longer than `most`.
     """
-    found = start
-    for bit in reversed(range(most.bit_length())):
-        ahead = found + (1 << bit)
+
+    def step(found: Array, stride: Array | int) -> Array:
+        ahead = found + stride
         xp = namespace(ahead, end)
         passes = (ahead <= end) & before(xp.maximum(xp.minimum(ahead, end) - 1, 0))
-        found = namespace(passes).where(passes, ahead, found)
-    return found
+        return namespace(passes).where(passes, ahead, found)
+
+    strides = [1 << bit for bit in reversed(range(max(most, 1).bit_length()))]
+    found = step(start, strides[0])
+
+    def unrolled() -> Array:
+        return functools.reduce(step, strides[1:], found)
+
+    def in_loop() -> Array:  # Twice as fast on a CPU.
+        return lax.fori_loop(
+            1, len(strides), lambda k, x: step(x, strides[0] >> jnp.int32(k)), found
+        )
+
+    return either(serial, in_loop, unrolled) if isinstance(found, jax.core.Tracer) else unrolled()
 
 
 def between(low: Array, high: Array, fraction: Array) -> Array:

@@ -79,6 +79,12 @@ def for_caller(checks: Checks, values: Column) -> Array:
     return checks.finish(rounded(values))  # type: ignore[return-value]
 
 
+def _one_per_row(values: Column, column: Column) -> Column:
+    if on_host(values, column) and values.flags.c_contiguous:  # type: ignore[union-attr]
+        return values.take(np.arange(len(values)) * values.shape[1] + column)  # Twice as fast.
+    return namespace(values, column).take_along_axis(values, column[:, None], 1)[:, 0]
+
+
 class Place(NamedTuple):
     """Where some times fall on a grid. Knot 0 is time 0, and knot k is the grid's k-th time.
 
@@ -91,6 +97,28 @@ class Place(NamedTuple):
     knot: Column
     earlier: Column
     fraction: Column | None
+
+
+def _knots_passed(name: str, grid: Column, points: Column) -> list[Column]:
+    """How many of the grid's times are at or before each point, and how many before it."""
+    times = Times(grid, grid, slack_of(grid))
+
+    def searched(points: Column) -> list[Column]:
+        return [times.up_to(name, points, inclusive=x) for x in (True, False)]
+
+    cells = 256 * min(len(grid), 1024)
+    if not on_host(grid, points) or len(points) < cells or not (end := numbers(grid[-1:])[0]) > 0:
+        return searched(points)
+    # Many points are looked up in equal cells. Only those in or beside a knot's cell are searched.
+    knots, cell = (
+        (numbers(x) * (cells / end)).clip(0, cells + 2).astype(np.intp) for x in (grid, points)
+    )
+    counts = np.bincount(knots, minlength=cells + 3)
+    near = np.flatnonzero((np.convolve(counts, [1, 1, 1], "same") > 0).take(cell))
+    passed = counts.cumsum(dtype=np.int32).take(cell)
+    earlier = passed.copy()
+    passed[near], earlier[near] = searched(points[near])
+    return [passed, earlier]
 
 
 class PredictedCurves(Node):
@@ -242,8 +270,7 @@ class PredictedCurves(Node):
 
     def _locate(self, name: str, points: Column) -> Place:
         grid = fetch(self.grid)
-        times = Times(grid, grid, slack_of(grid))
-        knot, earlier = (times.up_to(name, points, inclusive=x) for x in (True, False))
+        knot, earlier = _knots_passed(name, grid, points)
         if self.interpolation == "step":
             return Place(knot, earlier, None)
         xp, starts = namespace(grid, knot, points), self._knot_times()
@@ -264,9 +291,10 @@ class PredictedCurves(Node):
 
         def column(k: Column) -> Column:
             if own:
-                return xp.take_along_axis(values, xp.clip(k, 0, last)[:, None], 1)[:, 0]
-            whole = on_host(k) and np.array_equal(k, np.arange(last + 1))
-            return values if whole else xp.take(values, k, axis=1, mode="clip")
+                return _one_per_row(values, xp.clip(k, 0, last))
+            if on_host(k) and k.size and k[0] >= 0 and k[-1] <= last and (np.diff(k) == 1).all():
+                return values[:, k[0] : k[-1] + 1]  # The grid's own times need no copy.
+            return xp.take(values, k, axis=1, mode="clip")
 
         def by_row(x: Column) -> Column:
             return x if own else x[None]

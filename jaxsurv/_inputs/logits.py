@@ -4,9 +4,10 @@ import functools
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from jaxsurv._engine.ratios import bounded
+from jaxsurv._engine.tuning import either, serial
 
 
 @jax.custom_jvp
@@ -18,22 +19,32 @@ def _without_nan(logits: Array) -> Array:
 _without_nan.defjvps(lambda tangent, *_: tangent)
 
 
+def _running_sums(values: Array, *, reverse: bool = False) -> Array:
+    """Along each row. Unlike a product with a triangle, it gives equal rows equal sums."""
+
+    def in_turn() -> Array:  # Twice as fast as a CPU's `cumsum`.
+        start = jnp.zeros_like(values[:, 0])
+        return lax.scan(lambda total, x: (total + x,) * 2, start, values.T, reverse=reverse)[1].T
+
+    return either(serial, in_turn, lambda: lax.cumsum(values, 1, reverse=reverse))
+
+
 def _from_hazards(scores: Array, cause: int) -> tuple[Array, Array]:
     if scores.shape[2] == 1:
-        log_survival = -jax.nn.softplus(scores[:, :, 0]).cumsum(1)
+        log_survival = -_running_sums(jax.nn.softplus(scores[:, :, 0]))
         return -jnp.expm1(log_survival), jnp.exp(log_survival)
     log_hazards = jax.nn.log_softmax(jnp.pad(scores, [(0, 0), (0, 0), (1, 0)]), 2)
-    log_survival = log_hazards[:, :, 0].cumsum(1)
+    log_survival = _running_sums(log_hazards[:, :, 0])
     at_start = jnp.pad(log_survival[:, :-1], [(0, 0), (1, 0)])
-    return jnp.exp(at_start + log_hazards[:, :, cause]).cumsum(1), jnp.exp(log_survival)
+    return _running_sums(jnp.exp(at_start + log_hazards[:, :, cause])), jnp.exp(log_survival)
 
 
 def _from_masses(scores: Array, cause: int) -> tuple[Array, Array]:
-    top = jax.lax.stop_gradient(scores.max((1, 2), initial=0))[:, None]
+    top = lax.stop_gradient(scores.max((1, 2), initial=0))[:, None]
     mass, past_grid = jnp.exp(scores - top[:, :, None]), jnp.exp(-top)
     total = mass.sum((1, 2))[:, None] + past_grid
-    later = jax.lax.cumsum(jnp.concatenate([mass.sum(2)[:, 1:], past_grid], 1), 1, reverse=True)
-    return mass[:, :, cause - 1].cumsum(1) / total, later / total
+    later = _running_sums(jnp.concatenate([mass.sum(2)[:, 1:], past_grid], 1), reverse=True)
+    return _running_sums(mass[:, :, cause - 1]) / total, later / total
 
 
 @functools.partial(jax.jit, static_argnums=(1, 2))

@@ -1,6 +1,7 @@
 """Pairs of predicted curves, each compared at the time of its event."""
 
 import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -8,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxsurv._censoring.cox_curves import CoxCurves, Steps, hazard_of, log_of, probability_of
+from jaxsurv._censoring.cox_curves import CoxCurves, Steps, hazard_of, log_of
 from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.node import Node, per_row, prepared
 from jaxsurv._core.statistic import SHARE, Statistic, Weighted
@@ -62,34 +63,52 @@ class Table(Node):
         """(K + 1, n), from time 0."""
         return jnp.pad(self.risk.T, [(1, 0), (0, 0)])
 
-    def shared(self) -> Any:
-        return self.by_knot()
+    def comparison(self, kernel: Kernel | None) -> tuple[Callable[[Any], Array], Any]:
+        """A function, and the per-row arrays of which it takes the rows of some leads.
 
-    def own(self) -> Any:
-        return indices(len(self.knot)), self.knot, self.fraction
+        It gives (leads, n): how far each lead's risk is above each row's, at the lead's time,
+        and on the kernel's scale.
+        """
+        if kernel is None:
+            leads = indices(len(self.knot)), self.knot, self.fraction
+            return functools.partial(_exact_gaps, self.by_knot()), leads
+        scaled = self.risk * kernel.scale
+        return functools.partial(_smooth_gaps, _stored(scaled.T)), (
+            scaled,
+            self.knot,
+            self.fraction,
+        )
 
-    @staticmethod
-    def gaps(table: Array, leads: Any, *, exact: bool) -> Array:
-        """(leads, n) how far each lead's risk is above each row's, at the lead's time."""
-        row, knot, fraction = leads
 
-        def gaps(values: Array) -> Array:
-            return jnp.take_along_axis(values, row[:, None], 1, mode="clip") - values
+def _stored(x: Array) -> Array:
+    """Keeps a CPU from fusing `x` with a matrix product, which would take twice as long."""
+    return either(serial, lax.optimization_barrier, lambda x: x, x)
 
-        if not exact:  # A product, whose derivative is another and not a scatter.
-            offset = (indices(len(table))[None] - knot[:, None]).astype(table.dtype)
-            offset = offset if fraction is None else offset - fraction[:, None]
-            shares = jnp.maximum(1 - jnp.abs(offset), 0)
-            own = (shares * table.at[:, row].get(unique_indices=True, mode="clip").T).sum(1)
-            return own[:, None] - jnp.matmul(shares, table, precision="highest")
-        low = take(table, knot)
-        if fraction is None:
-            return gaps(low)
-        high = take(table, jnp.minimum(knot + 1, len(table) - 1))
-        start, end = gaps(low) * (1 - fraction[:, None]), gaps(high) * fraction[:, None]
-        # Curves that cross at this very time are tied, whichever way the two terms were rounded.
-        crossing = jnp.abs(start + end) <= 16 * jnp.finfo(table.dtype).eps * jnp.abs(start)
-        return jnp.where(crossing, 0, start + end)
+
+def _smooth_gaps(table: Array, leads: Any) -> Array:
+    """By a product, whose derivative is another product and not a scatter."""
+    own, knot, fraction = leads
+    offset = (indices(len(table))[None] + 1 - knot[:, None]).astype(table.dtype)
+    offset = offset if fraction is None else offset - fraction[:, None]
+    shares = jnp.maximum(1 - jnp.abs(offset), 0)
+    others = _stored(jnp.matmul(shares, table, precision="highest"))
+    return _stored((shares * own).sum(1, keepdims=True)) - others
+
+
+def _exact_gaps(table: Array, leads: Any) -> Array:
+    """Subtracting before interpolating keeps equal curves tied."""
+    row, knot, fraction = leads
+
+    def gaps(knot: Array) -> Array:
+        return table[knot, row][:, None] - take(table, knot)
+
+    if fraction is None:
+        return gaps(knot)
+    start = gaps(knot) * (1 - fraction[:, None])
+    end = gaps(jnp.minimum(knot + 1, len(table) - 1)) * fraction[:, None]
+    # Curves that cross at this very time are tied, whichever way the two terms were rounded.
+    crossing = jnp.abs(start + end) <= 16 * jnp.finfo(table.dtype).eps * jnp.abs(start)
+    return jnp.where(crossing, 0, start + end)
 
 
 class Hazards(Node):
@@ -105,22 +124,19 @@ class Hazards(Node):
     steps: Steps
     ends: Array
 
-    def shared(self) -> Any:
-        return self.log_hazard, self.stratum, self.steps
+    def comparison(self, kernel: Kernel | None) -> tuple[Callable[[Any], Array], Any]:
+        """As for a `Table`. Without a kernel, only the signs are right."""
 
-    def own(self) -> Any:
-        return self.log_hazard, self.stratum, self.knot
+        def gaps(leads: Any) -> Array:
+            score, stratum, knot = (x[:, None] for x in leads)
+            own, others = self.steps.at(stratum, knot), self.log_hazard[None]
+            other = Scaled(*(take(x, self.stratum).T for x in self.steps.of_all(knot[:, 0])))
+            if kernel is None:
+                return (score - others) * (own.factor > 0) + log_ratio(own, other)
+            gap = jnp.expm1(-hazard_of(other, others)) - jnp.expm1(-hazard_of(own, score))
+            return gap * kernel.scale
 
-    @staticmethod
-    def gaps(shared: Any, leads: Any, *, exact: bool) -> Array:
-        """As for a `Table`. If `exact`, only their signs are right."""
-        (score, stratum, steps), (own_score, own_stratum, knot) = shared, leads
-        own = Scaled(*(x[:, None] for x in steps.at(own_stratum, knot)))
-        other = Scaled(*(take(x, stratum).T for x in steps.of_all(knot)))
-        if exact:
-            return (own_score[:, None] - score[None]) * (own.factor > 0) + log_ratio(own, other)
-        ahead, behind = hazard_of(own, own_score[:, None]), hazard_of(other, score[None])
-        return probability_of(ahead, survival=False) - probability_of(behind, survival=False)
+        return gaps, (self.log_hazard, self.stratum, self.knot)
 
 
 def log_ratio(hazard: Scaled, other: Scaled) -> Array:
@@ -194,6 +210,18 @@ def _paired(leads: _Rows, rows: _Rows, *, competing: bool) -> Array:
     return found
 
 
+@functools.partial(jax.custom_jvp, nondiff_argnums=(2,))
+def _smooth(gap: Array, paired: Array, logistic: bool) -> Array:
+    """The kernel of each pair, or 0. Its slope follows from it, so a gradient stores no more."""
+    return jnp.where(paired, jax.nn.softplus(-gap) if logistic else jax.nn.sigmoid(gap), 0)
+
+
+@_smooth.defjvp
+def _smooth_jvp(logistic: bool, primals: Any, tangents: Any) -> tuple[Array, Array]:
+    value = _smooth(*primals, logistic)
+    return value, tangents[0] * (jnp.expm1(-value) if logistic else value * (1 - value))
+
+
 class CurvePairs(Statistic[Array]):
     """Antolini's C from a visit to every pair, a few leads at a time. A kernel smooths it.
 
@@ -214,22 +242,25 @@ class CurvePairs(Statistic[Array]):
         risks, kernel, n = self.risks, self.kernel, len(cohort.weights)
         end = take(risks.ends, risks.stratum) if isinstance(risks, Hazards) else None
         rows, weights = _Rows(cohort.rank, cohort.stratum, cohort.entry, end), sides(cohort)
-        shared = risks.shared()
+        gaps, own = risks.comparison(kernel)
 
         def of_leads(leads: tuple[Any, _Rows, list[Array]]) -> tuple[Array, Array]:
-            gap = risks.gaps(shared, leads[0], exact=kernel is None)
-            credit = (jnp.sign(constant(gap)) + 1) / 2 if kernel is None else kernel.value(gap)
+            gap = gaps(leads[0])
 
             def of_side(side: Side, lead: Array) -> tuple[Array, ...]:
                 paired = _paired(leads[1], rows, competing=side.competing)
-                matrices = jnp.where(paired, credit, 0), paired.astype(credit.dtype)
+                if kernel is None:
+                    credit = jnp.where(paired, (jnp.sign(constant(gap)) + 1) / 2, 0)
+                else:
+                    credit = _smooth(gap, paired, kernel.logistic)
+                matrices = credit, paired.astype(credit.dtype)
                 summed = (jnp.matmul(x, side.partner, precision="highest") for x in matrices)
                 return tuple((lead * x).sum() for x in summed)
 
             return add(*map(of_side, weights, leads[2]))
 
         def in_chunks(size: int) -> tuple[Array, Array]:
-            leads = risks.own(), rows, [side.lead for side in weights]
+            leads = own, rows, [side.lead for side in weights]
             if size >= n:
                 return of_leads(leads)
             chunks = jax.tree.map(

@@ -55,6 +55,13 @@ class Evenness(Statistic[DCalibration]):
         return DCalibration(histogram, *(defined(x, expected > 0) for x in (statistic, p_value)))
 
 
+class _Unsorted(CohortGate):
+    """No row is compared with another, so the cohort needs no order."""
+
+    def _sort(self, event: Column) -> None:  # type: ignore[override]
+        return None
+
+
 @entry_point
 def d_calibration(
     curves: PredictedCurves,
@@ -90,7 +97,7 @@ def d_calibration(
         >>> print(d_calibration(curves, time=[2, 1], event=[1, 0], bins=2).histogram)
         [0.375 1.625]
     """
-    gate = CohortGate(time, event, weights, where, entry=entry)
+    gate = (_Unsorted if entry is None else CohortGate)(time, event, weights, where, entry=entry)
     place, bins = own_times(gate, curves), positive_integer("bins", bins, 2)
     if curves.cause is not None:
         raise ValueError(
