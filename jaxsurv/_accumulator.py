@@ -87,7 +87,8 @@ def _put_together(columns: Columns, frame: PredictedCurves | None) -> Prediction
 
 def _check_frames(gate: Gate, was: PredictedCurves | None, now: PredictedCurves | None) -> None:
     message = "This batch's curves must share the earlier ones' grid, interpolation and baseline."
-    if jax.tree.structure(was) != jax.tree.structure(now):
+    kinds: list[object] = [jax.tree.structure(x) for x in (was, now)]
+    if kinds[0] != kinds[1]:
         raise ValueError(message)
     for old, new in zip(*(map(fetch, jax.tree.leaves(x)) for x in (was, now)), strict=True):
         if old.shape != new.shape or _kind(old) != _kind(new):
@@ -160,7 +161,8 @@ class Accumulator:
     @classmethod
     def tree_unflatten(cls, options: tuple[int, bool], leaves: Any) -> "Accumulator":
         new = cls(options[0], rolling=options[1])
-        new.count, new._stored, new._frame = (*leaves, None)[:3]
+        new.count, new._stored, *frame = leaves
+        new._frame = frame[0] if frame else None
         return new
 
     def _holding(self, *parts: object) -> "Accumulator":
@@ -275,10 +277,13 @@ class Accumulator:
         slots = jnp.where(gate.live & (slots >= 0), slots, self.capacity)
 
         def written(name: str) -> jax.Array:
-            dtype = jax.dtypes.canonicalize_dtype(buffers[name].dtype)
-            buffer = jnp.asarray(_fitted(name, buffers[name], dtype))
+            parts = buffers[name], batch[name]
+            if self.rolling and all(map(is_float, parts)):  # Training loses nothing by rounding.
+                parts = jnp.asarray(parts[0]), jnp.asarray(parts[1])
+            dtype = jax.dtypes.canonicalize_dtype(parts[0].dtype)
+            buffer, rows = (jnp.asarray(_fitted(name, x, dtype)) for x in parts)
             buffer = jnp.roll(buffer, -dropped, 0) if self.rolling else buffer
-            return buffer.at[slots].set(_fitted(name, batch[name], dtype), mode="drop")
+            return buffer.at[slots].set(rows, mode="drop")
 
         sound, valid = self.count <= self.capacity, gate.valid
         sound = sound if valid is None else sound & valid

@@ -76,6 +76,7 @@ def test_in_a_report():
     found, expected = (
         js.evaluate(*d.rows, HORIZONS, probabilities=x).rows for x in (CURVES, read(HORIZONS))
     )
+    found = [row for row in found if row.metric in {x.metric for x in expected}]
     assert_close([row[4:8] for row in found], [row[4:8] for row in expected])
 
 
@@ -180,3 +181,16 @@ def test_any_labels_for_a_baseline(labels):
             baseline.curves(d.risk, strata=unseen)
     with pytest.raises(ValueError, match="Give `strata` both"):
         baseline.curves(d.risk)
+
+
+@pytest.mark.parametrize("kind", ["hazard", "pmf"])
+def test_logits_mean_what_they_do_to_the_likelihood(kind):
+    logits, time = np.random.default_rng(0).normal(size=(40, 4, 2)), np.full(40, 7.0)
+    first, second = (
+        js.PredictedCurves.from_logits(logits, GRID, kind=kind, cause=k) for k in (1, 2)
+    )
+    loss = getattr(js, f"{kind}_loss")
+    survival = first.survival(7) - second.event_probability(7)
+    mass = second.incidence[:, 2] - second.incidence[:, 1]
+    found = [loss(logits, time, np.full(40, cause), GRID) for cause in (0, 2)]
+    assert_close(found, -np.log([survival, mass]).mean(1), 1e-5)

@@ -1,7 +1,7 @@
 """Breslow's baseline hazard."""
 
 import dataclasses
-from typing import Literal, Self
+from typing import Literal, Self, cast
 
 import jax
 import jax.numpy as jnp
@@ -21,11 +21,12 @@ from jaxsurv._engine.scans import changes, run_end, running_max
 from jaxsurv._engine.sort import in_order, ranking, take
 from jaxsurv._inputs.checks import one_of
 from jaxsurv._inputs.containers import ArrayLike, at_hand, fetch
-from jaxsurv._inputs.curves import PredictedCurves, check_from_origin
+from jaxsurv._inputs.curves import PredictedCurves
 from jaxsurv._inputs.gate import Gate
 from jaxsurv._inputs.limits import Times
 from jaxsurv._inputs.outcomes import CohortGate
 from jaxsurv._inputs.placement import entry_point
+from jaxsurv._inputs.places import check_from_origin
 from jaxsurv._inputs.plan import Plan, trimmed
 from jaxsurv._inputs.predictions import centred, origin
 
@@ -138,6 +139,8 @@ class Baseline:
             [ 1.  2. inf]
         """
         gate, curves = self._curves(log_hazard, strata, where)
+        if not len(self.time):
+            raise ValueError("This baseline was fitted to no rows, so it has no curves.")
         check_from_origin(gate, "For curves, the baseline's `time`", fetch(self.time))
         return curves.replace(_log_hazard=gate.finish(curves._log_hazard))
 
@@ -194,11 +197,12 @@ def breslow(
     gate = CohortGate(time, event, weights, where, entry=entry)
     labels, names = (None, ()) if strata is None else _read_strata(gate, strata, None)
     size = max(gate.n, 1)  # With no rows, one of the padding stands for a hazard of zero.
-    start, end = np.zeros(1, np.int32), np.full(1, gate.n, np.int32)
+    start: Column = np.zeros(1, np.int32)
+    end: Column = start + gate.n
     if labels is not None and gate.n:
         groups = ranking(labels)
         gate.cohort = gate.cohort.replace(stratum=groups.rank)
-        first = changes(fetch(groups.start))
+        first = changes(cast(Array, fetch(groups.start)))
         # Traced strata cannot be counted, so each row stands for its own.
         kept = np.flatnonzero(first) if on_host(first) else positions(first)
         start, end = take(groups.start, kept), take(run_end(first), kept) + 1

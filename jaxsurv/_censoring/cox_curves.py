@@ -1,7 +1,7 @@
 """The curves of a Cox model, held as one score per row and one baseline hazard per stratum."""
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
@@ -19,9 +19,10 @@ from jaxsurv._engine.sort import take
 from jaxsurv._engine.tuning import tuning
 from jaxsurv._inputs.checks import Checks
 from jaxsurv._inputs.containers import fetch
-from jaxsurv._inputs.curves import Place, PredictedCurves, for_caller
+from jaxsurv._inputs.curves import PredictedCurves, for_caller
 from jaxsurv._inputs.gate import Gate
 from jaxsurv._inputs.placement import entry_point
+from jaxsurv._inputs.places import Place, knot_times
 from jaxsurv._inputs.plan import Plan, trimmed
 
 _MOST_TERMS = 2048
@@ -57,11 +58,11 @@ class Steps(NamedTuple):
 
     hazard: Scaled
     rank: Array | None
-    start: Array
-    end: Array
+    start: Column
+    end: Column
     followed: Array
 
-    def at(self, stratum: Array, knot: Array) -> Scaled:
+    def at(self, stratum: Column, knot: Array) -> Scaled:
         """The hazards of some strata, once `knot` of all the times have passed."""
         start, end = take(self.start, stratum), take(self.end, stratum)
         passed = start + knot
@@ -116,7 +117,7 @@ class CoxCurves(PredictedCurves):
     _steps: Steps
 
     @classmethod
-    def of(cls, log_hazard: Array, stratum: Array, time: Column, steps: Steps) -> "CoxCurves":
+    def of(cls, log_hazard: Array, stratum: Column, time: Column, steps: Steps) -> "CoxCurves":
         most = float(np.finfo(log_hazard.dtype).max) ** 0.5
         return cls(None, None, time, "step", None, log_hazard.clip(-most, most), stratum, steps)
 
@@ -132,12 +133,12 @@ class CoxCurves(PredictedCurves):
             "A baseline's curves hold no matrix. Read them with `event_probability(horizons)`."
         )
 
-    def _known(self, place: Place, *, own: bool = False) -> Column:
+    def _known(self, place: Place, *, own: bool = False) -> Array:
         _, stratum, steps = self._fetched
         followed = steps.followed if len(steps.start) == 1 else take(steps.followed, stratum)
         return place.earlier < followed if own else place.earlier[None] < followed[:, None]
 
-    def _read(self, place: Place, *, survival: bool = False, own: bool = False) -> Column:
+    def _read(self, place: Place, *, survival: bool = False, own: bool = False) -> Array:
         score, stratum, steps = self._fetched
         if own:
             return probability_of(
@@ -145,7 +146,7 @@ class CoxCurves(PredictedCurves):
             )
         gate = Gate("log_hazard", score, None, None)
         statistic = Probabilities(score, stratum, steps.of_all(place.knot), survival)
-        return fetch(trimmed(Plan(gate, statistic).run(), slice(gate.n)))
+        return cast(Array, fetch(trimmed(Plan(gate, statistic).run(), slice(gate.n))))
 
     @entry_point
     def median(self) -> Array:
@@ -156,10 +157,10 @@ class CoxCurves(PredictedCurves):
         xp = namespace(row, self.grid)
         last = xp.minimum(row, len(level) - 1)
         rank = last if steps.rank is None else take(steps.rank, last)
-        found = xp.where(row < end, take(self._knot_times(), rank + 1), np.inf)
+        found = xp.where(row < end, take(knot_times(self.grid), rank + 1), np.inf)
         return for_caller(Checks(), defined(found, ~xp.isnan(score)))
 
-    def _area(self, covered: Column) -> Column:
+    def _area(self, covered: Array) -> Array:
         """An eager call on many rows reads a few scores at every knot, and interpolates."""
         score, stratum, steps = self._fetched
         strata = np.arange(len(steps.start), dtype=np.int32)
@@ -178,4 +179,4 @@ class CoxCurves(PredictedCurves):
         areas, scaled = np.empty(len(score)), 2 * (score.astype(float) - low) / (high - low) - 1
         for label in strata:
             areas[stratum == label] = chebyshev.chebval(scaled[stratum == label], series[label])
-        return areas.clip(0)
+        return cast(Array, areas.clip(0))

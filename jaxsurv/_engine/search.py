@@ -72,7 +72,7 @@ class Search(NamedTuple):
         block: (pieces,) each piece's block.
         point: (pieces,) the point at which the table is read.
         fraction: (pieces,) how far to go on towards the next point; None for no way.
-        count: How many pieces are in use.
+        used: How many pieces are in use.
     """
 
     table: Array
@@ -84,7 +84,7 @@ class Search(NamedTuple):
     block: Array
     point: Array
     fraction: Array | None
-    count: Array
+    used: Array
 
     @classmethod
     def of(
@@ -108,10 +108,10 @@ class Search(NamedTuple):
         start = take(edges, own) + (piece - take(ends - pieces, own)) * size
         end = jnp.minimum(start + size, take(edges, own + 1))[:, None]
         place = start[:, None] + indices(size + 1)[None]
-        used, place = place < end, jnp.minimum(place, n - 1)
+        filled, place = place < end, jnp.minimum(place, n - 1)
         past = jnp.minimum(take(run_end(changes(block, score)), place) + 1, end) - start[:, None]
-        leads = jnp.where(used, take(order, place), n)[:, :-1]
-        scores = jnp.where(used, take(score, place), jnp.inf)
+        leads = jnp.where(filled, take(order, place), n)[:, :-1]
+        scores = jnp.where(filled, take(score, place), jnp.inf)
         reading = take(point, own), None if fraction is None else take(fraction, own)
         return cls(table, block, block, leads, scores, past, own, *reading, ends[-1])
 
@@ -180,7 +180,7 @@ def search_sums(search: Search, rows: Block, _: None, both: bool) -> Sums:
             return found, lax.dynamic_update_index_in_dim(sums[1], own, piece, 0)
 
         zeros = jnp.zeros_like(a), jnp.zeros_like(search.scores[:, 1:])
-        count = pieces if len(first) == 1 else search.count
+        count = pieces if len(first) == 1 else search.used
         leading, trailing = lax.fori_loop(0, count, of_piece, zeros)
         leading = lax.collapse(leading, 0, 2)[:n]
         if not both:

@@ -1,6 +1,7 @@
 """Curves that a model predicts on a grid of its own."""
 
-from typing import Any, Literal, NamedTuple, NoReturn, Self, TypeAlias
+from collections.abc import Iterator
+from typing import Any, Literal, NoReturn, Self, TypeAlias, cast
 
 import jax.numpy as jnp
 import numpy as np
@@ -9,31 +10,17 @@ from jax import Array
 from jaxsurv._core.node import Node, per_row, static
 from jaxsurv._engine.arrays import Column, is_float, namespace, on_host, rounded, to_float, widened
 from jaxsurv._engine.ratios import defined, divide
+from jaxsurv._engine.sort import take
 from jaxsurv._inputs import logits as from_network
 from jaxsurv._inputs import mistakes
 from jaxsurv._inputs.checks import Checks, check_kind, one_of, past_0_or_1, positive_integer
 from jaxsurv._inputs.containers import ArrayLike, fetch, read
 from jaxsurv._inputs.gate import Gate
-from jaxsurv._inputs.limits import Times
 from jaxsurv._inputs.outcomes import CohortGate
 from jaxsurv._inputs.placement import entry_point
-from jaxsurv._inputs.rounding import slack_of
-from jaxsurv._inputs.times import as_numbers
+from jaxsurv._inputs.places import Place, check_from_origin, knot_times, locate, numbers
 
 Interpolation = Literal["linear", "step"]
-
-
-def numbers(time: Column) -> Column:
-    return as_numbers(time, float) if on_host(time) else to_float(time)
-
-
-def check_from_origin(checks: Checks, name: str, time: Column) -> None:
-    if time.dtype.kind == "M":
-        raise ValueError(
-            f"{name} must hold times since the start of follow-up, not dates in any time zone."
-        )
-    values = numbers(time)
-    checks.forbid((values < 0) | (values == np.inf), f"{name} must be finite and not negative.")
 
 
 def _read_matrix(
@@ -61,7 +48,7 @@ def _read_shares(
 ) -> tuple[Gate, Column, Column]:
     gate, values, points = _read_matrix(name, given, grid, where)
     if gate.active is not None:
-        values = defined(values, gate.active[:, None])
+        values = namespace(values, gate.active).where(gate.active[:, None], values, np.nan)
     if on_host(values):  # The extremes usually settle it, with no array the size of the values.
         extremes = [x.reduce(values, None, initial=0) for x in (np.fmin, np.fmax)]
         if not past_0_or_1(np.array(extremes)).any():
@@ -79,46 +66,10 @@ def for_caller(checks: Checks, values: Column) -> Array:
     return checks.finish(rounded(values))  # type: ignore[return-value]
 
 
-def _one_per_row(values: Column, column: Column) -> Column:
+def _one_per_row(values: Column, column: Column) -> Array:
     if on_host(values, column) and values.flags.c_contiguous:  # type: ignore[union-attr]
-        return values.take(np.arange(len(values)) * values.shape[1] + column)  # Twice as fast.
+        return take(values.reshape(-1), np.arange(len(values)) * values.shape[1] + column)
     return namespace(values, column).take_along_axis(values, column[:, None], 1)[:, 0]
-
-
-class Place(NamedTuple):
-    """Where some times fall on a grid. Knot 0 is time 0, and knot k is the grid's k-th time.
-
-    Attributes:
-        knot: The last knot at or before each.
-        earlier: The last knot before it.
-        fraction: How far it is from `knot` to the next; None if the curves are steps.
-    """
-
-    knot: Column
-    earlier: Column
-    fraction: Column | None
-
-
-def _knots_passed(name: str, grid: Column, points: Column) -> list[Column]:
-    """How many of the grid's times are at or before each point, and how many before it."""
-    times = Times(grid, grid, slack_of(grid))
-
-    def searched(points: Column) -> list[Column]:
-        return [times.up_to(name, points, inclusive=x) for x in (True, False)]
-
-    cells = 256 * min(len(grid), 1024)
-    if not on_host(grid, points) or len(points) < cells or not (end := numbers(grid[-1:])[0]) > 0:
-        return searched(points)
-    # Many points are looked up in equal cells. Only those in or beside a knot's cell are searched.
-    knots, cell = (
-        (numbers(x) * (cells / end)).clip(0, cells + 2).astype(np.intp) for x in (grid, points)
-    )
-    counts = np.bincount(knots, minlength=cells + 3)
-    near = np.flatnonzero((np.convolve(counts, [1, 1, 1], "same") > 0).take(cell))
-    passed = counts.cumsum(dtype=np.int32).take(cell)
-    earlier = passed.copy()
-    passed[near], earlier[near] = searched(points[near])
-    return [passed, earlier]
 
 
 class PredictedCurves(Node):
@@ -238,6 +189,8 @@ class PredictedCurves(Node):
         return len(next(iter(self._columns().values())))
 
     def __getitem__(self, rows: Any) -> Self:
+        if isinstance(rows, tuple) and len(rows) != 1:
+            raise ValueError("Curves are indexed by row only. For times, use `event_probability`.")
         if not isinstance(rows, slice):
             rows = read("rows", rows)[0].reshape(-1)
             rows = rows if rows.size else slice(0)
@@ -247,6 +200,9 @@ class PredictedCurves(Node):
 
         return self.replace(**{name: chosen(x) for name, x in self._columns().items()})
 
+    def __iter__(self) -> Iterator[Self]:
+        return (self[row] for row in range(len(self)))
+
     def __array__(self, *_: object, **__: object) -> NoReturn:
         raise TypeError("Curves are not an array. Read them first, with `event_probability`.")
 
@@ -255,48 +211,37 @@ class PredictedCurves(Node):
         """(n, K) the probability of the event by each time in the grid."""
         return 1 - self._held(survival=True)[0] if self._incidence is None else self._incidence
 
-    def _held(self, survival: bool) -> tuple[Column, bool]:
+    def _held(self, survival: bool) -> tuple[Array, bool]:
         """The matrix that is asked for, or else the other; and whether it is of survival."""
         survival = self._incidence is None or (survival and self._survival is not None)
         values = self._survival if survival else self._incidence
         assert values is not None
         if values.ndim != 2:
             raise ValueError("This is a batch of sets of curves: read it under `jax.vmap`.")
-        return fetch(values), survival
-
-    def _knot_times(self) -> Column:
-        times = numbers(fetch(self.grid))
-        return namespace(times).pad(times, (1, 0))
+        return cast(Array, fetch(values)), survival
 
     def _locate(self, name: str, points: Column) -> Place:
-        grid = fetch(self.grid)
-        knot, earlier = _knots_passed(name, grid, points)
-        if self.interpolation == "step":
-            return Place(knot, earlier, None)
-        xp, starts = namespace(grid, knot, points), self._knot_times()
-        start, end = (xp.take(starts, k, mode="clip") for k in (knot, knot + 1))
-        fraction = xp.clip(divide(numbers(points) - start, end - start), 0, 1)
-        return Place(knot, earlier, xp.where(knot > earlier, 0, fraction))
+        return locate(name, fetch(self.grid), points, linear=self.interpolation == "linear")
 
-    def _known(self, place: Place, *, own: bool = False) -> Column:
+    def _known(self, place: Place, *, own: bool = False) -> Array:
         """Which times are within the grid, in a shape that broadcasts against `_read`'s."""
         known = place.earlier < len(self.grid)
         return known if own else known[None]
 
-    def _read(self, place: Place, *, survival: bool = False, own: bool = False) -> Column:
+    def _read(self, place: Place, *, survival: bool = False, own: bool = False) -> Array:
         """(n, H) values at H times; or with `own`, (n,) values, each at its row's time."""
         values, of_survival = self._held(survival)
         knot, _, fraction = place
         xp, last = namespace(values, *place), values.shape[1] - 1
 
-        def column(k: Column) -> Column:
+        def column(k: Array) -> Array:
             if own:
                 return _one_per_row(values, xp.clip(k, 0, last))
             if on_host(k) and k.size and k[0] >= 0 and k[-1] <= last and (np.diff(k) == 1).all():
                 return values[:, k[0] : k[-1] + 1]  # The grid's own times need no copy.
             return xp.take(values, k, axis=1, mode="clip")
 
-        def by_row(x: Column) -> Column:
+        def by_row(x: Array) -> Array:
             return x if own else x[None]
 
         found = column(knot - 1)
@@ -331,7 +276,7 @@ class PredictedCurves(Node):
 
         Like `restricted_mean`, it is in days if the grid holds durations.
         """
-        (values, of_survival), times = self._held(survival=False), self._knot_times()
+        (values, of_survival), times = self._held(survival=False), knot_times(self.grid)
         xp, reached = namespace(times, values), values <= 0.5 if of_survival else values >= 0.5
         before = reached.argmax(1)
         found = xp.take(times, before + 1)
@@ -341,9 +286,9 @@ class PredictedCurves(Node):
         found = xp.where(reached.any(1), found, np.inf)
         return for_caller(Checks(), defined(found, ~xp.isnan(values).any(1)))
 
-    def _area(self, covered: Column) -> Column:
+    def _area(self, covered: Array) -> Array:
         """The area under survival, given how much of each interval counts."""
-        (values, of_survival), times = self._held(survival=True), self._knot_times()
+        (values, of_survival), times = self._held(survival=True), knot_times(self.grid)
         xp = namespace(values, covered)
         by_end = covered * divide(covered, 2 * xp.diff(times)) * (self.interpolation == "linear")
         by_start = covered - by_end
@@ -354,7 +299,7 @@ class PredictedCurves(Node):
     @entry_point
     def restricted_mean(self, tau: ArrayLike) -> Array:
         """(n,) the expected time without the event up to `tau`. NaN past the grid."""
-        checks, times = Checks(), self._knot_times()
+        checks, times = Checks(), knot_times(self.grid)
         limit = checks.option("tau", tau, "time").reshape(1)
         known, xp = self._known(self._locate("tau", limit))[:, 0], namespace(times, limit)
         covered = xp.clip(numbers(limit) - times[:-1], 0, xp.diff(times))

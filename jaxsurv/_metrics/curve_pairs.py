@@ -15,12 +15,13 @@ from jaxsurv._core.node import Node, per_row, prepared
 from jaxsurv._core.statistic import SHARE, Statistic, Weighted
 from jaxsurv._engine.arrays import Column, constant, float_type, namespace, on_host, to_float
 from jaxsurv._engine.dense import add
+from jaxsurv._engine.derivatives import bounded_scalar
 from jaxsurv._engine.kernels import Kernel
 from jaxsurv._engine.ratios import share
 from jaxsurv._engine.scaled import Scaled
 from jaxsurv._engine.scans import in_blocks
 from jaxsurv._engine.sort import grouped, indices, permuted, take
-from jaxsurv._engine.tuning import by_platform, either, serial
+from jaxsurv._engine.tuning import by_platform, either, serial, tuning
 from jaxsurv._inputs import predictions
 from jaxsurv._inputs.containers import ArrayLike, fetch
 from jaxsurv._inputs.curves import PredictedCurves, own_times
@@ -281,5 +282,10 @@ class CurvePairs(Statistic[Array]):
             lambda platform: min(n, max(32, platform.cached_elements // n)), in_chunks
         )
 
-    def compute(self, cohort: Weighted) -> Array:
+    def value(self, cohort: Weighted) -> Array:
         return share(*self.sums(cohort))
+
+    def compute(self, cohort: Weighted) -> Array:
+        n = len(cohort.weights)
+        held = min(n * n, max(32 * n, tuning().accelerator.cached_elements))
+        return bounded_scalar(type(self).value, (held, n), self, cohort)

@@ -1,6 +1,6 @@
 """D-calibration: whether events fall evenly along the predicted curves."""
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 from jax import Array
@@ -13,9 +13,10 @@ from jaxsurv._engine.arrays import Column, namespace, to_float
 from jaxsurv._engine.ratios import defined, divide
 from jaxsurv._inputs.checks import positive_integer
 from jaxsurv._inputs.containers import ArrayLike
-from jaxsurv._inputs.curves import Place, PredictedCurves, own_times
+from jaxsurv._inputs.curves import PredictedCurves, own_times
 from jaxsurv._inputs.outcomes import CohortGate
 from jaxsurv._inputs.placement import entry_point
+from jaxsurv._inputs.places import Place
 from jaxsurv._inputs.plan import Plan
 
 
@@ -105,8 +106,9 @@ def d_calibration(
             "which are the sum of all the causes' `incidence`, against `event > 0`."
         )
 
-    def survival(at: Place) -> Column:
-        return gate.column("curves", curves._read(at, survival=True, own=True)).clip(0, 1)
+    def survival(at: Place) -> Array:
+        read = curves._read(at, survival=True, own=True)
+        return cast(Array, gate.column("curves", read).clip(0, 1))
 
     last = survival(place)
     seen, xp = (

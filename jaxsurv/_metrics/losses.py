@@ -55,7 +55,7 @@ class CurveLoss(CurvePairs):
     def limits(self) -> Range:  # type: ignore[override]
         return _limits(self.kernel)
 
-    def compute(self, cohort: Weighted) -> Array:
+    def value(self, cohort: Weighted) -> Array:
         return _loss(self.kernel, *self.sums(cohort))
 
 
