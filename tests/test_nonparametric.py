@@ -55,6 +55,16 @@ def test_traced_labels_need_room():
         js.logrank(*cohort(2000, tied=False).rows)
 
 
+def test_small_eager_calls_compile_nothing(caplog):
+    d = cohort(3001)
+    with jax.log_compiles():
+        js.logrank(np.arange(3001) % 100, d.time, d.event, **pick(d, "strata entry weights"))
+        for curve in curves(d, entry=d.entry).values():
+            curve.interval(HORIZONS)
+            curve.restricted_mean(9)
+    assert not caplog.records
+
+
 def test_chi_squared_tails():
     for df in 1, 2, 3, 8, 99:
         for x in 0.0, 0.3, 7.0, 120.0, 900.0:

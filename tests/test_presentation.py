@@ -228,6 +228,15 @@ def test_fold_table(report):
     assert list(dict.fromkeys(row.metric for row in chosen.rows)) == ["auc", "uno_c"]
 
 
+def test_latex_splits_a_table_of_many_models(report):
+    rows = [report.rows[0]._replace(model=f"net {k}") for k in range(6)]
+    source = js.fold_table([dataclasses.replace(report, rows=rows)] * 2).to_latex()
+    assert re.findall(r"Metric & (.*) \\\\", source) == [
+        "net 0 & net 1 & net 2",
+        "net 3 & net 4 & net 5",
+    ]
+
+
 def test_fold_table_refuses_runs_that_do_not_match(report):
     with pytest.raises(ValueError, match="same horizons"):
         js.fold_table([report, dataclasses.replace(report, rows=report.rows[:-1])])

@@ -35,8 +35,8 @@ class OutcomeCurve(Curve):
     weights, entry or clusters that is Greenwood's formula. `weights` are read as sampling weights.
     """
 
-    _cohort: Cohort
-    _cluster: Ranking | None
+    _cohort: Cohort = dataclasses.field(repr=False)
+    _cluster: Ranking | None = dataclasses.field(repr=False)
 
     @entry_point
     def interval(self, time: ArrayLike, *, level: ArrayLike = 0.95) -> Estimate:

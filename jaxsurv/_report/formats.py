@@ -123,7 +123,8 @@ _LATEX = str.maketrans(
     {x: f"\\{x}" for x in "&%$#{}"}
     | {x: f"{{{x}}}" for x in "[]*"}  # At the start of a line, they would be options of `\\`.
     | {x: f"\\text{word}{{}}" for x, word in zip("\\~^<>|`", _WORDS.split(), strict=True)}
-    | {"_": r"\_\allowbreak{}", '"': r"\texttt{\char34}", "≤": r"$\leq$", "≥": r"$\geq$"}
+    | {"_": r"\_\allowbreak{}", "/": r"\slash{}"}
+    | {'"': r"\texttt{\char34}", "≤": r"$\leq$", "≥": r"$\geq$"}
     | {
         unicodedata.lookup(
             f"greek {'small' if x.islower() else 'capital'} letter {x.lower().replace('mb', 'm')}"
@@ -131,6 +132,7 @@ _LATEX = str.maketrans(
         for x in _GREEK.split()
     }
 )
+_SMALL = r"\small\setlength{\tabcolsep}{4pt}"
 _LINE, _PAGE = 72, 40  # The characters and the rows that an article's page holds, in small type.
 
 
@@ -139,10 +141,29 @@ def _as_latex(words: str) -> str:
     return re.sub(r"([-',])(?=\1)", r"\1{}", quoted)  # Two of these would be set as one sign.
 
 
+def _set_widths(cells: list[list[str]]) -> list[float]:
+    """Of the columns in print, roughly and in characters. Some marks are narrow."""
+
+    def width(cell: str) -> float:
+        return _width(cell) - 0.4 * sum(map(cell.count, " .,()"))
+
+    return [max(map(width, column)) for column in zip(*cells, strict=True)]
+
+
+def _in_parts(table: Table) -> Iterator[Table]:
+    """A table with a column for each of many models, as several with up to four each."""
+    numbers = _set_widths(table.cells[1:])[table.labels :]
+    count = -(-len(numbers) // 4) if sum(x + 2 for x in numbers) > 0.75 * _LINE else 1
+    step = -(-len(numbers) // count)
+    for start in range(table.labels, len(table.cells[0]), step):
+        lines = [line[: table.labels] + line[start : start + step] for line in table.cells]
+        yield table._replace(cells=[x for x in lines if x is lines[0] or any(x[table.labels :])])
+
+
 def _latex_columns(table: Table) -> str:
     """Natural widths if they fit a line. Otherwise the widest columns wrap, as far as they must."""
     sides = "l" * table.labels + "r" * (len(table.cells[0]) - table.labels)
-    widths = [max(map(_width, column)) for column in zip(*table.cells, strict=True)]
+    widths = _set_widths(table.cells)
     room = _LINE - 2 * (len(widths) - 1)
     most = next((k for k in range(room, 5, -1) if sum(min(x, k) for x in widths) <= room), 5)
     ragged = {"l": "raggedright", "r": "raggedleft"}
@@ -162,15 +183,22 @@ def _latex_table(table: Table, heading: str) -> str:
     caption = rf"\caption{{{_as_latex(f'{table.title} ({heading})')}}}"
     columns, top = f"{{@{{}}{_latex_columns(table)}@{{}}}}", [r"\toprule", first, r"\midrule"]
     if len(rows) + sum(len("".join(line)) // _LINE for line in table.cells) <= _PAGE:
-        start = [r"\begin{table}[htbp]", r"\centering\small", caption, r"\begin{tabular}" + columns]
+        start = [
+            r"\begin{table}[htbp]",
+            r"\centering" + _SMALL,
+            caption,
+            r"\begin{tabular}" + columns,
+        ]
         return "\n".join([*start, *top, *rows, r"\bottomrule", r"\end{tabular}", r"\end{table}"])
-    start = [r"{\small", r"\begin{longtable}" + columns, caption + r" \\", *top, r"\endfirsthead"]
+    start = ["{" + _SMALL, r"\begin{longtable}" + columns, caption + r" \\", *top, r"\endfirsthead"]
     return "\n".join([*start, *top, r"\endhead", *rows, r"\bottomrule", r"\end{longtable}}"])
 
 
 def latex(document: Document) -> str:
     parts = [r"% Needs \usepackage{array, booktabs, longtable}"]
-    parts += [_latex_table(table, document.heading) for table in document.tables]
+    parts += [
+        _latex_table(part, document.heading) for x in document.tables for part in _in_parts(x)
+    ]
     parts.append(_as_latex(document.methods))
     for note in document.notes:
         parts.append(

@@ -19,7 +19,8 @@ h1 { font-size: 1.6em; margin: 0; }
 h2 { font-size: 1.15em; margin: 1.8em 0 .5em; break-after: avoid; }
 p { max-width: 46rem; }
 .note { border-left: 3px solid #c77d00; background: #fff8e8; padding: .4em .8em; }
-.key { display: flex; flex-wrap: wrap; gap: .2em 1.5em; max-width: none; break-after: avoid; }
+.key { display: flex; flex-wrap: wrap; gap: .2em 1.5em; max-width: none;
+  break-inside: avoid; break-after: avoid; }
 nav a { color: #1a5a96; font-size: .9em; }
 .key span { min-width: 0; }
 .panels { display: grid; gap: .8rem; grid-template-columns: repeat(auto-fill, minmax(16rem, 1fr)); }
