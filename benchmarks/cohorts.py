@@ -40,3 +40,8 @@ def models(d, count):
 def probability(d, horizons=HORIZONS):
     """(n, H) true probabilities of the event, which float32 also holds exactly."""
     return -np.expm1(-np.outer(np.exp(d.risk), horizons / 8)).astype(np.float32).astype(float)
+
+
+def even_grid(points):
+    """It covers all follow-up, and starts at 0 as the peers' grids must."""
+    return np.linspace(0, 12, points)

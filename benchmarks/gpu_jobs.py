@@ -9,7 +9,7 @@ import numpy as np
 
 import jaxsurv as js
 from benchmarks import by_hand
-from benchmarks.cohorts import HORIZONS, cohort, models, probability
+from benchmarks.cohorts import HORIZONS, TAU, cohort, models, probability
 
 _REPLACED = {
     "causes": lambda d: {"event": d.causes},
@@ -62,6 +62,10 @@ def _at_horizons(function):
     return lambda *rows: function(*rows, HORIZONS)
 
 
+def _brier_by_group(*rows, strata):
+    return js.brier_score(*rows, HORIZONS, censoring=js.Censoring(strata=strata))
+
+
 PAIRS, COX = step(js.concordance_loss), step(js.cox_loss)
 AUC_STEP, _AUC = step(js.auc_loss, horizons=HORIZONS[::8]), _at_horizons(js.cumulative_dynamic_auc)
 _ALL = "strata entry weights"
@@ -97,6 +101,14 @@ OPTIONS = [
     GpuJob("Uno, competing risks", 10**6, functools.partial(js.uno_c, cause=1), columns="causes"),
     GpuJob("Harrell, entry", 10**6, js.harrell_c, columns="entry"),
     GpuJob("Brier, 20 horizons", 10**6, _at_horizons(js.brier_score), columns="curves"),
+    GpuJob("Cox step, tau", 256, step(js.cox_loss, tau=TAU), 20),
+    GpuJob("Brier, censoring by group", 10**6, _brier_by_group, columns="curves strata"),
+    GpuJob(
+        "AUC, entry",
+        10**6,
+        functools.partial(js.cumulative_dynamic_auc, horizons=HORIZONS),
+        columns="entry",
+    ),
     GpuJob("Antolini, 20 points", 10**6, _at_horizons(js.antolini_c), columns="curves"),
     GpuJob("200 models, Cox step", 8000, COX, models=200),
     GpuJob("200 models, AUC step", 8000, AUC_STEP, models=200),

@@ -6,6 +6,7 @@ import jax
 
 from benchmarks import h100, pages
 from benchmarks.gpu_jobs import MAIN, OPTIONS
+from benchmarks.gpu_jobs_curves import CURVES
 
 HEADINGS = "Job", "n", "Launches", "Syncs", "Work, 1e9", "Scratch, MB"
 
@@ -15,7 +16,7 @@ def main():
     parser.add_argument("words", nargs="*", help="only the jobs with these words in their title")
     options = parser.parse_args()
     rows, over = [], []
-    for job in MAIN + OPTIONS:
+    for job in MAIN + OPTIONS + CURVES:
         if not all(word in f"{job.title} {job.n}" for word in options.words):
             continue
         program = h100.compiled(job.call, jax.eval_shape(lambda x: x, job.arguments()))

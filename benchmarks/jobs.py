@@ -81,7 +81,7 @@ def _tausurv(module, name):
     return prepare
 
 
-def _convention(*, events_leave_first, read_after):
+def convention(*, events_leave_first, read_after):
     """Weights under one rule for an event that ties with a censoring. Ours is (True, False)."""
 
     def ipcw(d):
@@ -106,11 +106,11 @@ def _torch(d):
     return by_hand.torch_step(*d.rows, "cuda" if jax.default_backend() == "gpu" else "cpu")
 
 
-def _if_installed(package, *peers):
+def if_installed(package, *peers):
     return peers if importlib.util.find_spec(package) else ()
 
 
-def _with_curves(d):
+def with_curves(d):
     return probability(d), d.time, d.event
 
 
@@ -123,17 +123,17 @@ def _bootstrap_mean(*rows):
 
 
 LOSS = jax.value_and_grad(js.concordance_loss)
-RUST_AUC = Peer("survival", _rust_auc, ipcw=_convention(events_leave_first=False, read_after=True))
+RUST_AUC = Peer("survival", _rust_auc, ipcw=convention(events_leave_first=False, read_after=True))
 SKSURV_BRIER = Peer(
     "scikit-survival",
     _sksurv_brier,
     most=10**6,
-    ipcw=_convention(events_leave_first=True, read_after=True),
+    ipcw=convention(events_leave_first=True, read_after=True),
 )
 TAUSURV_BRIER = Peer(
     "tausurv",
     _tausurv("brier", "score"),
-    ipcw=_convention(events_leave_first=False, read_after=False),
+    ipcw=convention(events_leave_first=False, read_after=False),
 )
 WITH_PEERS = {
     "harrell": Job("Harrell", js.harrell_c, (Peer("fast-cindex", _fast_cindex),)),
@@ -155,15 +155,15 @@ WITH_PEERS = {
     "brier": Job(
         "Brier, 20 horizons",
         functools.partial(js.brier_score, horizons=HORIZONS),
-        (SKSURV_BRIER, *_if_installed("tausurv", TAUSURV_BRIER)),
-        arguments=_with_curves,
+        (SKSURV_BRIER, *if_installed("tausurv", TAUSURV_BRIER)),
+        arguments=with_curves,
     ),
     "antolini": Job(
         "Antolini, 20 points",
         functools.partial(js.antolini_c, grid=HORIZONS),
-        _if_installed("tausurv", Peer("tausurv", _tausurv("concordance", "antolini"), most=10**5)),
+        if_installed("tausurv", Peer("tausurv", _tausurv("concordance", "antolini"), most=10**5)),
         ALL[:4],
-        _with_curves,
+        with_curves,
     ),
     "bootstrap": Job(
         "1,000 replicates", _bootstrap_mean, (Peer("fast-cindex", _fast_bootstrap, 3e-3),), ALL[:3]
@@ -171,7 +171,7 @@ WITH_PEERS = {
     "minibatch": Job(
         "Loss and gradient",
         LOSS,
-        (Peer("n x n JAX", _plain_jax), *_if_installed("torch", Peer("n x n PyTorch", _torch))),
+        (Peer("n x n JAX", _plain_jax), *if_installed("torch", Peer("n x n PyTorch", _torch))),
         (64, 256, 1000, 4000),
         eager=False,
     ),

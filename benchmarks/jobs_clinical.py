@@ -12,7 +12,7 @@ import numpy as np
 
 import jaxsurv as js
 from benchmarks.cohorts import probability
-from benchmarks.jobs import ALL, KEY, Job, Peer, _if_installed
+from benchmarks.jobs import ALL, KEY, Job, Peer, if_installed
 
 HORIZON, THRESHOLDS = 5.5, np.arange(1, 100) / 100
 
@@ -92,7 +92,7 @@ JOBS = {
     "net_benefit": _job(
         "Decision curves, 99 thresholds",
         _decision_curves,
-        *_if_installed("dcurves", Peer("dcurves", _dcurves, 1e-3, most=10**5)),
+        *if_installed("dcurves", Peer("dcurves", _dcurves, 1e-3, most=10**5)),
         rows=_capped_rows,
     ),
     "scaled_brier": _job(
@@ -100,10 +100,30 @@ JOBS = {
         functools.partial(js.scaled_brier_score, horizons=HORIZON),
         *_in_r("riskRegression", "scaled_brier", 1e-5, 10**6),
     ),
+    "cox_censoring": _job(
+        "Brier, Cox model for censoring",
+        lambda p, *rest: js.brier_score(p, *rest, HORIZON, censoring=js.Censoring(covariates=p)),
+        *_in_r("riskRegression", "modelled_brier", 1e-5, 10**5),
+    ),
+    "group_censoring": _job(
+        "Brier, censoring in 20 groups",
+        lambda *x: js.brier_score(*x[:3], HORIZON, censoring=js.Censoring(strata=x[3])),
+        rows=lambda d: (*_rows(d), d.strata),
+    ),
+    "group_uno": _job(
+        "Uno, censoring in 20 groups",
+        lambda *x: js.uno_c(*x[:3], tau=HORIZON, censoring=js.Censoring(strata=x[3])),
+        rows=lambda d: (*d.rows, d.strata),
+    ),
+    "entry_brier": _job(
+        "Brier, delayed entry",
+        lambda *x: js.brier_score(*x[:3], HORIZON, entry=x[3]),
+        rows=lambda d: (*_rows(d), d.entry),
+    ),
     "ici": _job(
         "Smooth calibration",
         lambda *rows: js.smooth_calibration(*rows, HORIZON, whole_follow_up=True)[2:5],
-        *_if_installed("SurvivalEVAL", Peer("SurvivalEVAL", _survivaleval, 1e-4, 10**6)),
+        *if_installed("SurvivalEVAL", Peer("SurvivalEVAL", _survivaleval, 1e-4, 10**6)),
         *_in_r("R survival", "smooth", 1e-4, 10**5),
     ),
     "line": _job(

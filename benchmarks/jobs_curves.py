@@ -3,26 +3,21 @@
 import functools
 import importlib
 
-import jax
 import numpy as np
 import pandas as pd
 from survival import validation
 
 import jaxsurv as js
-from benchmarks.gpu_jobs import GpuJob
-from benchmarks.jobs import ALL, Job, Peer, _if_installed
+from benchmarks.cohorts import even_grid
+from benchmarks.gpu_jobs_curves import ranking_step
+from benchmarks.jobs import ALL, Job, Peer, if_installed
 
 Curves = js.PredictedCurves
 
 
-def _grid(points):
-    """It covers all follow-up, and starts at 0 as the peers' grids must."""
-    return np.linspace(0, 12, points)
-
-
 def _survival(d, points):
     shape = np.exp((d.other - d.risk) / 4)[:, None]
-    hazard = np.exp(d.risk)[:, None] * (_grid(points) / 8) ** shape
+    hazard = np.exp(d.risk)[:, None] * (even_grid(points) / 8) ** shape
     return np.exp(-hazard).astype(np.float32).astype(float)
 
 
@@ -34,7 +29,7 @@ def _from_matrix(function, points, interpolation, **options):
     """Making the curves is timed too."""
 
     def call(survival, *outcomes):
-        curves = Curves.from_survival(survival, _grid(points), interpolation=interpolation)
+        curves = Curves.from_survival(survival, even_grid(points), interpolation=interpolation)
         return function(curves, *outcomes, **options)
 
     return call
@@ -44,7 +39,7 @@ def _tausurv(module, name, points, columns=slice(None)):
     def prepare(d):
         function = getattr(importlib.import_module(f"tausurv.metrics.{module}"), name)
         survival = _survival(d, points)[:, columns]
-        return lambda: function(d.time, d.event, survival, _grid(points)[columns])
+        return lambda: function(d.time, d.event, survival, even_grid(points)[columns])
 
     return prepare
 
@@ -53,7 +48,7 @@ def _pycox_concordance(points):
     def prepare(d):
         from pycox.evaluation import EvalSurv
 
-        frame = pd.DataFrame(np.ascontiguousarray(_survival(d, points).T), _grid(points))
+        frame = pd.DataFrame(np.ascontiguousarray(_survival(d, points).T), even_grid(points))
         return functools.partial(EvalSurv(frame, d.time, d.event).concordance_td, "antolini")
 
     return prepare
@@ -63,7 +58,7 @@ def _survival_eval(points, method):
     def prepare(d):
         from SurvivalEVAL import SurvivalEvaluator
 
-        arguments = _survival(d, points), _grid(points), *(d.time, d.event) * 2
+        arguments = _survival(d, points), even_grid(points), *(d.time, d.event) * 2
         return lambda: method(SurvivalEvaluator(*arguments))
 
     return prepare
@@ -77,7 +72,7 @@ def _antolini(points, interpolation, sizes):
     return Job(
         f"Antolini, {interpolation} curves, {points:,} points",
         _from_matrix(js.antolini_c, points, interpolation),
-        _if_installed("pycox", pycox) or _if_installed("tausurv", tausurv),
+        if_installed("pycox", pycox) or if_installed("tausurv", tausurv),
         sizes,
         _matrix(points),
     )
@@ -86,7 +81,7 @@ def _antolini(points, interpolation, sizes):
 def _d_calibration(points, interpolation, sizes, peers):
     def arguments(d):
         curves = Curves.from_survival(
-            _survival(d, points), _grid(points), interpolation=interpolation
+            _survival(d, points), even_grid(points), interpolation=interpolation
         )
         return curves, d.time, d.event
 
@@ -96,7 +91,7 @@ def _d_calibration(points, interpolation, sizes, peers):
 
 def _integrated_brier(points, sizes):
     """At the grid's own times, short of the last, where the censoring curve has reached zero."""
-    horizons = _grid(points)[:-1]
+    horizons = even_grid(points)[:-1]
 
     def rust(d):
         probability = np.ascontiguousarray(1 - _survival(d, points)[:, :-1].T)
@@ -106,7 +101,7 @@ def _integrated_brier(points, sizes):
     return Job(
         f"Integrated Brier from curves, {points:,} points",
         _from_matrix(js.integrated_brier_score, points, "linear", horizons=horizons),
-        (Peer("survival", rust, None, 10**7 // points), *_if_installed("tausurv", tausurv)),
+        (Peer("survival", rust, None, 10**7 // points), *if_installed("tausurv", tausurv)),
         sizes,
         _matrix(points),
     )
@@ -116,14 +111,6 @@ def _logits(d, points):
     return np.random.default_rng(0).normal(size=(d.n, points)).astype(np.float32)
 
 
-def _ranking_step(points, kind="pmf", **options):
-    def loss(logits, time, event, **columns):
-        curves = Curves.from_logits(logits, _grid(points + 1)[1:], kind=kind, **options)
-        return js.concordance_loss(curves, time, event, temperature=0.1, **options, **columns)
-
-    return jax.value_and_grad(loss)
-
-
 def _pycox_ranking(points):
     def prepare(d):
         import torch
@@ -131,7 +118,7 @@ def _pycox_ranking(points):
         from pycox.models.loss import rank_loss_deephit_single
 
         logits = torch.tensor(_logits(d, points), requires_grad=True)
-        interval = np.searchsorted(_grid(points + 1)[1:], d.time)
+        interval = np.searchsorted(even_grid(points + 1)[1:], d.time)
         outcomes = torch.tensor(interval), torch.tensor(d.event)
 
         def step():
@@ -147,19 +134,19 @@ def _pycox_ranking(points):
 def _ranking(points, sizes):
     return Job(
         f"Ranking loss from logits and gradient, {points:,} points",
-        _ranking_step(points),
-        _if_installed("pycox", Peer("pycox", _pycox_ranking(points), None)),
+        ranking_step(points),
+        if_installed("pycox", Peer("pycox", _pycox_ranking(points), None)),
         sizes,
         lambda d: (_logits(d, points), d.time, d.event),
         eager=False,
     )
 
 
-_SURVIVAL_EVAL = _if_installed(
+_SURVIVAL_EVAL = if_installed(
     "SurvivalEVAL",
     Peer("SurvivalEVAL", _survival_eval(20, lambda x: x.d_calibration()[0]), 1e-3, 10**5),
 )
-_TAUSURV = _if_installed(
+_TAUSURV = if_installed(
     "tausurv", Peer("tausurv", _tausurv("calibration", "distributional", 100), 1e-3)
 )
 JOBS = {
@@ -173,21 +160,3 @@ JOBS = {
     "ranking_20": _ranking(20, (256, 4000)),
     "ranking_200": _ranking(200, (256,)),
 }
-
-
-def _antolini_of_curves(probability, time, event):
-    return js.antolini_c(Curves.from_incidence(probability, _grid(21)[1:]), time, event)
-
-
-def _competing_step(logits, time, event):
-    return _ranking_step(10, cause=1)(logits.reshape(-1, 10, 2), time, event)
-
-
-# The "curves" column is (n, 20), and serves as logits too.
-GPU_JOBS = [
-    GpuJob("Ranking step, pmf logits", 256, _ranking_step(20), 20, columns="curves"),
-    GpuJob("Ranking step, hazard logits", 256, _ranking_step(20, "hazard"), 20, columns="curves"),
-    GpuJob("Ranking step, two causes", 256, _competing_step, 20, columns="curves causes"),
-    GpuJob("Ranking step, pmf logits", 30_000, _ranking_step(20), columns="curves"),
-    GpuJob("Antolini, linear curves", 10**5, _antolini_of_curves, columns="curves"),
-]

@@ -8,7 +8,7 @@ import numpy as np
 
 import jaxsurv as js
 from benchmarks.cohorts import HORIZONS, TAU, probability
-from benchmarks.jobs import ALL, Job, Peer, _convention, _if_installed, _with_curves
+from benchmarks.jobs import ALL, Job, Peer, convention, if_installed, with_curves
 
 IN_PYCOX = {js.hazard_loss: "nll_logistic_hazard", js.pmf_loss: "nll_pmf"}
 
@@ -52,7 +52,7 @@ def _likelihood(loss, points, sizes, *, step):
     return Job(
         f"`{loss.__name__}`{' and gradient' * step}, {points:,} intervals",
         jax.value_and_grad(call) if step else call,
-        _if_installed("pycox", peer),
+        if_installed("pycox", peer),
         sizes,
         functools.partial(_on_grid, points),
         eager=not step,
@@ -74,7 +74,7 @@ def _pycox_nbll(d):
 
 
 def _pycox_ipcw(d):
-    ipcw = _convention(events_leave_first=False, read_after=False)(d)
+    ipcw = convention(events_leave_first=False, read_after=False)(d)
     return ipcw / ipcw.mean(0, dtype=float)
 
 
@@ -100,14 +100,14 @@ JOBS = {
     "log_loss": Job(
         "Log loss, 20 horizons",
         functools.partial(js.log_loss, horizons=HORIZONS),
-        _if_installed("pycox", Peer("pycox", _pycox_nbll, 1e-4, ipcw=_pycox_ipcw)),
+        if_installed("pycox", Peer("pycox", _pycox_nbll, 1e-4, ipcw=_pycox_ipcw)),
         ALL[:4],
-        _with_curves,
+        with_curves,
     ),
     "time_error": Job(
         "Time error",
         functools.partial(js.time_error, tau=TAU),
-        _if_installed("SurvivalEVAL", Peer("SurvivalEVAL", _survivaleval)),
+        if_installed("SurvivalEVAL", Peer("SurvivalEVAL", _survivaleval)),
         ALL[:4],
         _medians,
     ),

@@ -9,7 +9,7 @@ from survival import surv_analysis
 
 import jaxsurv as js
 from benchmarks.cohorts import HORIZONS, TAU
-from benchmarks.jobs import ALL, Job, Peer, _if_installed
+from benchmarks.jobs import ALL, Job, Peer, if_installed
 
 
 def _outcome(d):
@@ -63,7 +63,7 @@ def _tausurv(name, *columns, **options):
         function = getattr(importlib.import_module("tausurv.nonparametric"), name)
         return lambda: function(*(getattr(d, x) for x in columns), **options)(HORIZONS)
 
-    return _if_installed("tausurv", Peer("tausurv", prepare))
+    return if_installed("tausurv", Peer("tausurv", prepare))
 
 
 def _tausurv_interval(d):
@@ -81,7 +81,9 @@ def _pycox(d):
 
 
 def _survival_eval(d):
-    module = importlib.import_module("SurvivalEVAL.nonparametric_estimator.single_event.kaplan_meier")
+    module = importlib.import_module(
+        "SurvivalEVAL.nonparametric_estimator.single_event.kaplan_meier"
+    )
 
     def call():
         fit = module.KaplanMeier(d.time, d.event)
@@ -122,8 +124,8 @@ JOBS = {
             Peer("survival", _rust_survival),
             Peer("lifelines", _lifelines, most=10**5),
             *_tausurv("kaplan_meier", "time", "event"),
-            *_if_installed("pycox", Peer("pycox", _pycox)),
-            *_if_installed("SurvivalEVAL", Peer("SurvivalEVAL", _survival_eval)),
+            *if_installed("pycox", Peer("pycox", _pycox)),
+            *if_installed("SurvivalEVAL", Peer("SurvivalEVAL", _survival_eval)),
         ),
         ALL[:4],
         _outcome,
@@ -154,7 +156,7 @@ JOBS = {
         lambda *rows: js.aalen_johansen(*rows, cause=1).interval(HORIZONS)[:2],
         (
             Peer("survival", _rust_incidence, most=10**4),
-            *_if_installed("tausurv", Peer("tausurv", _tausurv_interval)),
+            *if_installed("tausurv", Peer("tausurv", _tausurv_interval)),
         ),
         ALL[:4],
         lambda d: (d.time, d.causes),

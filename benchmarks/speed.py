@@ -8,12 +8,39 @@ import numpy as np
 from lifelines.utils import concordance_index
 
 import jaxsurv as js
-from benchmarks import first_calls, measure, pages
+from benchmarks import (
+    first_calls,
+    jobs_clinical,
+    jobs_curves,
+    jobs_discrete,
+    jobs_nonparametric,
+    measure,
+    pages,
+)
 from benchmarks.cohorts import cohort
 from benchmarks.jobs import WITH_PEERS, WITHOUT_PEERS
 from benchmarks.pages import ms
 
-JOBS = WITH_PEERS | WITHOUT_PEERS
+SUITES = {  # By the section of the docs that holds their table.
+    "peers": WITH_PEERS,
+    "features": WITHOUT_PEERS,
+    "curves": jobs_curves.JOBS,
+    "likelihoods": jobs_discrete.JOBS,
+    "nonparametric": jobs_nonparametric.JOBS,
+    "clinical": jobs_clinical.JOBS,
+}
+JOBS = {name: job for suite in SUITES.values() for name, job in suite.items()}
+PACKAGES = [
+    "fast-cindex",
+    "survival",
+    "scikit-survival",
+    "lifelines",
+    "tausurv",
+    "pycox",
+    "SurvivalEVAL",
+    "dcurves",
+]
+BANDS = {"1,000": 10**3, "10,000": 10**4, "100,000": 10**5, "1,000,000": 10**6}
 
 
 def flat(result):
@@ -62,7 +89,7 @@ def peer_rows(results):
     for (name, n), both in results.items():
         seconds = both[0]["seconds"]
         peers = [peer.name for peer in JOBS[name].peers if peer.name in seconds]
-        for peer in peers or [None] * (name in WITH_PEERS):
+        for peer in peers or [None]:
             times = [ms(seconds.get(x)) for x in (peer, "eager", "jit")]
             ratios = [
                 " / ".join(f"{x['seconds'][peer] / x['seconds'][ours]:.3g}" for x in both)
@@ -75,12 +102,27 @@ def peer_rows(results):
 
 def other_rows(results):
     for (name, n), both in results.items():
-        if name in WITHOUT_PEERS:
-            times = [
-                " / ".join(ms(x["seconds"][ours]) for x in both if ours in x["seconds"])
-                for ours in ("eager", "jit")
-            ]
-            yield JOBS[name].title, f"{n:,}", *times, *costs(both[0])
+        times = [
+            " / ".join(ms(x["seconds"][ours]) for x in both if ours in x["seconds"])
+            for ours in ("eager", "jit")
+        ]
+        yield JOBS[name].title, f"{n:,}", *times, *costs(both[0])
+
+
+def summary_rows(results):
+    """A line for each job: its lead at each size, and its costs at the largest."""
+    for name in dict.fromkeys(name for name, _ in results):
+        leads, fastest = dict.fromkeys(BANDS, ""), ""
+        for n, (found,) in ((n, x) for (key, n), x in results.items() if key == name):
+            theirs = dict(found["seconds"])
+            ours = [theirs.pop(caller) for caller in ("eager", "jit") if caller in theirs]
+            if theirs:
+                fastest = min(theirs, key=theirs.get)
+                band = next(band for band, most in BANDS.items() if n <= most)
+                lead = " / ".join(f"{float(f'{theirs[fastest] / x:.2g}'):,g}" for x in ours)
+                leads[band] = lead + f" (at {n:,})" * (n != BANDS[band])
+        largest = f"{n:,}", " / ".join(map(ms, ours)), *costs(found)
+        yield JOBS[name].title, fastest, *leads.values(), *largest
 
 
 def many_sizes():
@@ -116,30 +158,39 @@ def draw(results, path):
     figure.savefig(path, dpi=90)
 
 
+def table(suite, results):
+    last = ["First call, s", "Memory, MB"]
+    if suite == "features":
+        return pages.table(["Job", "n", "Eager, ms", "Jit, ms", *last], other_rows(results))
+    if suite == "peers":
+        heads = ["Job", "Peer", "n", "Peer, ms", "Eager, ms", "Jit, ms", "Eager, x", "Jit, x"]
+        text = f"{pages.table([*heads, *last], peer_rows(results), 2)}\n\n{many_sizes()}"
+    else:
+        heads = ["Job", "Fastest peer", *BANDS, "Largest n", "Its ms", *last]
+        text = pages.table(heads, summary_rows(results), 2)
+    used = {peer.name for name, _ in results for peer in JOBS[name].peers}
+    return f"{measure.machine(*(x for x in PACKAGES if x in used))}\n\n{text}"
+
+
 def main():
-    parser, names = pages.parser(__doc__), ["first", *JOBS, "sizes"]
-    parser.add_argument("--jobs", nargs="+", choices=names, default=names)
+    parser = pages.parser(__doc__)
+    choices = ["first", *SUITES, *JOBS]
+    parser.add_argument("--jobs", nargs="+", choices=choices, default=["first", *SUITES])
     parser.add_argument("--most", type=float, default=1e7, help="the largest n")
     options = parser.parse_args()
     if "first" in options.jobs:
         first_calls.publish(options.most, options.write)
-    results = {}
-    for name in filter(JOBS.get, options.jobs):
-        jax.clear_caches()
-        for n in (n for n in JOBS[name].sizes if n <= options.most):
-            results[name, n] = [run(JOBS[name], n, tied) for tied in (False, True)]
-
-    last = ["First call, s", "Memory, MB"]
-    heads = ["Job", "Peer", "n", "Peer, ms", "Eager, ms", "Jit, ms", "Eager, x", "Jit, x", *last]
-    peers = ["fast-cindex", "survival", "scikit-survival", "lifelines"]
-    peers += [name for name in ("tausurv", "torch") if name in sys.modules]
-    parts = [measure.machine(*peers), pages.table(heads, peer_rows(results), 2)]
-    parts += [many_sizes()] if "sizes" in options.jobs else []
-    pages.publish("\n\n".join(parts), "performance.md", "peers", options.write)
-    others = pages.table(["Job", "n", "Eager, ms", "Jit, ms", *last], other_rows(results))
-    pages.publish(others, "performance.md", "features", options.write)
-    if options.write:
-        draw(results, pages.DOCS / "speed.png")
+    for suite, jobs in SUITES.items():
+        whole, results = suite in options.jobs, {}
+        ties = (False, True) if suite in ("peers", "features") else (False,)
+        for name in (name for name in jobs if whole or name in options.jobs):
+            jax.clear_caches()
+            for n in (n for n in jobs[name].sizes if n <= options.most):
+                results[name, n] = [run(jobs[name], n, tied) for tied in ties]
+        if results:
+            pages.publish(table(suite, results), "performance.md", suite, options.write and whole)
+        if suite == "peers" and options.write and whole:
+            draw(results, pages.DOCS / "speed.png")
 
 
 if __name__ == "__main__":

@@ -85,7 +85,7 @@ def test_start_stop_rows_are_counted_as_subjects():
     rows, entry = (whole.risk[subject], time, event, 9), 4 * (np.arange(len(time)) >= 130)
     found = js.evaluate(*rows, tau=12, entry=entry, cluster=subject)
     expected = js.evaluate(*whole.rows, 9, tau=12)
-    assert (found.subjects, found.censored_share) == (130, expected.censored_share)
+    assert (found.n, found.censored_share) == (130, expected.censored_share)
     assert_close([x[1:3] for x in found.support[1:]], [x[1:3] for x in expected.support[1:]])
     assert_close([x[4:6] for x in found.rows], [x[4:6] for x in expected.rows])
     assert "start-stop" in js.evaluate(*rows, tau=12, entry=entry).notes[-1]
@@ -103,6 +103,14 @@ def test_curves_beside_a_score():
         assert_close(numbers(report, name, "b", "a"), js.compare(metric, CURVES, worse, *rest))
     assert_close(numbers(report, "auc", "a")[0], js.cumulative_dynamic_auc(CURVES, *OUTCOME))
     assert_close(report.checks[0].p_value, js.d_calibration(CURVES, d.time, d.event).p_value)
+
+
+def test_whole_times_do_not_make_true_curves_fail():
+    rng, grid = np.random.default_rng(0), np.arange(1, 5)
+    survival = np.exp(-np.outer(np.exp(d.risk), grid / 2))
+    time = np.ceil(rng.exponential(2 * np.exp(-d.risk)))
+    curves = js.PredictedCurves.from_survival(survival, grid)
+    assert js.evaluate(curves, time, time > 0).checks[0].p_value > 0.05
 
 
 def test_curves_alone_need_no_horizon():

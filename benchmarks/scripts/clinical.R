@@ -14,6 +14,12 @@ scaled_brier <- function() {
   found$Brier$score$IPA[2]
 }
 
+modelled_brier <- function() {
+  found <- Score(list(d$p), Hist(time, event) ~ p, d, times = h, metrics = "brier", cens.model = "cox",
+                 null.model = FALSE, se.fit = FALSE, contrasts = FALSE)
+  found$Brier$score$Brier
+}
+
 # One baseline curve serves all rows, which is much faster than `rms::survest`.
 smooth <- function() {
   basis <- Hmisc::rcspline.eval(log(-log(1 - d$p)), nk = 3, inclx = TRUE)

@@ -7,9 +7,9 @@ import jax
 import numpy as np
 from jax import Array
 
-from jaxsurv._censoring.risk_sets import RiskSets
 from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.node import prepared, static
+from jaxsurv._core.risk_sets import RiskSets
 from jaxsurv._core.statistic import Statistic, Weighted
 from jaxsurv._engine.arrays import Column, namespace, positions
 from jaxsurv._engine.ratios import corrected

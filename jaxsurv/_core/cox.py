@@ -16,7 +16,7 @@ _MOST_STEPS = 60
 _product = functools.partial(jnp.matmul, precision="highest")
 
 
-def _uncorrelated(covariates: Array, weights: Array) -> Array:
+def uncorrelated(covariates: Array, weights: Array) -> Array:
     """(p, n) covariates with the same span, and variances of 1. Redundant ones become zero."""
     share = lax.stop_gradient(divide(weights, weights.sum()))[None]
     x = covariates.T - lax.stop_gradient(covariates[share.argmax()])[:, None]
@@ -56,7 +56,7 @@ def fit_cox(
     or all not. The predictor has a mean of zero, and a first derivative in the other arrays.
     """
     sets, counted = Sorted(timeline, timeline.ties()), leaving & (weights > 0)
-    x, events = _uncorrelated(covariates, weights), jnp.where(counted, weights, 0)
+    x, events = uncorrelated(covariates, weights), jnp.where(counted, weights, 0)
     events = shares = divide(events, events.sum())
     if efron:
         shares, gone, tied = efron_terms(sets, events, counted)

@@ -3,12 +3,16 @@
 So they are the same however a subject's follow-up is cut into start-stop rows.
 """
 
+from typing import Self
+
 import jax.numpy as jnp
 from jax import Array
 
 from jaxsurv._core.cohort import Cohort
+from jaxsurv._core.node import prepared
+from jaxsurv._core.risk_sets import RiskSets
 from jaxsurv._core.timeline import Timeline
-from jaxsurv._core.weighting import Fitted, Ipcw
+from jaxsurv._core.weighting import Ipcw, Weighting
 from jaxsurv._engine.ratios import divide
 from jaxsurv._engine.scans import running_max, segment_sums, shift
 
@@ -32,16 +36,21 @@ def _first_break(timeline: Timeline, open_entry: Array, live: Array, emptied: Ar
     return jnp.where(breaks, timeline.rank, n).min()
 
 
-class Truncated(Fitted):
+class Truncated(Weighting):
     """A row at risk at t stands for S(t) / (the weight at risk) of its stratum's population."""
+
+    sets: RiskSets = prepared()
 
     def runs_in_numpy(self) -> bool:
         return False
 
+    def prepare(self, cohort: Cohort) -> Self:
+        return self.replace(sets=RiskSets.of(cohort))
+
     def weigh(self, cohort: Cohort, weights: Array) -> Ipcw:
         assert cohort.open_entry is not None
-        timeline, own = self.timeline, self.timeline.sort(weights)
-        remaining = timeline.remaining(own)
+        timeline, own = self.sets.timeline, self.sets.timeline.sort(weights)
+        remaining = self.sets.remaining(own)
         steps, emptied = timeline.log_steps(own, timeline.event, remaining)
         size = own.sum()
         if timeline.stratum is not None:

@@ -11,10 +11,10 @@ import numpy as np
 from jax import Array
 
 from jaxsurv._censoring.curves import followed_rows
-from jaxsurv._censoring.risk_sets import RiskSets
 from jaxsurv._core import padding
 from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.node import per_row, prepared
+from jaxsurv._core.risk_sets import RiskSets
 from jaxsurv._core.statistic import Statistic, Weighted
 from jaxsurv._engine.arrays import namespace, on_host, positions
 from jaxsurv._engine.batches import map_items

@@ -6,9 +6,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxsurv._censoring.risk_sets import RiskSets
 from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.node import per_row, prepared, static
+from jaxsurv._core.risk_sets import RiskSets
 from jaxsurv._core.statistic import Statistic, Weighted
 from jaxsurv._engine import chi_squared
 from jaxsurv._engine.arrays import Column, constant, namespace, on_host, positions

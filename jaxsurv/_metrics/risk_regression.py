@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxsurv._core.cox import _uncorrelated
+from jaxsurv._core.cox import uncorrelated
 from jaxsurv._core.statistic import Weighted
 from jaxsurv._core.timeline import Timeline
 from jaxsurv._engine.arrays import Column, namespace
@@ -127,7 +127,7 @@ def fit_risk(
         Each row's fit on the scale of `log_log`, with a first derivative in the arguments; and
         whether the coefficients are finite. If not, the fitted risks are near their limit.
     """
-    x = jnp.concatenate([jnp.ones_like(weights)[None], _uncorrelated(covariates, weights)])
+    x = jnp.concatenate([jnp.ones_like(weights)[None], uncorrelated(covariates, weights)])
     hazard = _hazard(start)
     unit = lax.stop_gradient((responses.weights * (hazard * jnp.exp(-hazard)) ** 2).sum())
     responses = Responses(*(divide(column, unit) for column in responses))

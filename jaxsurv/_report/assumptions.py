@@ -13,6 +13,7 @@ from jaxsurv._engine.arrays import Column, positions
 from jaxsurv._engine.bins import quantile_bins
 from jaxsurv._engine.scans import changes, run_start
 from jaxsurv._engine.sort import Ranking
+from jaxsurv._inputs.curves import own_times
 from jaxsurv._metrics.d_calibration import d_calibration
 from jaxsurv._metrics.logrank import LogRank, LogRankTest
 from jaxsurv._report.arguments import Outcomes, naming
@@ -72,8 +73,14 @@ def d_calibrations(sample: Sample, outcomes: Outcomes) -> Iterator[Check]:
     """Pearson's test needs independent rows of equal weight, and curves of all causes together."""
     if outcomes.weights.dtype != bool or not (outcomes.cause is outcomes.cluster is None):
         return
+    gate = sample.gate
     for model, curves in sample.models.curves.items():
         with naming("Model", model):
-            found = d_calibration(curves, outcomes.time, outcomes.event, **outcomes.options())
+            # Times that are recorded only at the grid's stand for their whole interval.
+            place = own_times(gate, curves)
+            off_grid = (place.knot == place.earlier) & (place.earlier < len(curves.grid))
+            discrete = not (off_grid & gate.live & gate.cohort.event).any()
+            options = outcomes.options() | {"discrete": discrete}
+            found = d_calibration(curves, outcomes.time, outcomes.event, **options)
         df = len(found.histogram) - 1
         yield Check("d_calibration", model, float(found.statistic), df, float(found.p_value))

@@ -92,8 +92,8 @@ def _report(
     # A subgroup's curves are seldom read, and its study is as large as the whole cohort's.
     for_curves = sample.study if subgroup else lambda: study
     report = Report(
-        n=int(live.sum()),
-        subjects=None if subjects is None else len(ended),
+        n=len(ended),
+        start_stop_rows=None if subjects is None else int(live.sum()),
         events=int((live & scored).sum()),
         censored_share=float((~ended).mean()) if len(ended) else np.nan,
         tau=asked.tau,

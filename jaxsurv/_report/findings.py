@@ -102,7 +102,7 @@ class Findings:
         tuple[dict[str, dict[Time, Calibration]], dict[str, dict[Time, Estimate]]]
     ]
     models: list[str] = dataclasses.field(default_factory=list)
-    subjects: int | None = None
+    start_stop_rows: int | None = None
     time_unit: str | None = None
     checks: list[Check] = dataclasses.field(default_factory=list)
     groups: "dict[str, Findings]" = dataclasses.field(default_factory=dict)

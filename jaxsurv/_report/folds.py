@@ -147,7 +147,7 @@ def fold_table(
         if "d_calibration" in chosen
     }
     heading = (
-        f"{len(runs)} run{'s' * (len(runs) > 1)}; n = {_span([x.subjects or x.n for x in runs])}; "
+        f"{len(runs)} run{'s' * (len(runs) > 1)}; n = {_span([x.n for x in runs])}; "
         f"{_span([x.events for x in runs])} events"
     )
     return FoldTable(rows, len(runs), rejected, _notes(runs), heading, runs[0].time_unit)

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     import pandas
     from matplotlib.figure import Figure
 
-_SCALARS = "n subjects events censored_share tau cause level time_unit estimator"
+_SCALARS = "n start_stop_rows events censored_share tau cause level time_unit estimator"
 _LISTS: dict[str, Any] = {"rows": Row, "contrasts": Contrast, "checks": Check, "support": Support}
 
 
@@ -61,8 +61,8 @@ class Report(Presented, Findings):
     The ROC and calibration curves are computed when they are first read.
 
     Attributes:
-        n: The number of rows that count.
-        subjects: The number of people, if the rows are start-stop ones; otherwise None.
+        n: The number of subjects that count. Each row is one, unless the rows are start-stop.
+        start_stop_rows: Their number if they are, which takes `entry` and `cluster`; else None.
         events: How many have the event being scored.
         censored_share: The share with no event of any cause.
         models: The models' names. `rows` may also hold a null model, and "Treat all".

@@ -94,7 +94,7 @@ def _subgroups(report: Findings, numbers: list[str]) -> Iterator[Table]:
     )
     for name, group in report.groups.items():
         censored = number(group.censored_share, ".1%")
-        sizes.append([name, f"{group.subjects or group.n:,}", f"{group.events:,}", censored])
+        sizes.append([name, f"{group.n:,}", f"{group.events:,}", censored])
         for row in shown(own_rows(group)):
             if row.model in report.models:
                 key = row_title(row, report.time_unit), row.model
@@ -142,7 +142,7 @@ def _support(report: Findings) -> Table:
 
 
 def _heading(report: Findings) -> str:
-    n = f"{report.n:,}" if report.subjects is None else f"{report.subjects:,} in {report.n:,} rows"
+    n = f"{report.n:,}" + (f" in {rows:,} rows" if (rows := report.start_stop_rows) else "")
     cause = "" if report.cause is None else f" of cause {report.cause}"
     tau = "no tau" if report.tau is None else f"tau = {show_time(report.tau, report.time_unit)}"
     censored = number(report.censored_share, ".1%")
