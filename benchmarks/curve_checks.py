@@ -98,7 +98,7 @@ def levels(runs):
 
 def main():
     parser = pages.parser(__doc__)
-    parser.add_argument("--rows", type=int, default=40_000)
+    parser.add_argument("--rows", type=int, default=30_000)
     parser.add_argument("--runs", type=int, default=2000)
     options = parser.parse_args()
     heads = f"Linear curves, {options.rows:,} rows", "All pairs", "Error in blocks"

@@ -70,30 +70,36 @@ class Table(Node):
         It gives (leads, n): how far each lead's risk is above each row's, at the lead's time,
         and on the kernel's scale.
         """
+        places = indices(len(self.knot)), self.knot, self.fraction
         if kernel is None:
-            leads = indices(len(self.knot)), self.knot, self.fraction
-            return functools.partial(_exact_gaps, self.by_knot()), leads
-        scaled = self.risk * kernel.scale
-        return functools.partial(_smooth_gaps, _stored(scaled.T)), (
-            scaled,
-            self.knot,
-            self.fraction,
-        )
+            return functools.partial(_exact_gaps, self.by_knot()), places
+        scaled = self.replace(risk=self.risk * kernel.scale)
+        table = scaled.by_knot()
+
+        def gaps(leads: Any) -> Array:
+            gathered = functools.partial(_gathered_gaps, table, leads[:3])
+            return either(serial, gathered, lambda: _multiplied_gaps(scaled.risk, leads[1:]))
+
+        return gaps, (*places, scaled.risk)
 
 
-def _stored(x: Array) -> Array:
-    """Keeps a CPU from fusing `x` with a matrix product, which would take twice as long."""
-    return either(serial, lax.optimization_barrier, lambda x: x, x)
+def _gathered_gaps(table: Array, leads: Any) -> Array:
+    row, knot, fraction = leads
+    own, others = table[knot, row], take(table, knot)
+    if fraction is not None:
+        following = jnp.minimum(knot + 1, len(table) - 1)
+        own += (table[following, row] - own) * fraction
+        others += (take(table, following) - others) * fraction[:, None]
+    return own[:, None] - others
 
 
-def _smooth_gaps(table: Array, leads: Any) -> Array:
+def _multiplied_gaps(risk: Array, leads: Any) -> Array:
     """By a product, whose derivative is another product and not a scatter."""
-    own, knot, fraction = leads
-    offset = (indices(len(table))[None] + 1 - knot[:, None]).astype(table.dtype)
+    knot, fraction, own = leads
+    offset = (indices(risk.shape[1])[None] + 1 - knot[:, None]).astype(risk.dtype)
     offset = offset if fraction is None else offset - fraction[:, None]
     shares = jnp.maximum(1 - jnp.abs(offset), 0)
-    others = _stored(jnp.matmul(shares, table, precision="highest"))
-    return _stored((shares * own).sum(1, keepdims=True)) - others
+    return (shares * own).sum(1, keepdims=True) - jnp.matmul(shares, risk.T, precision="highest")
 
 
 def _exact_gaps(table: Array, leads: Any) -> Array:
