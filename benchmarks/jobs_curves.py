@@ -28,9 +28,9 @@ def _matrix(points):
 def _from_matrix(function, points, interpolation, **options):
     """Making the curves is timed too."""
 
-    def call(survival, *outcomes):
+    def call(survival, *outcomes, **given):
         curves = Curves.from_survival(survival, even_grid(points), interpolation=interpolation)
-        return function(curves, *outcomes, **options)
+        return function(curves, *outcomes, **options, **given)
 
     return call
 
@@ -64,17 +64,18 @@ def _survival_eval(points, method):
     return prepare
 
 
-def _antolini(points, interpolation, sizes):
+def _antolini(points, interpolation, sizes, most=10**4, **options):
     """The peers read curves as steps. pycox gives tied risks no credit, so it is a yardstick."""
     tolerance = 1e-5 if interpolation == "step" else None
-    tausurv = Peer("tausurv", _tausurv("concordance", "antolini", points), tolerance, 10**5)
-    pycox = Peer("pycox", _pycox_concordance(points), None, 10**5)
+    tausurv = Peer("tausurv", _tausurv("concordance", "antolini", points), tolerance, most)
+    pycox = Peer("pycox", _pycox_concordance(points), None, 10**4)
     return Job(
         f"Antolini, {interpolation} curves, {points:,} points",
         _from_matrix(js.antolini_c, points, interpolation),
-        if_installed("pycox", pycox) or if_installed("tausurv", tausurv),
+        if_installed("pycox", pycox) + if_installed("tausurv", tausurv),
         sizes,
         _matrix(points),
+        **options,
     )
 
 
@@ -97,7 +98,13 @@ def _integrated_brier(points, sizes):
         probability = np.ascontiguousarray(1 - _survival(d, points)[:, :-1].T)
         return lambda: validation.brier(d.time, d.event, horizons, probability).brier
 
-    tausurv = Peer("tausurv", _tausurv("brier", "integrated", points, slice(-1)), 1e-2)
+    def ipcw(d):
+        """tausurv keeps an event at risk of a censoring that ties with it."""
+        curve = js.kaplan_meier(d.time, 1 - d.event)
+        early = d.event / np.asarray(curve.before(d.time))
+        return np.where(d.time[:, None] <= horizons, early[:, None], 1 / curve.at(horizons))
+
+    tausurv = Peer("tausurv", _tausurv("brier", "integrated", points, slice(-1)), ipcw=ipcw)
     return Job(
         f"Integrated Brier from curves, {points:,} points",
         _from_matrix(js.integrated_brier_score, points, "linear", horizons=horizons),
@@ -144,15 +151,16 @@ def _ranking(points, sizes):
 
 _SURVIVAL_EVAL = if_installed(
     "SurvivalEVAL",
-    Peer("SurvivalEVAL", _survival_eval(20, lambda x: x.d_calibration()[0]), 1e-3, 10**5),
+    Peer("SurvivalEVAL", _survival_eval(20, lambda x: x.d_calibration()[0]), 1e-3, 10**4),
 )
 _TAUSURV = if_installed(
     "tausurv", Peer("tausurv", _tausurv("calibration", "distributional", 100), 1e-3)
 )
 JOBS = {
-    "antolini_linear_10": _antolini(10, "linear", ALL[:4]),
+    "antolini_linear_10": _antolini(10, "linear", ALL[:3], most=10**5),
+    "antolini_million": _antolini(10, "linear", ALL[3:4], jit=False),
     "antolini_step_100": _antolini(100, "step", ALL[:3]),
-    "antolini_linear_1000": _antolini(1000, "linear", ALL[:3]),
+    "antolini_linear_1000": _antolini(1000, "linear", ALL[:3], jit=False),
     "d_calibration_linear": _d_calibration(20, "linear", ALL[:4], _SURVIVAL_EVAL),
     "d_calibration_step": _d_calibration(100, "step", ALL[:4], _TAUSURV),
     "integrated_brier_10": _integrated_brier(10, ALL[:4]),

@@ -9,7 +9,7 @@ import pytest
 from scipy import stats
 
 import jaxsurv as js
-from jaxsurv._engine.tuning import ACCELERATOR, tuned
+from jaxsurv._engine.tuning import ACCELERATOR, CPU, tuned
 from tests import oracle
 from tests import oracle_curves as brute
 from tests.data import assert_close, cohort
@@ -112,8 +112,10 @@ def test_the_loss_of_curves(kind, surrogate):
     assert_close(found, 1 - expected if surrogate == "sigmoid" else expected)
 
 
-@pytest.mark.parametrize(("n", "surrogate"), [(40, "sigmoid"), (600, "logistic")])
-def test_the_gradient_in_the_logits(n, surrogate):
+@pytest.mark.parametrize(
+    ("n", "surrogate", "device"), [(40, "logistic", ACCELERATOR), (600, "sigmoid", CPU)]
+)
+def test_the_gradient_in_the_logits(n, surrogate, device):
     """The larger batch goes in chunks. The first row is left out, and holds NaN."""
     rows, rng = cohort(n, tied=False), np.random.default_rng(0)
     logits, direction = rng.normal(size=(2, n, 4, 2))
@@ -131,10 +133,12 @@ def test_the_gradient_in_the_logits(n, surrogate):
         curves = Curves.from_logits(logits, GRID, kind="pmf", cause=2)
         return js.concordance_loss(curves, rows.time, rows.causes, where=where, **options)
 
-    value, gradient = step(np.where(where[:, None, None], logits, np.nan))
+    with tuned(cpu=device):
+        value, gradient = step(np.where(where[:, None, None], logits, np.nan))
+        spoiled = step(np.where(where[::-1, None, None], logits, np.nan))[1]
     slope = (expected(logits + 1e-5 * direction) - expected(logits - 1e-5 * direction)) / 2e-5
     assert_close([value, (gradient * direction).sum()], [expected(logits), slope])
-    assert np.isnan(step(np.where(where[::-1, None, None], logits, np.nan))[1][1:]).all()
+    assert np.isnan(spoiled[1:]).all()
 
 
 def test_a_batch_with_no_pair_has_no_loss():
