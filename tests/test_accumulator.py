@@ -120,6 +120,19 @@ def test_format_1_opens():
     assert paths == ["count", "columns_v1.event", "columns_v1.risk", "columns_v1.time"]
 
 
+def test_format_2_opens():
+    """The file holds two rolling accumulators of 2 rows, to which these rows were added."""
+    path, outcome = (
+        Path(__file__).parent / "reference/accumulator_format_2.pickle",
+        ([1, 2], [1, 1]),
+    )
+    table = js.PredictedCurves.from_survival([[0.5, 0.25], [0.75, 0.5]], [1, 2])
+    cox = js.breslow([1.0, 0.0], *outcome).curves([1.0, 0.0])
+    for rows, curves in zip(pickle.loads(path.read_bytes()), (table, cox), strict=True):
+        assert rows.rolling and rows.__getstate__()["format"] == 2
+        assert_close(rows.compute(js.brier_score, 1.5), js.brier_score(curves, *outcome, 1.5))
+
+
 def test_an_orbax_checkpoint(tmp_path):
     orbax = pytest.importorskip("orbax.checkpoint", exc_type=ImportError)
     rows = d.risk, d.time + 1.7e9, d.event

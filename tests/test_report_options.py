@@ -76,6 +76,12 @@ def test_subgroups_and_their_contrasts(cluster):
     assert_close(found[5:7], [gap, np.linalg.norm(terms)])
 
 
+def test_a_group_whose_weights_cannot_be_had_is_left_out_with_the_cause():
+    model, few = js.Censoring(strata=d.strata), (d.time < 5) & (d.event == 0)
+    report = js.evaluate(*d.rows, 9, tau=12, by=np.where(few, "few", "rest"), censoring=model)
+    assert list(report.groups) == ["rest"] and "'few' is left out. Follow-up" in report.notes[-1]
+
+
 def test_start_stop_rows_are_counted_as_subjects():
     whole = cohort(130, seed=3)
     split = np.flatnonzero(whole.time > 4)

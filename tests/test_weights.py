@@ -62,14 +62,16 @@ def test_standard_errors_allow_for_the_fit(x64):
 
 
 def test_covariates_in_any_form():
-    site = pd.get_dummies(pd.Series(d.strata))  # One column too many, and a constant.
-    table = site.assign(date=1.7e9 + d.risk, small=1e-30 * d.other, one=1)
-    plain = np.column_stack([X, d.strata == 1, d.strata == 2])
-    found, expected = (
-        js.brier_score(d.probability, *OUTCOME, censoring=js.Censoring(covariates=x))
-        for x in (table, np.pad(plain, [(0, 0), (0, 2)]))
-    )
-    assert_close(found, expected)
+    def brier(covariates):
+        return js.brier_score(
+            d.probability, *OUTCOME, censoring=js.Censoring(covariates=covariates)
+        )
+
+    expected = brier(np.column_stack([X, d.strata == 1, d.strata == 2, ONE, ONE]))
+    date = pd.to_datetime(1.7e9 + 4 * d.risk, unit="s")
+    for site in pd.Categorical(d.strata), d.strata.astype(str):
+        table = pd.DataFrame({"site": site, "date": date, "small": 1e-30 * d.other, "all": True})
+        assert_close(brier(table), expected, 1e-5)
 
 
 @pytest.mark.parametrize("cause", [None, 1])

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxsurv._censoring.cox_curves import CoxCurves, Steps, hazard_of
+from jaxsurv._censoring.cox_curves import CoxCurves, Steps
 from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.likelihood import hazard_steps
 from jaxsurv._core.node import per_row, prepared, static
@@ -30,7 +30,6 @@ from jaxsurv._inputs.places import check_from_origin
 from jaxsurv._inputs.plan import Plan, trimmed
 from jaxsurv._inputs.predictions import centred, origin
 
-__all__ = ["Baseline", "breslow", "hazard_of"]
 Names = tuple[object, ...]
 _UNSEEN = "`strata` has a label that the baseline was not fitted to."
 

@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array
 from numpy.polynomial import chebyshev
 
+from jaxsurv._core.likelihood import hazard_of
 from jaxsurv._core.node import per_row, static
 from jaxsurv._core.statistic import Statistic, Weighted
 from jaxsurv._engine.arrays import Column, namespace, on_host
@@ -26,12 +27,6 @@ from jaxsurv._inputs.places import Place, knot_times
 from jaxsurv._inputs.plan import Plan, trimmed
 
 _MOST_TERMS = 2048
-
-
-def hazard_of(baseline: Scaled, log_hazard: Array) -> Array:
-    """The cumulative hazard, capped where its effect is complete in any precision."""
-    xp = namespace(*baseline, log_hazard)
-    return baseline.factor * xp.exp(xp.minimum(baseline.top + log_hazard, 60))
 
 
 def log_of(baseline: Scaled) -> Array:

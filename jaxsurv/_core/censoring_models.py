@@ -8,17 +8,12 @@ from jax import Array
 
 from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.cox import fit_cox
-from jaxsurv._core.likelihood import hazard_steps
+from jaxsurv._core.likelihood import hazard_of, hazard_steps
 from jaxsurv._core.node import per_row, prepared
 from jaxsurv._core.timeline import Timeline
 from jaxsurv._core.weighting import Fitted, Ipcw, Weighting
 from jaxsurv._engine.arrays import namespace
-from jaxsurv._engine.scaled import Scaled, running_sum
-
-
-def hazard_of(baseline: Scaled, log_hazard: Array) -> Array:
-    """The cumulative hazard, capped where its effect is complete in any precision."""
-    return baseline.factor * jnp.exp(jnp.minimum(baseline.top + log_hazard, 60))
+from jaxsurv._engine.scaled import running_sum
 
 
 def cox_weights(

@@ -9,6 +9,7 @@ from jax import Array
 
 from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.timeline import Timeline
+from jaxsurv._engine.arrays import namespace
 from jaxsurv._engine.ratios import divide
 from jaxsurv._engine.runs import Runs
 from jaxsurv._engine.scaled import Scaled
@@ -118,6 +119,12 @@ def hazard_steps(
         weights, gone, tied = efron_terms(sets, jnp.where(counted, weights, 0), counted)
         at_risk = without_gone(at_risk, untied, gone, tied)
     return Scaled(-top, weights / jnp.where(counted, at_risk, 1)).only(counted)
+
+
+def hazard_of(baseline: Scaled, log_hazard: Array) -> Array:
+    """The cumulative hazard, capped where its effect is complete in any precision."""
+    xp = namespace(*baseline, log_hazard)
+    return baseline.factor * xp.exp(xp.minimum(baseline.top + log_hazard, 60))
 
 
 def mean_loss(

@@ -8,7 +8,7 @@ import numpy as np
 from jaxsurv._censoring.curves import Curve, KaplanMeier, curve_of, locate
 from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.statistic import SHARE
-from jaxsurv._engine.arrays import Column, float_type, on_host, rounded
+from jaxsurv._engine.arrays import Column, on_host, rounded
 from jaxsurv._engine.ratios import defined
 from jaxsurv._engine.sort import Ranking
 from jaxsurv._inference.curve_errors import CurveSpread, Incidence
@@ -18,12 +18,8 @@ from jaxsurv._inputs.containers import ArrayLike, fetch
 from jaxsurv._inputs.gate import Gate
 from jaxsurv._inputs.outcomes import CohortGate
 from jaxsurv._inputs.placement import entry_point
+from jaxsurv._inputs.places import numbers
 from jaxsurv._inputs.plan import Plan
-from jaxsurv._inputs.times import as_numbers
-
-
-def _numbers(time: Column) -> Column:
-    return as_numbers(time, float if on_host(time) else float_type())
 
 
 @jax.tree_util.register_dataclass
@@ -61,7 +57,7 @@ class OutcomeCurve(Curve):
         query = checks.option("tau", tau, "time", ndim=1)
         if self.time.dtype.kind == "M":
             raise ValueError("A restricted mean needs times since the start, not dates.")
-        taus = _numbers(query)
+        taus = numbers(query)
         checks.forbid((taus <= 0) | (taus == np.inf), "`tau` must be finite and positive.")
         spread = self._spread("tau", query, taus)
         mean = spread.value if self._is_incidence else 1 - spread.value
@@ -76,7 +72,7 @@ class OutcomeCurve(Curve):
         cohort, cluster, time = jax.tree.map(fetch, (self._cohort, self._cluster, self.time))
         gate = Gate("time", time, None, None)
         gate.cohort, gate.weights = cohort, cohort.weights  # They have been checked.
-        area = () if taus is None else (_numbers(time), taus.reshape(-1))
+        area = () if taus is None else (numbers(time), taus.reshape(-1))
         found = Plan(gate, CurveSpread(passed, cluster, *area)).run()
         return jax.tree.map(lambda x: fetch(x).reshape(query.shape), found)
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from typing import Any
 
 import jax
 import numpy as np
@@ -12,8 +13,9 @@ from jaxsurv._core.statistic import Statistic, Weighted
 from jaxsurv._core.truncation import Truncated
 from jaxsurv._core.weighting import Fitted, Weighting
 from jaxsurv._engine.arrays import Column, namespace, on_host, to_float, widened
-from jaxsurv._inputs.containers import ArrayLike, at_hand, fetch
+from jaxsurv._inputs.containers import ArrayLike, at_hand, fetch, in_narwhals
 from jaxsurv._inputs.outcomes import CohortGate
+from jaxsurv._inputs.places import numbers
 from jaxsurv._inputs.plan import Plan
 from jaxsurv._inputs.times import show
 
@@ -31,8 +33,9 @@ class Censoring:
 
     Attributes:
         strata: (n,) labels, such as centres. Each group has its own Kaplan-Meier curve G.
-        covariates: (n,) or (n, p) numbers, for a Cox model of censoring. With `strata` too, each
-            group has its own baseline. Redundant columns do no harm.
+        covariates: (n,) or (n, p) numbers, or a table that may also hold dates and categories, for
+            a Cox model of censoring. With `strata` too, each group has its own baseline.
+            Redundant columns do no harm.
 
     Examples:
         >>> from jaxsurv import calibration_ratio
@@ -53,14 +56,34 @@ class Censoring:
         return cls(strata=parts[0], covariates=parts[1])
 
 
+def _check_width(count: int) -> None:
+    if not 0 < count <= MAX_COVARIATES:
+        raise ValueError(
+            f"`covariates` has {count:,} columns, counting one for each category, and needs 1 to "
+            f"{MAX_COVARIATES}. Give many groups as `Censoring(strata=)`."
+        )
+
+
+def _columns(gate: CohortGate, given: ArrayLike) -> Column:
+    """(n, p) numbers. Categories get a column each, and dates become days."""
+    table: Any = in_narwhals(given) if hasattr(given, "columns") else None
+    if table is not None:
+        _check_width(len(table.columns))
+        return np.hstack([_columns(gate, x.to_native()) for x in table.iter_columns()])
+    values = gate.column("covariates", given, "label", wide=True, least=True)
+    if values.dtype.kind in "USTO" or hasattr(getattr(given, "dtype", None), "categories"):
+        distinct, codes = np.unique(
+            np.asarray(gate.labels("covariates", given)), return_inverse=True
+        )
+        _check_width(max(len(distinct), 1))
+        return np.eye(max(len(distinct), 1))[codes]
+    return numbers(widened(values[:, None] if values.ndim == 1 else values))
+
+
 def _covariates(gate: CohortGate, given: ArrayLike) -> Column:
     """(n, p) floats. On the host they are scaled at their own precision first."""
-    values = widened(gate.column("covariates", given, wide=True, least=True)) * 1.0
-    values = values[:, None] if values.ndim == 1 else values
-    if not 0 < values.shape[1] <= MAX_COVARIATES:
-        raise ValueError(
-            f"`covariates` has {values.shape[1]:,} columns, and needs 1 to {MAX_COVARIATES}."
-        )
+    values = _columns(gate, given)
+    _check_width(values.shape[1])
     gate.forbid_rows(namespace(values).isinf(values), "`covariates` must be finite.")
     if on_host(values) and gate.n:
         values = values - values[np.argmax(gate.live) if on_host(gate.live) else 0]

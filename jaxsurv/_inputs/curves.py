@@ -98,6 +98,7 @@ class PredictedCurves(Node):
     cause: int | None = static()
 
     @classmethod
+    @entry_point
     def from_survival(
         cls,
         survival: ArrayLike,
@@ -120,6 +121,7 @@ class PredictedCurves(Node):
         return PredictedCurves(None, _kept(gate, values, survival), points, interpolation, None)
 
     @classmethod
+    @entry_point
     def from_incidence(
         cls,
         incidence: ArrayLike,
@@ -138,6 +140,7 @@ class PredictedCurves(Node):
         return PredictedCurves(_kept(gate, values, incidence), None, points, interpolation, None)
 
     @classmethod
+    @entry_point
     def from_hazards(
         cls,
         hazards: ArrayLike,

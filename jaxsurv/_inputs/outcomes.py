@@ -4,14 +4,14 @@ import functools
 from types import EllipsisType
 
 from jaxsurv._core.weighting import Absent
-from jaxsurv._engine.arrays import Column, float_type, namespace, on_host, widened
+from jaxsurv._engine.arrays import Column, namespace, widened
 from jaxsurv._engine.sort import Ranking, in_order, ranking
 from jaxsurv._inputs import mistakes, rounding
 from jaxsurv._inputs.checks import SWAPPED
 from jaxsurv._inputs.containers import ArrayLike
 from jaxsurv._inputs.gate import Gate
 from jaxsurv._inputs.limits import Times
-from jaxsurv._inputs.times import as_numbers
+from jaxsurv._inputs.places import numbers
 
 
 class CohortGate(Gate):
@@ -49,7 +49,7 @@ class CohortGate(Gate):
         mistakes.signed_times(self, self.time, happened)
         by_time = self._sort(happened)
         self.cohort = self.cohort.replace(
-            time=as_numbers(self.time, float if on_host(self.time) else float_type()),
+            time=numbers(self.time),
             by_time=by_time,
             event=happened,
             case=case,

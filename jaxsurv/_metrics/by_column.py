@@ -15,8 +15,7 @@ from jaxsurv._engine.dense import add
 from jaxsurv._engine.kernels import Kernel
 from jaxsurv._engine.pairs import ByKey, Pairs
 from jaxsurv._engine.sort import Ranking, ranking
-from jaxsurv._metrics.comparable import doubled_in_pairs
-from jaxsurv._metrics.curve_pairs import Side, sides
+from jaxsurv._metrics.comparable import Side, doubled_in_pairs, sides
 
 # From the leads' weights, the partners' weights, and the range of columns that each partner meets.
 Across = Callable[[Array, Array, Array, Array], Array]

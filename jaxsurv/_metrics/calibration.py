@@ -14,15 +14,16 @@ from jaxsurv._core.timeline import Timeline
 from jaxsurv._engine.bins import quantile_bins, sums_by
 from jaxsurv._engine.ratios import defined, divide, from_0_to_1, share
 from jaxsurv._engine.sort import Ranking, ranking
-from jaxsurv._inputs import mistakes, predictions
+from jaxsurv._inputs import predictions
 from jaxsurv._inputs.censoring import Censoring
 from jaxsurv._inputs.checks import positive_integer
 from jaxsurv._inputs.containers import ArrayLike
-from jaxsurv._inputs.curves import Predictions, at_horizons
+from jaxsurv._inputs.curves import Predictions
 from jaxsurv._inputs.ipcw import horizon_censoring
 from jaxsurv._inputs.outcomes import CohortGate
 from jaxsurv._inputs.placement import entry_point
 from jaxsurv._inputs.plan import Plan, metric
+from jaxsurv._metrics import one_horizon
 
 
 class Calibration(NamedTuple):
@@ -119,17 +120,12 @@ def calibration_curve(
         [0.  0.5] [2. 2.]
     """
     gate = CohortGate(time, event, weights, where, entry=entry, cause=cause)
-    gate.read_horizons(horizon, "horizon")
-    given, bins = (
-        gate.column("probability", at_horizons(gate, probability)),
-        positive_integer("bins", bins),
-    )
-    mistakes.other_times("probability", probability, gate.horizons, "horizon")
-    values = predictions.probabilities(gate, given)[:, 0]
+    values = one_horizon.read_probability(gate, probability, horizon)
+    bins = positive_integer("bins", bins)
     if ipcw is None and censoring is None and entry is None:
-        return Plan(gate, RiskWithinBins(values, ranking(given), bins)).run()
+        return Plan(gate, RiskWithinBins(values, ranking(values), bins)).run()
     return Plan(
-        gate, RiskByBin(values, ranking(given), bins), horizon_censoring(gate, ipcw, censoring)
+        gate, RiskByBin(values, ranking(values), bins), horizon_censoring(gate, ipcw, censoring)
     ).run()
 
 

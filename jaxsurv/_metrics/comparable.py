@@ -1,10 +1,13 @@
 """Which pairs of rows can be compared, and the sums over them."""
 
+from typing import NamedTuple
+
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from jaxsurv._core.cohort import Cohort
+from jaxsurv._core.statistic import Weighted
 from jaxsurv._core.timeline import with_entries
 from jaxsurv._engine import pairs
 from jaxsurv._engine.arrays import namespace
@@ -12,6 +15,29 @@ from jaxsurv._engine.kernels import Kernel
 from jaxsurv._engine.pairs import Pairs
 from jaxsurv._engine.ratios import bounded
 from jaxsurv._engine.sort import Ranking, ranking
+
+
+class Side(NamedTuple):
+    """The rows' weights in one kind of pair.
+
+    Attributes:
+        competing: Whether the partner had another cause by the lead's time, and did not outlast it.
+    """
+
+    lead: Array
+    partner: Array
+    competing: bool
+
+
+def sides(cohort: Weighted) -> list[Side]:
+    found = [Side(cohort.lead_weights, cohort.weights, competing=False)]
+    if cohort.competing is not None:
+        weights = cohort.weights * cohort.event_ipcw
+        lead, partner = (
+            namespace(x).where(x, weights, 0) for x in (cohort.leads, cohort.competing)
+        )
+        found.append(Side(lead, partner, competing=True))
+    return found
 
 
 def reranked(key: Array, rank: Array) -> tuple[Ranking, Ranking]:

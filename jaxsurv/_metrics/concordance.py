@@ -13,7 +13,6 @@ from jaxsurv._core.node import per_row, prepared
 from jaxsurv._core.statistic import SHARE, Basis, Statistic, Weighted
 from jaxsurv._core.timeline import Timeline
 from jaxsurv._engine import pairs
-from jaxsurv._engine.arrays import namespace
 from jaxsurv._engine.derivatives import map_scalars, sum_over_labels
 from jaxsurv._engine.kernels import Kernel
 from jaxsurv._engine.pairs import Pairs, Scores
@@ -25,7 +24,7 @@ from jaxsurv._inputs.containers import ArrayLike
 from jaxsurv._inputs.ipcw import pair_censoring
 from jaxsurv._inputs.outcomes import CohortGate
 from jaxsurv._inputs.plan import Plan, metric
-from jaxsurv._metrics.comparable import comparable, pair_sums, reranked
+from jaxsurv._metrics.comparable import comparable, pair_sums, reranked, sides
 
 
 def _against_group(shared: tuple[Any, ...], label: Array) -> Array:
@@ -64,22 +63,17 @@ class Concordance(Statistic[Array]):
 
     def sums(self, cohort: Weighted) -> tuple[Array, Array]:
         """The credit earned, and the credit at stake."""
-        smoothing = self.scores.value, self.kernel
+        smoothing, (outlasting, *competing) = (self.scores.value, self.kernel), sides(cohort)
         if (group := cohort.ipcw.group) is None:
-            lead = cohort.lead_weights
-            earned, total = pair_sums(self.outlasting, lead, cohort.weights, *smoothing)
+            earned, total = pair_sums(self.outlasting, *outlasting[:2], *smoothing)
         else:
             lead = cohort.weights * jnp.where(cohort.leads, cohort.event_ipcw, 0)
             timeline = Timeline.of(cohort.replace(stratum=None))
             shared = self.outlasting, timeline, group, lead, cohort.weights, smoothing
             earned, total = sum_over_labels(_against_group, shared, group)
-        if self.competing is None or cohort.competing is None:
+        if self.competing is None:
             return earned, total
-        weights = cohort.weights * cohort.event_ipcw
-        lead, partner = (
-            namespace(x).where(x, weights, 0) for x in (cohort.leads, cohort.competing)
-        )
-        more = pair_sums(self.competing, lead, partner, *smoothing)
+        more = pair_sums(self.competing, *competing[0][:2], *smoothing)
         return earned + more[0], total + more[1]
 
     def compute(self, cohort: Weighted) -> Array:
@@ -87,6 +81,8 @@ class Concordance(Statistic[Array]):
 
 
 class ConcordanceAcrossGroups(Concordance):
+    """Its loop over the groups of a censoring model has to be compiled."""
+
     def runs_in_numpy(self, cohort: Cohort) -> bool:
         return False
 

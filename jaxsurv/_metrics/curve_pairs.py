@@ -9,8 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxsurv._censoring.cox_curves import CoxCurves, Steps, hazard_of, log_of
+from jaxsurv._censoring.cox_curves import CoxCurves, Steps, log_of
 from jaxsurv._core.cohort import Cohort
+from jaxsurv._core.likelihood import hazard_of
 from jaxsurv._core.node import Node, per_row, prepared
 from jaxsurv._core.statistic import SHARE, Statistic, Weighted
 from jaxsurv._engine.arrays import Column, constant, float_type, namespace, on_host, to_float
@@ -26,27 +27,7 @@ from jaxsurv._inputs import predictions
 from jaxsurv._inputs.containers import ArrayLike, fetch
 from jaxsurv._inputs.curves import PredictedCurves, own_times
 from jaxsurv._inputs.outcomes import CohortGate
-
-
-class Side(NamedTuple):
-    """The rows' weights in one kind of pair.
-
-    Attributes:
-        competing: Whether the partner had another cause by the lead's time, and did not outlast it.
-    """
-
-    lead: Array
-    partner: Array
-    competing: bool
-
-
-def sides(cohort: Weighted) -> list[Side]:
-    found = [Side(cohort.lead_weights, cohort.weights, competing=False)]
-    if cohort.competing is not None:
-        weights = cohort.weights * cohort.event_ipcw
-        lead, partner = (jnp.where(x, weights, 0) for x in (cohort.leads, cohort.competing))
-        found.append(Side(lead, partner, competing=True))
-    return found
+from jaxsurv._metrics.comparable import Side, sides
 
 
 class Table(Node):

@@ -17,9 +17,9 @@ from jaxsurv._engine.scans import changes, running_max, sum_before
 from jaxsurv._engine.search import Search, between, first_past, search_sums, starts_of
 from jaxsurv._engine.sort import indices, permuted, ranking, take
 from jaxsurv._metrics.by_column import ByColumn
-from jaxsurv._metrics.comparable import pair_sums
+from jaxsurv._metrics.comparable import pair_sums, sides
 from jaxsurv._metrics.concordance import Concordance
-from jaxsurv._metrics.curve_pairs import Hazards, Table, log_ratio, sides
+from jaxsurv._metrics.curve_pairs import Hazards, Table, log_ratio
 
 _CUTS = 1024  # Fewer would let curves that all cross at once move the result by over 1e-3.
 _PROBES = 128  # Pairs of curves that are watched for crossings.

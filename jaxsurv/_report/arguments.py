@@ -60,11 +60,11 @@ class Outcomes(NamedTuple):
 
 
 @contextlib.contextmanager
-def naming(kind: str, name: str) -> Iterator[None]:
+def naming(model: str) -> Iterator[None]:
     try:
         yield
     except ValueError as error:
-        raise ValueError(f"{kind} {name!r}: {error}") from None
+        raise ValueError(f"Model {model!r}: {error}") from None
 
 
 def _by_name(name: str, given: Mapping[Any, T]) -> dict[str, T]:
@@ -95,7 +95,7 @@ def read_models(gate: CohortGate, risk: ByName, probabilities: ByName | None) ->
     chances = _named_probabilities(gate, probabilities, list(risks))
     found = Models(list(risks), {}, {}, {})
     for model, given in risks.items():
-        with naming("Model", model):
+        with naming(model):
             if not isinstance(given, PredictedCurves):
                 found.scores[model] = gate.column("risk", given, least=True)
             elif chances.setdefault(model, given) is not given:

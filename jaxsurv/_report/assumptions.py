@@ -75,7 +75,7 @@ def d_calibrations(sample: Sample, outcomes: Outcomes) -> Iterator[Check]:
         return
     gate = sample.gate
     for model, curves in sample.models.curves.items():
-        with naming("Model", model):
+        with naming(model):
             # Times that are recorded only at the grid's stand for their whole interval.
             place = own_times(gate, curves)
             off_grid = (place.knot == place.earlier) & (place.earlier < len(curves.grid))

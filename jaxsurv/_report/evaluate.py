@@ -101,7 +101,7 @@ def _report(
         time_unit=asked.time_unit,
         level=float(str(level)),
         models=models.names,
-        estimator=methods(outcomes, rows, asked.times, asked.replicates, gate.weights is not None),
+        estimator=methods(outcomes, rows, asked.times, asked.time_unit, asked.replicates),
         rows=rows,
         support=behind,
         checks=list(assumptions.d_calibrations(sample, outcomes)),
@@ -127,11 +127,16 @@ def _with_subgroups(
     first = None
     for name, rows in groups.items():
         within = outcomes._replace(weights=outcomes.weights * rows)
-        with arguments.naming("Group", name):
+        try:
             reports[name], own = _report(sample.among(rows), within, asked, subgroup=True)
+        except ValueError as error:  # The whole cohort passed, so this group has too few rows.
+            report.notes.append(f"Group {name!r} is left out. {error}")
+            continue
+        own = {key: x for key, x in own.items() if key[2] in asked.models.names}
         if first is not None:
             contrasts += estimates.contrasts((name, own), first, sample.level)
         first = first or (name, own)
+    contrasts.sort(key=lambda x: x.metric not in sections.CONCORDANCES)
     return dataclasses.replace(report, groups=reports, contrasts=contrasts)
 
 

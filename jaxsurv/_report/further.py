@@ -40,7 +40,7 @@ def _table(
 ) -> Table:
     parts = {}
     for model, given in predictions.items():
-        with naming("Model", model):
+        with naming(model):
             estimand = Estimand(metric, [given], (outcomes.time, outcomes.event, *rest), options)
             parts[model] = linearised(estimand, outcomes.cluster)
     return Table(name, None, estimand.limits, parts, list(parts)[:1] * paired)
@@ -128,7 +128,7 @@ def smoothed(
     for k, horizon in enumerate(horizons):
         for model, matrix in models.probabilities.items():
             given = matrix[:, k], outcomes.time, outcomes.event, horizon
-            with naming("Model", model):
+            with naming(model):
                 curves.setdefault(model, {})[horizon] = smooth_calibration(*given, **options)
                 found[k, model] = bootstrap(smooth_calibration, *given, **resampling, **options)
     rows = []

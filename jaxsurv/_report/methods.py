@@ -3,6 +3,7 @@
 import numpy as np
 
 from jaxsurv._inputs.times import show
+from jaxsurv._plots.labels import show_time
 from jaxsurv._report.arguments import Outcomes
 from jaxsurv._report.findings import Row
 
@@ -22,16 +23,17 @@ def _weights(outcomes: Outcomes) -> str:
 
 
 def methods(
-    outcomes: Outcomes, rows: list[Row], times: np.ndarray | None, replicates: int, weighted: bool
+    outcomes: Outcomes, rows: list[Row], times: np.ndarray | None, unit: str | None, replicates: int
 ) -> str:
     """`times` are those of the integrated scores."""
     has = {row.metric for row in rows}.__contains__
     competing, clustered = outcomes.cause is not None, outcomes.cluster is not None
+    weighted = outcomes.weights.dtype != bool
     unweighted = [x for x in ("Harrell's", "Antolini's") if has(f"{x[:-2].lower()}_c")]
     span = (
         ""
         if times is None
-        else f"{len(times)} times from {show(times.min())} to {show(times.max())}"
+        else f"{len(times)} times from {show(times.min())} to {show_time(times.max(), unit)}"
     )
     sentences = {
         "Tied scores earned half credit, and C counted events before tau.": True,

@@ -65,7 +65,10 @@ def about_censoring(tests: list[Check], models: list[str]) -> Iterator[str]:
         p = "p < 0.001" if test.p_value < 0.001 else f"p = {test.p_value:.3f}"
         if test.of in models:
             found = f"depends on the predictions of {test.of!r}"
-            advice = "`censoring=Censoring(covariates=x)`, with that score or its predictors as x"
+            advice = (
+                "`censoring=Censoring(covariates=x)`, with that score or its predictors as x; or "
+                "if centres differ in follow-up, `censoring=Censoring(strata=centre)`"
+            )
         else:
             found = f"differs between the groups of `{test.of}`"
             advice = "those labels as `censoring=Censoring(strata=labels)`"
