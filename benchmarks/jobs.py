@@ -232,7 +232,7 @@ WITHOUT_PEERS = {
         "`compare` of Uno", functools.partial(js.compare, js.uno_c), lambda d: (d.other, *d.rows)
     ),
     "evaluate": _alone("`evaluate`, 2 models, 3 horizons", _report, _two_models, jit=False),
-    "curves": _alone("The same, reading its curves", _report_curves, _two_models, jit=False),
+    "report_curves": _alone("The same, reading its curves", _report_curves, _two_models, jit=False),
     "models": _alone(
         "Harrell, vmap over 50 models",
         jax.vmap(js.harrell_c, (0, None, None)),

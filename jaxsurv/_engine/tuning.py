@@ -108,6 +108,8 @@ class Tuning:
         scan_elements: The most values that a serial device scans by doubling alone, which compiles
             fastest.
         scan_block: The rows in one masked block of a running sum, on other devices.
+        short_search: The most sorted times that are compared with many limits one after another,
+            and not searched. That makes a CPU's likelihood on a short grid a seventh faster.
         long_rows: The most rows that XLA can be left to sum, and to fold as constants, by itself.
             Past that, chains of additions make a CPU's Brier score 1.3 to 2.5 times as fast.
         aligned_elements: The fewest values that are padded into aligned memory, which a CPU uses
@@ -131,6 +133,7 @@ class Tuning:
     sweep_horizons: int = 3
     scan_elements: int = 1 << 13
     scan_block: int = 256
+    short_search: int = 32
     long_rows: int = 4096
     aligned_elements: int = 1 << 15
     numpy_rows: int = 1 << 13

@@ -40,8 +40,8 @@ class GridGate(Gate):
         self.forbid(self.grid[1:] <= self.grid[:-1], "`grid` must be increasing.")
         check_from_origin(self, "`grid`", self.grid)
 
-    def logits(self, given: ArrayLike) -> Column:
-        """(n, K, C) floats, from (n, K) for one cause or (n,) for one interval."""
+    def logits(self, given: ArrayLike) -> tuple[Column, int]:
+        """(n, K * C) floats and C, from (n, K, C); (n, K) for one cause; (n,) for one interval."""
         self.check_index("logits", given)
         values, missing = read("logits", given)
         count, shape = len(self.grid), (*values.shape, 1, 1)[:3]
@@ -56,7 +56,7 @@ class GridGate(Gate):
         values = self.column("logits", values.reshape(shape[0], count * shape[2]), wide=True)
         if not on_host(values) or values.dtype.kind != "f":  # Or padding will convert them.
             values = to_float(values)
-        return values.reshape(shape)
+        return values, shape[2]
 
     def causes(self, given: ArrayLike, count: int) -> Column:
         """`event` as codes from 0 to `count`."""

@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 
 from jaxsurv._engine.arrays import Column, is_float, namespace, on_host, to_float, widened
-from jaxsurv._engine.tuning import Platform, by_platform, either, serial
+from jaxsurv._engine.tuning import Platform, by_platform, either, serial, tuning
 from jaxsurv._inputs.containers import fetch, is_zoned
 from jaxsurv._inputs.times import as_numbers
 
@@ -96,6 +96,17 @@ def _count_on_device(time: Array, ascending: Array, limit: Array, inclusive: boo
     return either(few, compared, lambda: by_platform(serial, search))
 
 
+def _count_by_turns(ascending: Column, limit: Column, inclusive: bool) -> Array:
+    """A few times, such as a model's grid, are each compared with all the limits."""
+    found = namespace(ascending, limit).zeros(limit.shape, np.int8)
+    for time in ascending:
+        found += time <= limit if inclusive else time < limit
+    return found.astype(np.int32)
+
+
+_compiled_turns = jax.jit(_count_by_turns, static_argnums=2)
+
+
 class Times(NamedTuple):
     """Times to be set against limits.
 
@@ -111,6 +122,9 @@ class Times(NamedTuple):
     def up_to(self, name: str, limit: Column, *, inclusive: bool) -> Column:
         """How many are below each limit, or with `inclusive` at most it."""
         ascending, bound = _comparable(name, self.ascending, limit, inclusive, self.slack)
+        if len(ascending) <= tuning().short_search < bound.size:
+            count = _count_by_turns if on_host(ascending, bound) else _compiled_turns
+            return fetch(count(ascending, bound, inclusive))
         if on_host(ascending, bound):
             return np.asarray(
                 np.searchsorted(ascending, bound, "right" if inclusive else "left"), np.int32

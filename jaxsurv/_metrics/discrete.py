@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxsurv._core.node import Node, per_row
+from jaxsurv._core.node import Node, per_row, static
 from jaxsurv._core.statistic import Basis, Range, Statistic, Weighted
 from jaxsurv._engine.ratios import bounded, divide
 from jaxsurv._engine.sort import indices
@@ -61,11 +61,12 @@ class DiscreteLoss(Statistic[Array]):
     """The mean over rows of a negative log-likelihood.
 
     Attributes:
-        logits: (n, K, C) for K intervals and C causes.
+        logits: (n, K * C) for K intervals and C `causes`. A third axis would cost XLA a copy.
         cause: Each row's, from 1; or 0 if it is censored.
     """
 
     logits: Array = per_row()
+    causes: int = static()
     cause: Array = per_row()
     exit: Position = per_row(Node.padded)
     entry: Position | None = per_row(Node.padded)
@@ -75,9 +76,13 @@ class DiscreteLoss(Statistic[Array]):
         return (0 if self.entry is None else -math.inf), math.inf
 
     @property
+    def intervals(self) -> int:
+        return self.logits.shape[1] // self.causes
+
+    @property
     def event(self) -> Array:
         """Whether a row has an event within the grid."""
-        return (self.cause > 0) & (self.exit.interval < self.logits.shape[1])
+        return (self.cause > 0) & (self.exit.interval < self.intervals)
 
     def costs(self) -> Array:
         raise NotImplementedError
@@ -92,10 +97,10 @@ class DiscreteLoss(Statistic[Array]):
 
 class HazardLoss(DiscreteLoss):
     def costs(self) -> Array:
-        n, count, causes = self.logits.shape
-        logits = self.logits if causes == 1 else _finite(self.logits)
+        count, causes = self.intervals, self.causes
+        flat = self.logits if causes == 1 else _finite(self.logits)
         # The log-odds of an event of any cause in each interval, given none before it.
-        odds = logits[:, :, 0] if causes == 1 else jax.nn.logsumexp(logits, 2)
+        odds = flat if causes == 1 else jax.nn.logsumexp(flat.reshape(-1, count, causes), 2)
 
         def within(position: Position) -> Array:
             """-log P(no event from the start of the position's interval up to it)."""
@@ -106,7 +111,7 @@ class HazardLoss(DiscreteLoss):
 
         at_event = _softplus(-_pick(odds, self.exit.interval))
         if causes > 1:
-            flat, first = logits.reshape(n, count * causes), self.exit.interval * causes
+            first = self.exit.interval * causes
             own = jnp.stack([_pick(flat, first + k) for k in range(causes)], 1)
             at_event -= _pick(jax.nn.log_softmax(own), self.cause - 1)
         costs = jnp.where(self.event, at_event, within(self.exit))
@@ -130,8 +135,7 @@ def _log_mass(logits: Array, shares: Array) -> tuple[Array, Array]:
 
 class PmfLoss(DiscreteLoss):
     def costs(self) -> Array:
-        n, count, causes = self.logits.shape
-        flat = self.logits.reshape(n, count * causes)
+        flat, causes = self.logits, self.causes
         interval = _columns(flat) // causes
 
         def after(position: Position) -> Array:
@@ -153,8 +157,8 @@ def _plan(
     event: ArrayLike,
     entry: ArrayLike | None,
 ) -> Plan[Array]:
-    values = gate.logits(logits)
-    return Plan(gate, loss(values, gate.causes(event, values.shape[2]), *gate.positions(entry)))
+    values, causes = gate.logits(logits)
+    return Plan(gate, loss(values, causes, gate.causes(event, causes), *gate.positions(entry)))
 
 
 @metric

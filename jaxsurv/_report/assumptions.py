@@ -22,7 +22,8 @@ from jaxsurv._report.sample import Sample
 
 _BANDS = 3
 _MOST_GROUPS = 100
-_MOST_WORK = 3_000_000  # Rows times groups. Past that, a test takes every k-th row.
+# Past so many rows, or rows times groups, a test takes every k-th row.
+_MOST_ROWS, _MOST_WORK = 200_000, 3_000_000
 
 
 def censoring(sample: Sample, groups: Mapping[str, Column]) -> Iterator[Check]:
@@ -46,7 +47,7 @@ def censoring(sample: Sample, groups: Mapping[str, Column]) -> Iterator[Check]:
 
     def test(of: str, codes: np.ndarray, count: int) -> Iterator[Check]:
         rows = np.flatnonzero(live)
-        rows = rows[:: len(rows) * count // _MOST_WORK + 1]
+        rows = rows[:: len(rows) // min(_MOST_ROWS, _MOST_WORK // count) + 1]
         stratum = np.asarray(model.group)[rows] if modelled else None  # type: ignore[attr-defined]
         # Ranks put events before the censorings that they tie with, as G does.
         by_time = Ranking(positions(rows), run_start(changes(rank[rows])))

@@ -3,10 +3,13 @@
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
+import jax
 import numpy as np
 from jax import Array
 
 from jaxsurv._core.statistic import Statistic
+from jaxsurv._engine.ratios import defined, divide
+from jaxsurv._inference.influence import Linear
 from jaxsurv._metrics.auc import Auc
 from jaxsurv._metrics.brier import Brier
 from jaxsurv._metrics.calibration import ObservedOverExpected
@@ -43,7 +46,6 @@ SECTIONS = [
     Section("uno_c", "Uno's C", Concordance, "scores"),
     Section("auc", "AUC", Auc, "scores"),
     Section("brier", "Brier", Brier, "probabilities", null=True),
-    Section("scaled_brier", "Scaled Brier", ScaledBrier, "probabilities"),
     # Both models share what is observed, so any two would differ with certainty.
     Section(
         "calibration_ratio",
@@ -55,6 +57,7 @@ SECTIONS = [
 ]
 CONCORDANCES = "harrell_c", "uno_c", "antolini_c"
 _FURTHER = {
+    "scaled_brier": "Scaled Brier",
     "antolini_c": "Antolini's C",
     "integrated_brier": "Integrated Brier",
     "integrated_log_loss": "Integrated log loss",
@@ -68,6 +71,14 @@ _FURTHER = {
 
 def title(name: str) -> str:
     return ({section.name: section.title for section in SECTIONS} | _FURTHER)[name]
+
+
+@jax.jit
+def _gain(own: Linear, null: Linear) -> Linear:
+    """`ScaledBrier` from two Brier scores, which spares a first call one more program."""
+    ratio = defined(divide(own.value, null.value), null.value > 0)
+    terms = (ratio * null.terms - own.terms) / null.value
+    return own._replace(value=1 - ratio, terms=terms, step=own.step * np.nan)
 
 
 def tables(
@@ -102,6 +113,7 @@ def tables(
         if not names or (competing and not section.ipcw) or (section.name == "uno_c" and not uno):
             continue
         extra, own = [null_name] * section.null, of_pairs if ranks else study
+        scaled = []
         for k, horizon in enumerate(sample.horizons if by_horizon else [None]):
             parts = {
                 model: own.linear(statistic(section, model, k), own.fits[k], ipcw=section.ipcw)
@@ -109,3 +121,7 @@ def tables(
             }
             bases = extra + names[:1] if section.paired else []
             yield Table(section.name, horizon, section.statistic.limits, parts, bases)
+            if section.name == "brier":
+                gains = {model: _gain(parts[model], parts[null_name]) for model in names}
+                scaled.append(Table("scaled_brier", horizon, ScaledBrier.limits, gains, names[:1]))
+        yield from scaled

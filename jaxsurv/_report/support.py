@@ -35,7 +35,7 @@ class _Support(Statistic[tuple[WeightDiagnostics, Array, Array]]):
             cases, controls = unweighted.horizons.one().split(unweighted.horizons.rows)
             ipcw = cases + controls
         found = summary(ipcw, weights > 0)
-        return found, (cases > 0).sum(), divide((weights * cases).sum(), weights.sum())
+        return found, (cases > 0).sum(), divide((weights * cases).sum(), (weights * ipcw).sum())
 
 
 def support(study: Study, horizons: list[Time] | list[None]) -> tuple[list[Support], np.ndarray]:
