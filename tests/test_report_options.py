@@ -130,8 +130,10 @@ def test_curves_alone_need_no_horizon():
 def test_the_full_report():
     d = cohort(686)  # The guide's sizes, so that they share their compiled code.
     p, outcome, thresholds = d.probability[:, 1], (d.time, d.event, 9), np.arange(1, 71) / 100
+    p = np.where(p > 0.99, 1, p)  # As a model's rounding may leave them.
     report = js.evaluate(p, *outcome, probabilities=p, thresholds=thresholds, full=True)
-    assert_close(numbers(report, "calibration_slope")[0], [js.calibration_slope(*d.rows)], 1e-5)
+    slope = js.calibration_slope(*d.rows, where=p < 1)
+    assert_close(numbers(report, "calibration_slope")[0], [slope], 1e-5)
     assert_close(numbers(report, "ici")[0], [js.smooth_calibration(p, *outcome).ici], 1e-5)
     expected = js.compare(js.net_benefit, np.ones(686), p, *outcome, thresholds)
     assert_close(numbers(report, "net_benefit", versus="Treat all"), expected)

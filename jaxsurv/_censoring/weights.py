@@ -137,7 +137,8 @@ def horizon_ipcw(
 
     Args:
         horizons: Scalar or (H,) times.
-        censoring: A model of censoring to fit.
+        censoring: A model of censoring to fit. Unlike `strata`, it raises if a group's follow-up
+            ends too early, so prefer it for a metric over all the groups.
         censoring_log_hazard: (n,) the linear predictor of a Cox model for censoring. Each row
             then has its own G, from Breslow's baseline (one per stratum, with `strata`).
 

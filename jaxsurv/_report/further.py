@@ -19,6 +19,7 @@ from jaxsurv._metrics.brier import integrated_brier_score
 from jaxsurv._metrics.calibration_line import calibration_line
 from jaxsurv._metrics.decisions import net_benefit
 from jaxsurv._metrics.log_loss import integrated_log_loss
+from jaxsurv._metrics.risk_regression import log_log
 from jaxsurv._metrics.slope import calibration_slope
 from jaxsurv._metrics.smooth_calibration import SmoothCalibration, smooth_calibration
 from jaxsurv._report.arguments import Models, Outcomes, naming
@@ -26,7 +27,6 @@ from jaxsurv._report.estimates import Table, pairs
 from jaxsurv._report.findings import Row, Time
 
 _POINTS = 21
-_NEAR = 1e-12  # How close to 0 or 1 a probability is taken to be, where its logarithm is needed.
 
 
 def _table(
@@ -102,15 +102,18 @@ def slopes(
             parts = {model: x.slope for model, x in table.parts.items()}  # type: ignore[attr-defined]
             yield table._replace(horizon=horizon, parts=parts)
         return
-    scores = dict(models.scores)
-    for model, matrix in models.probabilities.items():
-        last = np.asarray(matrix[:, np.argmax(gate.horizons)], float)
-        scores[model] = np.log(-np.log1p(-last.clip(_NEAR, 1 - _NEAR)))
-    if scores := {model: scores[model] for model in models.names if model in scores}:
-        early = _event_among(gate, outcomes, gate.cohort.leads)
-        yield _table(
-            name, calibration_slope, scores, early, paired=False, **early.options("strata")
-        )
+    early = _event_among(gate, outcomes, gate.cohort.leads)
+    for model in models.names:
+        score, own = models.scores.get(model), early
+        if model in models.probabilities:
+            score = log_log(
+                np.asarray(models.probabilities[model][:, np.argmax(gate.horizons)], float)
+            )
+            # As in `calibration_line`, predictions of 0 and 1 play no part.
+            finite = np.isfinite(score)
+            score, own = np.where(finite, score, 0), early._replace(weights=early.weights * finite)
+        if score is not None:
+            yield _table(name, calibration_slope, {model: score}, own, **own.options("strata"))
 
 
 def smoothed(
