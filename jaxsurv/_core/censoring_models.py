@@ -75,12 +75,6 @@ class Modelled(Weighting):
             found = Fitted(timeline=timeline).weigh(cohort, weights)._replace(group=self.group)
             return found.up_to(limit, cohort, weights)
         covariates, in_order = timeline.sort(self.covariates), timeline.sort(weights)
-        score, converged = fit_cox(timeline, covariates, in_order, ~timeline.event, efron=True)
+        score, converged = fit_cox(timeline, covariates, in_order, ~timeline.event)
         found = cox_weights(timeline, cohort, in_order, score, in_order > 0)
         return found.up_to(jnp.where(converged, limit, -1), cohort, weights)
-
-
-def inverse_curve(timeline: Timeline, weights: Array) -> Array:
-    """1 / G(time-) at each event, from the Kaplan-Meier curve of the rows that have weight."""
-    log_curve = timeline.before(timeline.log_censoring(timeline.sort(weights)))
-    return timeline.unsort(jnp.exp(-log_curve))

@@ -13,7 +13,7 @@ from jaxsurv._engine.ratios import divide
 
 _FLAT = 1e-4  # Information per event, on covariates of variance 1, that says nothing of a slope.
 _MOST_STEPS = 60
-_product = functools.partial(jnp.matmul, precision="highest")
+product = functools.partial(jnp.matmul, precision="highest")
 
 
 def uncorrelated(covariates: Array, weights: Array) -> Array:
@@ -26,7 +26,7 @@ def uncorrelated(covariates: Array, weights: Array) -> Array:
     triangle = jnp.linalg.qr(lax.stop_gradient(x * share**0.5).T, mode="r")
     _, spread, axes = jnp.linalg.svd(triangle, full_matrices=False)
     kept = spread > jnp.finfo(x.dtype).eps ** 0.65
-    return _product(axes * divide(kept * 1.0, spread)[:, None], x)
+    return product(axes * divide(kept * 1.0, spread)[:, None], x)
 
 
 class _Search(NamedTuple):
@@ -48,27 +48,27 @@ class _Search(NamedTuple):
 
 
 def fit_cox(
-    timeline: Timeline, covariates: Array, weights: Array, leaving: Array, *, efron: bool
+    timeline: Timeline, covariates: Array, weights: Array, leaving: Array
 ) -> tuple[Array, Array]:
     """The linear predictor for the hazard of `leaving`, and whether the fit has a finite maximum.
 
-    Rows are in the timeline's order, and `covariates` are (n, p). Tied rows must all be `leaving`
-    or all not. The predictor has a mean of zero, and a first derivative in the other arrays.
+    Rows are in the timeline's order, and `covariates` are (n, p). Ties are Efron's, and tied rows
+    must all be `leaving` or all not. The predictor has a mean of zero, and a first derivative in
+    the other arrays.
     """
     sets, counted = Sorted(timeline, timeline.ties()), leaving & (weights > 0)
     x, events = uncorrelated(covariates, weights), jnp.where(counted, weights, 0)
-    events = shares = divide(events, events.sum())
-    if efron:
-        shares, gone, tied = efron_terms(sets, events, counted)
+    events = divide(events, events.sum())
+    shares, gone, tied = efron_terms(sets, events, counted)
 
     def over_risk_sets(values: Array) -> Array:
         after = timeline.remaining(values)
         sums = sets.ties.first(after + values)
-        return without_gone(sums, sets.ties.last(after), gone, tied) if efron else sums
+        return without_gone(sums, sets.ties.last(after), gone, tied)
 
     def moments(beta: Array) -> tuple[Array, Array, Array, Array]:
         """The linear predictor; each row's hazard; and its risk set's total and mean covariates."""
-        linear = _product(beta, x)
+        linear = product(beta, x)
         linear -= lax.stop_gradient(linear.max())
         hazard = (weights * jnp.exp(linear))[None]
         sums = jax.vmap(over_risk_sets)(jnp.concatenate([hazard, hazard * x]))
@@ -82,14 +82,14 @@ def fit_cox(
         beta = last.beta + last.step
         linear, hazard, total, mean = moments(beta)
         expected = hazard * jax.vjp(over_risk_sets, hazard)[1](shares / total)[0]
-        information = _product(x * expected[None], x.T) - _product(mean * shares[None], mean.T)
+        information = product(x * expected[None], x.T) - product(mean * shares[None], mean.T)
         size, axes = jnp.linalg.eigh(information)
-        inverse = _product(axes * divide((size > _FLAT) * 1.0, size)[None], axes.T)
+        inverse = product(axes * divide((size > _FLAT) * 1.0, size)[None], axes.T)
         likelihood = (events * linear - shares * jnp.log(total)).sum()
         found = _Search(
             last.steps,
             beta,
-            _product(inverse, slope(mean)),
+            product(inverse, slope(mean)),
             likelihood,
             inverse,
             (size > _FLAT).sum(dtype=jnp.int32),
@@ -110,7 +110,7 @@ def fit_cox(
     body, constants = jax.closure_convert(advance, start)
     found = lax.while_loop(unfinished, lambda s: body(s, *lax.stop_gradient(constants)), start)
     # One more step, taken outside the loop, has the derivative of the maximum itself.
-    last_step = _product(found.inverse, slope(moments(found.beta)[3]))
+    last_step = product(found.inverse, slope(moments(found.beta)[3]))
     # Where the likelihood rises without end, the information in that direction fades.
     converged = (abs(last_step).max() < 0.01) & (found.rank >= found.first_rank)
-    return _product(found.beta + last_step, x), converged
+    return product(found.beta + last_step, x), converged

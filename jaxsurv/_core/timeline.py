@@ -109,6 +109,10 @@ class Timeline(NamedTuple):
         """The steps of log G."""
         return self.log_steps(weights, ~self.event)[0]
 
+    def inverse_censoring(self, weights: Array) -> Array:
+        """1 / G as each row leaves, from the Kaplan-Meier curve of the rows that have weight."""
+        return namespace(weights).exp(-self.before(self.log_censoring(weights)))
+
     def hazard_sums(
         self, log_hazard: Array, weights: Array, ties: Runs
     ) -> tuple[Array, Array, Array]:

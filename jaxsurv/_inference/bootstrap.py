@@ -208,7 +208,7 @@ def _summarise(
     return Bootstrap(value, replicates, found.se, low, high, jnp.isfinite(replicates).sum(0))
 
 
-def resampled(
+def _bootstrap(
     estimand: Estimand,
     key: Array,
     replicates: int,
@@ -297,7 +297,7 @@ def bootstrap(
         ((1000,), True)
     """
     estimand = Estimand(metric, [risk], (time, event, *args), options, value_range)
-    return resampled(
+    return _bootstrap(
         estimand, key, replicates, level, cluster, resample_within, batch_size, progress, mesh
     )
 
@@ -327,6 +327,6 @@ def bootstrap_compare(
 ) -> Bootstrap | Any:
     """The paired `bootstrap`: the metric of b minus that of a, both on the same resamples."""
     estimand = Estimand(metric, [risk_a, risk_b], (time, event, *args), options, value_range)
-    return resampled(
+    return _bootstrap(
         estimand, key, replicates, level, cluster, resample_within, batch_size, progress, mesh
     )

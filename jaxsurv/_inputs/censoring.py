@@ -131,7 +131,7 @@ def check_known(gate: CohortGate, weighting: Weighting, cohort: Weighted, *, pai
 
 
 class _Unknown(Statistic[Weighted]):
-    """What `check_known` reads. None of it is a float, so none of it is made NaN."""
+    """The cohort for `check_known`, which reads no float and so none that was made NaN."""
 
     def runs_in_numpy(self, cohort: Cohort) -> bool:
         return True

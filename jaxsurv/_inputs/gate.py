@@ -159,6 +159,19 @@ class Gate(Checks):
         groups = self.grouping(name, given)
         return None if groups is None else groups.rank
 
+    def named_groups(self, name: str, given: Any) -> tuple[np.ndarray, list[tuple[Any, int]]]:
+        """The rows' codes on the host, and each label in use with its code.
+
+        Categories keep their own order, and other labels are sorted.
+        """
+        labels = np.asarray(self.column(name, given, "label"))
+        codes, live = np.asarray(self.labels(name, given)), np.flatnonzero(self.live)
+        first = live[np.unique(codes[live], return_index=True)[1]]
+        order = getattr(getattr(given, "cat", given), "codes", None)
+        if order is not None and np.ndim(order) == 1:
+            first = first[np.argsort(np.asarray(order)[first])]
+        return codes, list(zip(labels[first], codes[first], strict=True))
+
     def _weights(self, given: ArrayLike) -> Column:
         values = widened(self.column("weights", given))
         if values.dtype != bool:

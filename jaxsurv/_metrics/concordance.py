@@ -7,7 +7,6 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxsurv._core import padding
-from jaxsurv._core.censoring_models import inverse_curve
 from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.node import per_row, prepared
 from jaxsurv._core.statistic import SHARE, Basis, Statistic, Weighted
@@ -31,7 +30,7 @@ def _against_group(shared: tuple[Any, ...], label: Array) -> Array:
     """The sums over pairs whose later row is in one group, and so has that group's curve G."""
     layout, timeline, group, lead, weights, smoothing = shared
     members = jnp.where(group == label, weights, 0)
-    ipcw = inverse_curve(timeline, members)
+    ipcw = timeline.unsort(timeline.inverse_censoring(timeline.sort(members)))
     return jnp.stack(pair_sums(layout, lead * ipcw, members, *smoothing))
 
 

@@ -46,5 +46,4 @@ def expected_cases(timeline: Timeline, cases: Array, weights: Array) -> Array:
 
     Each case also stands for its share of the rows that were censored before it.
     """
-    xp, log_uncensored = namespace(weights), timeline.before(timeline.log_censoring(weights))
-    return xp.where(cases, weights * xp.exp(-log_uncensored), 0).sum()
+    return namespace(weights).where(cases, weights * timeline.inverse_censoring(weights), 0).sum()

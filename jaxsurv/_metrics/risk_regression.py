@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxsurv._core.cox import uncorrelated
+from jaxsurv._core.cox import product, uncorrelated
 from jaxsurv._core.statistic import Weighted
 from jaxsurv._core.timeline import Timeline
 from jaxsurv._engine.arrays import Column, namespace
@@ -17,7 +17,6 @@ from jaxsurv._metrics import one_horizon
 
 _FLAT = 1e-5  # A curvature that says nothing of a coefficient. It is 1 at the start of a fit.
 _LONGEST_STEP, _MOST_STEPS = 2, 100
-_product = functools.partial(jnp.matmul, precision="highest")
 
 
 def log_log(probability: Column) -> Array:
@@ -81,14 +80,14 @@ def _evaluate(beta: Array, x: Array, start: Array, responses: Responses) -> _Poi
     rate, excess = hazard * jnp.exp(-hazard), weights * risk - cases
     bend = weights * rate**2 + excess * rate * (1 - hazard)
     error = ((excess - cases) * risk).sum() / 2
-    return _Point(beta, error, _product(x, excess * rate), _product(x * bend[None], x.T))
+    return _Point(beta, error, product(x, excess * rate), product(x * bend[None], x.T))
 
 
 def _inverse(curvature: Array) -> tuple[Array, Array]:
     """A matrix that makes Newton's step go downhill, and how many directions clearly curve up."""
     size, axes = jnp.linalg.eigh(curvature)
     scale = divide((abs(size) > _FLAT) * 1.0, abs(size))
-    return _product(axes * scale[None], axes.T), (size > _FLAT).sum()
+    return product(axes * scale[None], axes.T), (size > _FLAT).sum()
 
 
 def _minimum(x: Array, start: Array, responses: Responses) -> Array:
@@ -97,7 +96,7 @@ def _minimum(x: Array, start: Array, responses: Responses) -> Array:
     def advance(state: tuple[Array, _Point, Array]) -> tuple[Array, _Point, Array]:
         count, last, step = state
         found = _evaluate(last.beta + step, x, start, responses)
-        onward = -_product(_inverse(found.curvature)[0], found.slope)
+        onward = -product(_inverse(found.curvature)[0], found.slope)
         onward /= jnp.maximum(abs(onward).max() / _LONGEST_STEP, 1)
         better = found.error < last.error + 1e-5 * abs(found.error)
         choose = functools.partial(jnp.where, better)
@@ -134,7 +133,7 @@ def fit_risk(
     # One more step, taken outside the loop, has the derivative of the minimum itself.
     found = _evaluate(_minimum(*lax.stop_gradient((x, start, responses))), x, start, responses)
     inverse, curved = _inverse(lax.stop_gradient(found.curvature))
-    step = -_product(inverse, found.slope)
+    step = -product(inverse, found.slope)
     settled = abs(step).max() < 0.01
     beta = found.beta + jnp.where(settled, step, 0)
     return start + (beta[:, None] * x).sum(0), settled & (curved == (x != 0).any(1).sum())

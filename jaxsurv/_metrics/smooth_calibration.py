@@ -119,7 +119,7 @@ class CoxSmoother(Smoother):
         weights, cases = timeline.sort(cohort.weights), one_horizon.sorted_cases(cohort, timeline)
         leaving = timeline.event if self.whole_follow_up else cases
         # If a stretch of predictions has no event, a coefficient is infinite but the risks are not.
-        linear, _ = fit_cox(timeline, timeline.sort(covariates), weights, leaving, efron=True)
+        linear, _ = fit_cox(timeline, timeline.sort(covariates), weights, leaving)
         relative = jnp.exp(linear - lax.stop_gradient(linear.max()))
         sets, counted = Sorted(timeline, timeline.ties()), cases & (weights > 0)
         shares, gone, tied = efron_terms(sets, jnp.where(counted, weights, 0), counted)

@@ -102,19 +102,14 @@ def survival(
 
 
 def _members(gate: CohortGate, group: Any) -> dict[Any, np.ndarray]:
-    """Each label's rows. A categorical column keeps its own order of labels."""
-    labels, live = np.asarray(gate.column("group", group, "label")), np.asarray(gate.live)
-    codes = np.asarray(gate.labels("group", group))
-    first = np.flatnonzero(live)[np.unique(codes[live], return_index=True)[1]]
-    if not 0 < len(first) <= _MOST_GROUPS:
+    """Each label's rows."""
+    codes, named = gate.named_groups("group", group)
+    if not 0 < len(named) <= _MOST_GROUPS:
         raise ValueError(
-            f"`group` has {len(first):,} distinct labels, and a plot takes 1 to {_MOST_GROUPS}. "
+            f"`group` has {len(named):,} distinct labels, and a plot takes 1 to {_MOST_GROUPS}. "
             "Cut scores into a few groups first."
         )
-    order = getattr(getattr(group, "cat", group), "codes", None)
-    if order is not None and np.ndim(order) == 1:
-        first = first[np.argsort(np.asarray(order)[first])]
-    return {labels[row]: live & (codes == codes[row]) for row in first}
+    return {label: np.asarray(gate.live) & (codes == code) for label, code in named}
 
 
 def _numbers_at_risk(ax: "Axes", ticks: np.ndarray, counts: Mapping[Any, list[int]]) -> None:

@@ -110,20 +110,17 @@ def read_models(gate: CohortGate, risk: ByName, probabilities: ByName | None) ->
 
 
 def read_groups(gate: CohortGate, by: ArrayLike) -> dict[str, np.ndarray]:
-    """Each subgroup's rows. Categories keep their own order, and other labels are sorted."""
-    labels, codes = np.asarray(gate.column("by", by, "label")), np.asarray(gate.labels("by", by))
-    live = np.flatnonzero(gate.live)
-    first = live[np.unique(codes[live], return_index=True)[1]]
-    if len(first) > MAX_GROUPS:
+    """Each subgroup's rows."""
+    codes, named = gate.named_groups("by", by)
+    if len(named) > MAX_GROUPS:
         raise ValueError(
-            f"`by` has {len(first):,} distinct labels; the limit is {MAX_GROUPS}. "
+            f"`by` has {len(named):,} distinct labels; the limit is {MAX_GROUPS}. "
             "Cut a measurement into a few groups first."
         )
-    found = {show(labels[row]): codes == codes[row] for row in first}
-    if len(found) < len(first):
+    found = {show(label): codes == code for label, code in named}
+    if len(found) < len(named):
         raise ValueError("`by` has distinct labels that print alike. Give them distinct names.")
-    order = list(map(show, getattr(getattr(by, "dtype", None), "categories", ())))
-    return {name: found[name] for name in (*order, *found) if name in found}
+    return found
 
 
 def read_thresholds(gate: CohortGate, given: ArrayLike | None, models: Models) -> np.ndarray | None:

@@ -14,14 +14,13 @@ from jaxsurv._plots.curves import censoring
 from jaxsurv._plots.labels import fitted, show_level, show_time
 from jaxsurv._plots.results import decision_curve, forest, roc
 from jaxsurv._report.findings import Findings, Row
-from jaxsurv._report.sections import title
+from jaxsurv._report.sections import CONCORDANCES, title
 from jaxsurv._report.tables import own_rows, row_title
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 T = TypeVar("T")
-_CONCORDANCES = "harrell_c", "uno_c", "antolini_c"
 _REFERENCE_COLOUR = "#808080"
 _MOST_HORIZONS = 5  # In one panel.
 
@@ -74,7 +73,7 @@ class Panels:
 
     def __init__(self, report: Findings) -> None:
         self.report, self.rows, self.unit = report, own_rows(report), report.time_unit
-        self.models = report.models or _models(x for x in self.rows if x.horizon is None)
+        self.models = report.models
         found = [row for row in self.rows if row.horizon is not None and math.isfinite(row.value)]
         paired = [row for row in found if row.metric == "auc"] or found
         self.horizons: list[Any] = sorted({row.horizon for row in paired})  # type: ignore[type-var]
@@ -159,7 +158,7 @@ class Panels:
 
     def _main(self) -> Iterator[Panel]:
         report, alone = self.report, ["auc"] * (len(self.horizons) == 1)
-        if rows := self._of(*_CONCORDANCES, *alone, last=True):
+        if rows := self._of(*CONCORDANCES, *alone, last=True):
             heading = f"Discrimination, with {show_level(report.level)} intervals"
             yield Panel(heading, functools.partial(_discrimination, rows, self.unit), _models(rows))
         yield from self._over_time("auc", "Cumulative/dynamic AUC")
