@@ -101,7 +101,7 @@ class KaplanMeier(Statistic[tuple[Array, Array]]):
         weights, leaving = timeline.sort(cohort.weights), timeline.event ^ self.of_censoring
         steps, ends = timeline.log_steps(weights, leaving, self.sets.remaining(weights))
         xp = namespace(steps)
-        curve = xp.exp(sum_before(xp.append(steps, 0)))
+        curve = xp.exp(sum_before(xp.pad(steps, (0, 1))))
         curve = corrected(curve, -running_max(-curve))
         alive = xp.where(ends, positions(ends), len(ends)).min()
         followed = xp.where(alive < len(ends), len(curve), followed_rows(weights))

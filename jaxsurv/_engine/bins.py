@@ -19,7 +19,7 @@ def quantile_bins(score: Ranking, weights: Array, count: int) -> Array:
         namespace(weights, score.order),
         take(constant(weights), score.order).astype(float),
     )
-    edges, ties = sum_before(xp.append(weights, 0)), Runs.of(None, score.start)
+    edges, ties = sum_before(xp.pad(weights, (0, 1))), Runs.of(None, score.start)
     middle = (take(edges, ties.start) + take(edges[1:], ties.end)) / 2
     bins = (middle * count / xp.where(edges[-1] > 0, edges[-1], 1)).astype(np.int32)
     return place(xp.minimum(bins, count - 1), score.order)

@@ -27,7 +27,7 @@ from jaxsurv._inference.units import by_unit, effective
 
 def _running(steps: Array) -> Array:
     """The sum once 0, 1, ... n rows have left."""
-    return sum_before(namespace(steps).append(steps, 0))
+    return sum_before(namespace(steps).pad(steps, (0, 1)))
 
 
 class Steps(NamedTuple):
@@ -107,7 +107,7 @@ class Steps(NamedTuple):
         if not competing:
             last = self.survival[-1] * (1 - self.hazard[-1])
             return xp.append(self.survival, last) ** 2 * products(second, second)
-        to_come = sum_before(xp.append(self.jumps, 0), reverse=True, inclusive=True)
+        to_come = sum_before(xp.pad(self.jumps, (0, 1)), reverse=True, inclusive=True)
         first = parts(self.slope(1, to_come[1:]))
         mixed = 2 * products(first, second) + to_come * products(second, second)
         return products(first, first) + to_come * mixed

@@ -76,7 +76,7 @@ def _saturate(values: np.ndarray, temperature: np.ndarray) -> np.ndarray:
         gaps = np.minimum(
             (gaps if is_float(gaps) else gaps.view(np.uint64)) / temperature, _SATURATED
         )
-    scaled = np.append(0, gaps.cumsum())[row]
+    scaled = np.pad(gaps.cumsum(), (1, 0))[row]
     return scaled - np.median(scaled)
 
 

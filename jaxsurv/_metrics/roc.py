@@ -52,10 +52,10 @@ class Rates(Statistic[tuple[Array, Array]]):
         at, xp = cohort.horizons, namespace(cohort.weights)
 
         def rate(mass: Array) -> Array:
-            called = sum_before(xp.append(permuted(mass, self.score.order[::-1]), 0))
+            called = sum_before(xp.pad(permuted(mass, self.score.order[::-1]), (0, 1)))
             called = corrected(called, running_max(called))
             # A threshold passes all the rows that are tied at it at once.
-            passed = xp.append(0, len(mass) - self.score.start[::-1])
+            passed = xp.pad(len(mass) - self.score.start[::-1], (1, 0))
             return share(spread(called, passed, True), called[-1])
 
         cases, controls = at.one().split(at.rows)
