@@ -9,6 +9,7 @@ from jax import Array
 
 from jaxsurv._core import padding
 from jaxsurv._core.node import per_row, static
+from jaxsurv._core.results import exported
 from jaxsurv._core.statistic import Statistic, Weighted
 from jaxsurv._engine.arrays import namespace, to_float
 from jaxsurv._engine.bins import quantile_bins
@@ -21,6 +22,7 @@ from jaxsurv._inputs.placement import entry_point
 from jaxsurv._inputs.plan import Plan
 
 
+@exported
 class WeightDiagnostics(NamedTuple):
     """Summaries of censoring weights: scalars for (n,) weights, and (H,) for (n, H).
 

@@ -19,6 +19,8 @@ from jaxsurv._engine.tuning import in_numpy, tuning
 T = TypeVar("T")
 Range = tuple[float, float]
 SHARE: Range = 0, 1
+POSITIVE: Range = 0, math.inf
+UNBOUNDED: Range = -math.inf, math.inf
 
 
 class Weighted(Cohort):
@@ -65,12 +67,14 @@ class Basis(NamedTuple):
         controls: (n,) its weight as a row that events are set against.
         span: How far the value moves if every outcome changes; NaN if there is no telling.
         of_pairs: Whether the value is a mean over pairs, and not over rows.
+        outcomes: The cohort's cases and controls, if those above do not tell outcomes apart.
     """
 
     cases: Array
     controls: Array
     span: Array | float
     of_pairs: bool = True
+    outcomes: tuple[Array, Array] | None = None
 
 
 class Statistic(Node, Generic[T]):
@@ -78,11 +82,12 @@ class Statistic(Node, Generic[T]):
 
     Attributes:
         by_horizon: Whether the result is (H,), one value per horizon.
-        limits: The range of its values, which intervals keep to.
+        limits: The range of its values, which intervals keep to. If its fields differ in that,
+            it is a result with a range in each field.
     """
 
     by_horizon: ClassVar[bool] = False
-    limits: ClassVar[Range] = -math.inf, math.inf
+    limits: ClassVar[Range] = UNBOUNDED
 
     def runs_in_numpy(self, cohort: Cohort) -> bool:
         """Whether `compute` also works on NumPy arrays. Small eager calls then compile nothing."""

@@ -12,10 +12,11 @@ from jax import Array
 
 from jaxsurv._core.kinds import Separable
 from jaxsurv._core.node import per_row, static
-from jaxsurv._core.statistic import Basis, Range, Statistic, Weighted
+from jaxsurv._core.statistic import UNBOUNDED, Basis, Range, Statistic, Weighted
 from jaxsurv._engine.arrays import float_type
 from jaxsurv._engine.batches import moves
 from jaxsurv._inputs.curves import Predictions
+from jaxsurv._inputs.fields import ranges_of
 from jaxsurv._inputs.gate import Gate
 from jaxsurv._inputs.plan import Plan, planner_of
 
@@ -48,6 +49,18 @@ def by_field(result: Any, entries: T) -> Any:
     return jax.tree.unflatten(structure, shares)
 
 
+def map_fields(
+    function: Callable[..., Any], limits: Range, *results: Any, kind: type | None = None
+) -> Any:
+    """`function(range, *fields)` for each field of some results. A `kind` counts as one field."""
+
+    def sharing(limits: Range, *results: Any) -> Any:
+        of_field = functools.partial(function, limits)
+        return jax.tree.map(of_field, *results, is_leaf=lambda x: type(x) is kind)
+
+    return jax.tree.map(sharing, limits, *results, is_leaf=lambda x: type(x) is tuple)
+
+
 def as_result(value: Any) -> Any:
     """What a user's metric returned, as one array or a named tuple of them."""
     return jax.tree.map(jnp.asarray, value) if hasattr(value, "_fields") else jnp.asarray(value)
@@ -69,9 +82,9 @@ class UsersMetric(Statistic[Array]):
         return self.of_weights(cohort.counts)
 
     def basis(self, cohort: Weighted, entry: Array) -> Basis:
-        return (
-            super().basis(cohort, entry)._replace(cases=jnp.where(self.events, cohort.weights, 0))
-        )
+        ranges = jax.tree.leaves(self.limits, is_leaf=lambda x: type(x) is tuple)
+        span = max((high - low for low, high in ranges if high - low < math.inf), default=math.nan)
+        return Basis(jnp.where(self.events, cohort.weights, 0), cohort.weights, span)
 
 
 def check_uses_weights(
@@ -113,7 +126,7 @@ def checking_derivative(
 
 
 def read_range(given: Range | None) -> Range:
-    limits = np.asarray(Statistic.limits if given is None else given, float)
+    limits = np.asarray(UNBOUNDED if given is None else given, float)
     if limits.shape != (2,) or not limits[0] < limits[1]:
         raise ValueError(
             f"`value_range` must be a lower and a higher limit, such as (0, 1), not {given!r}."
@@ -165,9 +178,10 @@ class Estimand:
         options: dict[str, Any],
         value_range: Range | None = None,
     ):
-        planner, limits = planner_of(metric), read_range(value_range)
+        planner = planner_of(metric)
         if planner and value_range is not None:
             raise ValueError("`value_range` is for a metric of your own. This one knows its range.")
+        limits = ranges_of(metric) if value_range is None else read_range(value_range)
         self.is_ours = planner is not None
         self.plans = [
             planner(risk, *rest, **options)

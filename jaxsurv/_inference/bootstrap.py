@@ -11,14 +11,23 @@ from jax.sharding import Mesh
 
 from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.kinds import Distance
+from jaxsurv._core.results import Bounds, bounds_of, ranged, within
 from jaxsurv._core.statistic import Range, Statistic, Task, Weighted
 from jaxsurv._engine.arrays import to_float
 from jaxsurv._engine.batches import map_items, within_memory
 from jaxsurv._engine.ratios import defined, difference, divide, poisoned
 from jaxsurv._engine.sort import Ranking, indices
 from jaxsurv._engine.tuning import tuning
-from jaxsurv._inference.any_metric import Estimand, Metric, MetricWithFields, by_field
-from jaxsurv._inference.intervals import Spread, is_lucky, lowest_distance, resampled_interval
+from jaxsurv._inference import student
+from jaxsurv._inference.any_metric import Estimand, Metric, MetricWithFields, by_field, map_fields
+from jaxsurv._inference.intervals import (
+    FEW,
+    Spread,
+    is_lucky,
+    lowest_distance,
+    resampled_interval,
+    t_limits,
+)
 from jaxsurv._inference.resampling import (
     Design,
     batch_limit,
@@ -29,13 +38,14 @@ from jaxsurv._inference.resampling import (
     over_mesh,
     over_replicates,
 )
-from jaxsurv._inference.units import evidence, read_clusters, without_rounding
+from jaxsurv._inference.units import Evidence, evidence, read_clusters, without_rounding
 from jaxsurv._inputs.checks import Checks, positive_integer
 from jaxsurv._inputs.containers import ArrayLike
 from jaxsurv._inputs.curves import Predictions
 from jaxsurv._inputs.placement import entry_point
 
 
+@ranged("_few_units")
 class Bootstrap(NamedTuple):
     """A metric and its bootstrap distribution. Replicates that are not finite are left out.
 
@@ -58,9 +68,9 @@ class Bootstrap(NamedTuple):
     def band(self, level: ArrayLike = 0.95) -> tuple[Array, Array]:
         """Lower and upper limits that hold for all entries at once, such as AUC at all horizons.
 
-        They are `value` plus and minus one multiple of `se`: the `level` quantile of each
-        replicate's largest deviation from `value`, in standard errors. They go no further
-        than the replicates or the pointwise interval do.
+        They start from `value` plus and minus a multiple of `se`: the `level` quantile of each
+        replicate's largest deviation from `value`, in standard errors. Like the pointwise
+        intervals, they keep to the metric's range and widen with clusters or under ten events.
         """
         checks = Checks()
         return checks.finish(_band(self, checks.level(level)))
@@ -71,12 +81,16 @@ def _band(found: Bootstrap, level: Array) -> tuple[Array, Array]:
     deviation = divide(jnp.abs(found.replicates - found.value[None]), found.se[None])
     deviation = deviation.reshape(len(deviation), -1)
     largest = jnp.nanmax(defined(deviation, jnp.isfinite(deviation)), axis=1)
-    margin = jnp.nanquantile(largest, level) * found.se
+    critical = jnp.nanquantile(largest, level)
     # The replicates and the pointwise interval are known to be within the metric's range.
     least = jnp.fmin(jnp.nanmin(found.replicates, 0), found.low)
     most = jnp.fmax(jnp.nanmax(found.replicates, 0), found.high)
-    margin = jnp.where(found.se == 0, jnp.inf, margin)
+    margin = jnp.where(found.se == 0, jnp.inf, critical * found.se)
     low, high = jnp.maximum(found.value - margin, least), jnp.minimum(found.value + margin, most)
+    if (units := getattr(found, "_few_units", None)) is not None:
+        alpha = jnp.clip(student.normal_tails(critical), 1e-6, 1 - level)  # Asked of each entry.
+        few = t_limits(found.value, found.se, units, bounds_of(found), alpha)
+        low, high = jnp.fmin(low, few[0]), jnp.fmax(high, few[1])
     return defined(low, ~jnp.isnan(found.low)), defined(high, ~jnp.isnan(found.high))
 
 
@@ -164,11 +178,11 @@ def run_rounds(
 
 @jax.jit
 def _evidence(task: Task[Array], cluster: Ranking | None, one_round: Any) -> Any:
-    """The `events` and `step` of each field."""
+    """The `events`, `step` and `clusters` of each field."""
     task, result = task.prepared(statistic=False), jax.tree.map(lambda x: x[0], one_round)
     cohort = task.weighted(to_float(task.cohort.weights))
 
-    def of_entry(entry: Array) -> tuple[Array, Array]:
+    def of_entry(entry: Array) -> Evidence:
         return evidence(task.statistic.basis(cohort, entry), cluster)
 
     entries = indices(sum(x.size for x in jax.tree.leaves(result)))
@@ -184,7 +198,7 @@ def _deviation(values: Array) -> Array:
 @functools.partial(jax.jit, static_argnames=["count", "limits", "is_distance"])
 def _summarise(
     models: tuple[list[Array], ...],
-    support: tuple[Array, Array],
+    support: Evidence,
     units: Array,
     level: Array,
     valid: Array | None,
@@ -205,7 +219,9 @@ def _summarise(
     low, high = resampled_interval(finite, found, limits, level, lucky)
     if is_distance and not other:
         low = jnp.minimum(low, lowest_distance(finite, found, level))
-    return Bootstrap(value, replicates, found.se, low, high, jnp.isfinite(replicates).sum(0))
+    result = Bootstrap(value, replicates, found.se, low, high, jnp.isfinite(replicates).sum(0))
+    few = found.clusters if found.clusters is not None else found.events * (found.events < FEW)
+    return within(result, Bounds(*limits, of_difference=bool(other)), _few_units=few)
 
 
 def _bootstrap(
@@ -231,7 +247,7 @@ def _bootstrap(
         first = first.replace(statistic=first.statistic.replace(of_weights=None))
     support = _evidence(first, read_clusters(gate, cluster, size), models[0][0])
 
-    def of_field(_: Array, support: tuple[Array, Array], *models: list[Array]) -> Bootstrap:
+    def of_field(limits: Range, _: Array, support: Evidence, *models: list[Array]) -> Bootstrap:
         return _summarise(
             models,
             support,
@@ -239,12 +255,12 @@ def _bootstrap(
             level,
             gate.valid,
             count=count,
-            limits=estimand.limits,
+            limits=limits,
             is_distance=isinstance(estimand.statistic, Distance),
         )
 
     by_model = [jax.tree.map(lambda *x: list(x), *rounds) for rounds in models]
-    found = jax.tree.map(of_field, models[0][0], support, *by_model)
+    found = map_fields(of_field, estimand.limits, models[0][0], support, *by_model)
     return estimand.finish(found if second else estimand.in_range(found))
 
 

@@ -22,7 +22,7 @@ from jaxsurv._engine.ratios import corrected, defined, divide
 from jaxsurv._engine.scans import running_max, sum_before
 from jaxsurv._engine.sort import Ranking, take
 from jaxsurv._inference.intervals import Spread
-from jaxsurv._inference.units import by_unit, effective
+from jaxsurv._inference.units import by_unit, design_effect, effective
 
 
 def _running(steps: Array) -> Array:
@@ -189,7 +189,14 @@ class CurveSpread(Statistic[Spread]):
         rows, units = (effective(x.sum(), (x**2).sum()) for x in (weights, self._by_unit(weights)))
         se = defined(xp.sqrt(xp.where(value > 0, variance, 0).clip(0)), units > 1.001)
         events, step = self._evidence(steps, squares, at_risk_too=cohort.case is None)
-        return Spread(value, se, xp.minimum(events, units), step * divide(rows, units))
+        if self.cluster is None:
+            return Spread(value, se, xp.minimum(events, rows), step)
+        # The outcome that shows how alike a cluster's rows are: an event among the first half.
+        early = xp.where(sum_before(weights) < weights.sum() / 2, steps.events, 0)
+        outcomes = map(self.sets.timeline.unsort, (early, weights - early))
+        effect, clusters = design_effect(*outcomes, self.cluster), xp.minimum(events, units)
+        events = xp.maximum(events / effect, 2)
+        return Spread(value, se, events, step * effect, xp.minimum(clusters, events))
 
     def _evidence(self, steps: Steps, squares: Array, *, at_risk_too: bool) -> tuple[Array, Array]:
         """The effective number of events so far, and the jump that one of them makes.

@@ -23,6 +23,7 @@ from jaxsurv._inference.any_metric import (
     UsersMetric,
     by_field,
     checking_derivative,
+    map_fields,
 )
 from jaxsurv._inference.intervals import Comparison, Estimate, Spread, interval, is_lucky, test
 from jaxsurv._inference.units import by_unit, evidence, read_clusters, without_rounding
@@ -37,7 +38,7 @@ class Linear(NamedTuple):
     Attributes:
         terms: The centred influence of each unit (a row or a cluster), along the last axis.
         units: How many units count.
-        events: As in `Spread`, like `step`.
+        events: As in `Spread`, like `step` and `clusters`.
     """
 
     value: Array
@@ -45,6 +46,7 @@ class Linear(NamedTuple):
     units: Array
     events: Array
     step: Array
+    clusters: Array | None
 
 
 def linear(
@@ -60,13 +62,13 @@ def linear(
 
 def spread(part: Linear, base: Linear | None = None) -> Spread:
     """Of a metric, or of its difference from `base`."""
-    value, terms, units, events, step = part
+    value, terms, units, *support = part
     if base is not None:
         # A metric near zero may itself be a difference. Its terms then tell the size of its parts.
         value = difference(value, base.value, jnp.abs(terms).sum(-1))
         terms -= base.terms
     se = without_rounding(jnp.sqrt((terms**2).sum(-1)), part.value, units)
-    return Spread(value, defined(se, units > 1), events, step)
+    return Spread(value, defined(se, units > 1), *support)
 
 
 def _fields(
@@ -110,9 +112,10 @@ Summary = Callable[[tuple[Linear, ...], Range, Array | None], Any]
 
 
 def _summaries(summary: Summary, models: list[Any], limits: Range, level: Array | None) -> Any:
-    return jax.tree.map(
-        lambda *parts: summary(parts, limits, level), *models, is_leaf=lambda x: type(x) is Linear
-    )
+    def of_field(limits: Range, *parts: Linear) -> Any:
+        return summary(parts, limits, level)
+
+    return map_fields(of_field, limits, *models, kind=Linear)
 
 
 @functools.partial(jax.jit, static_argnums=0)
@@ -136,6 +139,11 @@ def _part_by_part(
 
     found = map_items(of_part, indices(math.prod(first.shape)), len(weights))
     return jax.tree.map(lambda x: x.reshape(first.shape + x.shape[1:]), found)
+
+
+def estimated(task: Task[Array], cluster: Ranking | None, level: Array) -> Estimate:
+    """`estimate`, for rows that have been checked and padded already."""
+    return _estimate((_compiled(task, cluster),), task.statistic.limits, level)
 
 
 def _inferred(

@@ -8,13 +8,21 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxsurv._core.statistic import Range, Statistic
+from jaxsurv._core.results import Bounds, ranged, within
+from jaxsurv._core.statistic import UNBOUNDED, Range
 from jaxsurv._engine.arrays import namespace
 from jaxsurv._inference import scales, student
 
+FEW = 10  # With fewer events than this, resamples say little about the spread.
 
+
+@ranged()
 class Estimate(NamedTuple):
-    """A metric with its standard error and interval, each in the metric's shape."""
+    """A metric with its standard error and interval, each in the metric's shape.
+
+    Like every result with an interval, it also has a `value_range`, which `pool` reads. That is
+    kept through `jit`, `vmap` and pickling, and is not one of the tuple's fields.
+    """
 
     value: Array
     se: Array
@@ -22,6 +30,7 @@ class Estimate(NamedTuple):
     high: Array
 
 
+@ranged()
 class Comparison(NamedTuple):
     """A paired difference with its standard error, interval and two-sided p-value."""
 
@@ -36,14 +45,21 @@ class Spread(NamedTuple):
     """A value, and what its uncertainty rests on.
 
     Attributes:
-        events: The effective number of events, or of clusters with events.
-        step: How far the outcome of one row, or one cluster, can move the value.
+        events: How many independent events of equal weight would tell as much.
+        step: How far the outcome of one such independent row can move the value.
+        clusters: The effective number of clusters with events; None without clusters.
     """
 
     value: Array
     se: Array
     events: Array
     step: Array
+    clusters: Array | None = None
+
+    @property
+    def units(self) -> Array:
+        """What the standard error was found from, which sets its degrees of freedom."""
+        return self.events if self.clusters is None else self.clusters
 
 
 def t_reference(events: Array) -> tuple[Array, Array]:
@@ -54,6 +70,24 @@ def t_reference(events: Array) -> tuple[Array, Array]:
     xp = namespace(events)
     df = xp.maximum(xp.round(events) - 1, 1)
     return df, xp.where(events >= 1.5, xp.sqrt(1 + 1 / df), np.nan)
+
+
+def t_limits(value: Array, se: Array, units: Array, bounds: Bounds, alpha: Array) -> list[Array]:
+    """The ends of a t interval on the scale that suits the range; NaN for under two units."""
+    df, inflation = t_reference(units)
+    margin, (least, most) = student.quantile(alpha, df) * inflation * se, bounds.value_range
+    limits = UNBOUNDED if bounds.of_difference else (least, most)
+    return [scales.moved(value, x, limits).clip(least, most) for x in (-margin, margin)]
+
+
+def _score_quantile(found: Spread, level: Array) -> Array:
+    """Wilson's critical value is the normal one, less the degrees of freedom that clusters cost."""
+    if found.clusters is None:
+        return student.normal_quantile(1 - level)
+    xp = namespace(*found)
+    lost = 1 / xp.maximum(found.clusters, 1) - 1 / xp.maximum(found.events, 1)
+    df, inflation = t_reference(1 / xp.clip(lost, 1e-9, 0.5))
+    return student.quantile(1 - level, df) * inflation
 
 
 def _score_interval(found: Spread, limits: Range, z: Array) -> tuple[Array, Array]:
@@ -93,8 +127,8 @@ def interval(found: Spread, limits: Range, level: Array) -> Estimate:
 
     The score interval alone remains if the sample shows no spread or has under two events.
     """
-    xp, (value, se, events, _) = namespace(*found), found
-    df, inflation = t_reference(events)
+    xp, (value, se, events, *_) = namespace(*found), found
+    df, inflation = t_reference(found.units)
     inside = (limits[0] < value) & (value < limits[1])
 
     def end(sign: int, step: Array) -> Array:
@@ -106,13 +140,14 @@ def interval(found: Spread, limits: Range, level: Array) -> Estimate:
         # A row may take much away, as a costly false positive does, but add only an event's worth.
         low, high = end(-1, found.step), end(1, xp.minimum(found.step, 1 / events))
         if limits[0] > -math.inf:
-            outer = _score_interval(found, limits, student.normal_quantile(1 - level))
+            outer = _score_interval(found, limits, _score_quantile(found, level))
             low, high = xp.fmax(low, outer[0]), xp.fmin(high, outer[1])
     low, high = (
         xp.minimum(xp.maximum(low, limits[0]), value),
         xp.maximum(xp.minimum(high, limits[1]), value),
     )
-    return Estimate(value, se, *(xp.where(xp.isnan(se), np.nan, x) for x in (low, high)))
+    ends = (xp.where(xp.isnan(se), np.nan, x) for x in (low, high))
+    return within(Estimate(value, se, *ends), Bounds(*limits))
 
 
 def is_lucky(se_a: Array, se_b: Array) -> Array:
@@ -126,15 +161,15 @@ def test(gap: Spread, lucky: Array, limits: Range, level: Array) -> Comparison:
     Args:
         lucky: From `is_lucky`. The difference is then taken to be uncertain by one step.
     """
-    xp, (value, se, events, step) = namespace(*gap), gap
-    df, inflation = t_reference(events)
+    xp, (value, se, _, step, _) = namespace(*gap), gap
+    df, inflation = t_reference(gap.units)
     widest = limits[1] - limits[0]
     with np.errstate(all="ignore"):
         scale = inflation * xp.maximum(xp.where(lucky, step, 0), _with_unseen(gap, limits, level))
         margin = student.quantile(1 - level, df) * scale
         p_value = student.tails(abs(value) / xp.where((value == 0) & (scale == 0), 1, scale), df)
         low, high = (xp.clip(value + x, -widest, widest) for x in (-margin, margin))
-    return Comparison(value, se, low, high, p_value)
+    return within(Comparison(value, se, low, high, p_value), Bounds(*limits, of_difference=True))
 
 
 def resampled_interval(
@@ -145,13 +180,13 @@ def resampled_interval(
     With no known range and ten or more events the percentiles stand alone, as they cannot leave it.
     `lucky` is that of `test` for a difference, and otherwise None.
     """
-    df, inflation = t_reference(found.events)
+    df, inflation = t_reference(found.units)
     tail = student.normal_tails(student.quantile(1 - level, df) * inflation).reshape(-1) / 2
     tails = jnp.nan_to_num(jnp.stack([tail, 1 - tail]), nan=0.5)
     ends = jax.vmap(jnp.nanquantile, 1, 1)(replicates.reshape(len(replicates), -1), tails)
     low, high = ends.reshape(2, *found.value.shape)
     outer = interval(found, limits, level) if lucky is None else test(found, lucky, limits, level)
-    alone = (limits == Statistic.limits) & (found.events >= 10) & (low < high)
+    alone = (limits == UNBOUNDED) & (found.units >= FEW) & (low < high)
     return jnp.where(alone, low, jnp.minimum(low, outer.low)), jnp.where(
         alone, high, jnp.maximum(high, outer.high)
     )
@@ -163,7 +198,7 @@ def lowest_distance(replicates: Array, found: Spread, level: Array) -> Array:
     Noise adds about as much to the value's square as resampling does. That excess, over the
     value, is taken off the usual limit. It vanishes as the value leaves the noise behind.
     """
-    df, inflation = t_reference(found.events)
+    df, inflation = t_reference(found.units)
     excess = jnp.maximum(jnp.nanmean(replicates**2, axis=0) - found.value**2, 0)
     margin = student.quantile(1 - level, df) * inflation * found.se
     return jnp.fmax(found.value - margin - excess / found.value, 0)

@@ -1,12 +1,14 @@
 """Kaplan-Meier and Aalen-Johansen curves, with their intervals and restricted means."""
 
 import dataclasses
+from typing import Any
 
 import jax
 import numpy as np
 
 from jaxsurv._censoring.curves import Curve, KaplanMeier, curve_of, locate
 from jaxsurv._core.cohort import Cohort
+from jaxsurv._core.results import Bounds, within
 from jaxsurv._core.statistic import SHARE
 from jaxsurv._engine.arrays import Column, on_host, rounded
 from jaxsurv._engine.ratios import defined
@@ -68,7 +70,7 @@ class OutcomeCurve(Curve):
     def _spread(self, name: str, query: Column, taus: Column | None) -> Spread:
         passed = locate(name, self.time, self._followed, query, True)[0].reshape(-1)
         if not passed.size:
-            return Spread._make([np.zeros(query.shape)] * 4)
+            return Spread(*[np.zeros(query.shape)] * 4)  # type: ignore[arg-type]
         cohort, cluster, time = jax.tree.map(fetch, (self._cohort, self._cluster, self.time))
         gate = Gate("time", time, None, None)
         gate.cohort, gate.weights = cohort, cohort.weights  # They have been checked.
@@ -84,7 +86,11 @@ class OutcomeCurve(Curve):
             share = jax.tree.map(jax.numpy.asarray, share)
         share = share._replace(se=defined(share.se, share.value == share.value))
         found = interval(share, SHARE, coverage)
-        return checks.finish(rounded(Estimate(*(x * scale for x in found))))
+        high: Any = np.inf  # Of a restricted mean whose `tau` is traced.
+        if on_host(scale):
+            high = tuple(map(float, scale)) if np.ndim(scale) else float(scale)  # type: ignore[arg-type]
+        scaled = Estimate(*(x * scale for x in found))
+        return checks.finish(rounded(within(scaled, Bounds(0, high))))
 
 
 def _with_rows(

@@ -10,7 +10,8 @@ import numpy as np
 from jax import Array
 from jax.sharding import Mesh
 
-from jaxsurv._core.statistic import Statistic
+from jaxsurv._core.results import exported
+from jaxsurv._core.statistic import UNBOUNDED
 from jaxsurv._engine.arrays import float_type, to_float
 from jaxsurv._engine.ratios import defined
 from jaxsurv._inference.any_metric import (
@@ -31,6 +32,7 @@ Fit = Callable[[Any], Any]
 Score = Callable[[Any, Any], Any]  # From predictions and case weights to the metric.
 
 
+@exported
 class Optimism(NamedTuple):
     """Performance on the training rows, before and after correcting for having fitted to them.
 
@@ -156,7 +158,7 @@ def optimism(
     if _is_traceable(fit, gate.n):
         check_uses_weights(lambda weights: score(fit(own), weights), gate.n)
         on_both = functools.partial(_in_jax, fit, score, own)
-        task = Plan(gate, UsersMetric(on_both, gate.live, Statistic.limits)).padded(gate.n)
+        task = Plan(gate, UsersMetric(on_both, gate.live, UNBOUNDED)).padded(gate.n)
         rounds = run_rounds(task, draws, key, count, batch_size, progress, mesh, is_ours=False)
     else:
         counts = functools.partial(counts_of, draws, checked_key(key), n=gate.n)

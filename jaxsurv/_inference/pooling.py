@@ -1,6 +1,5 @@
 """Combining estimates over imputations, or over centres."""
 
-import functools
 import math
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
@@ -10,7 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxsurv._core.statistic import SHARE, Range, Statistic
+from jaxsurv._core.results import Bounds, bounds_of, ranged, within
+from jaxsurv._core.statistic import SHARE, UNBOUNDED, Range
 from jaxsurv._engine.arrays import namespace, on_host, rounded
 from jaxsurv._engine.ratios import defined, divide
 from jaxsurv._inference import scales, student
@@ -22,9 +22,11 @@ from jaxsurv._inputs.containers import ArrayLike
 from jaxsurv._inputs.placement import entry_point
 
 _MANY = 1e6  # Degrees of freedom at which t is normal.
-_BOUNDED = SHARE, (0, math.inf), (-math.inf, 1), (0.5, 1)  # The ranges of the library's metrics.
+_FEWEST = 0.1  # With fewer, the critical value of t would pass the range of float32.
+_IN_UNITS = "value", "se", "low", "high", "between_sd", "prediction_low", "prediction_high"
 
 
+@ranged()
 class Pooled(NamedTuple):
     """A combined estimate. Each array has the metric's shape.
 
@@ -36,7 +38,7 @@ class Pooled(NamedTuple):
         prediction_low: Where a new centre's true value may lie. It is NaN for two centres, and
             None for imputations.
         prediction_high: The upper end of that.
-        p_value: For estimates from `compare`, that of no difference. Otherwise None.
+        p_value: For paired differences, that of no difference. Otherwise None.
     """
 
     value: Array
@@ -50,6 +52,13 @@ class Pooled(NamedTuple):
     prediction_high: Array | None = None
     p_value: Array | None = None
 
+    @property
+    def scale(self) -> Literal["plain", "log", "logit"]:
+        """The scale of its intervals: logit between two limits, and log beyond one."""
+        low, high, of_difference = bounds_of(self)
+        finite = (low > -math.inf) + (high != math.inf)
+        return "plain" if of_difference or not finite else "log" if finite == 1 else "logit"
+
 
 def _rubin(parts: Estimate, limits: Range, level: Array, complete_df: Array | None) -> Pooled:
     xp, count = namespace(*parts, level, complete_df), len(parts.value)
@@ -60,8 +69,8 @@ def _rubin(parts: Estimate, limits: Range, level: Array, complete_df: Array | No
     inverse_df = share**2 / (count - 1)
     if complete_df is not None:  # Barnard and Rubin (1999).
         inverse_df = inverse_df + (1 + 2 / (complete_df + 1)) / (complete_df * (1 - share))
-    df, se = xp.clip(1 / inverse_df, 1, _MANY), xp.sqrt(total)
-    margin = student.quantile(1 - level, df) * se
+    df, se = xp.clip(1 / inverse_df, _FEWEST, _MANY), xp.sqrt(total)
+    margin = student.fractional_quantile(1 - level, df) * se
     # If no imputation shows any spread, their own intervals are all that is known.
     low, high = (
         xp.where(se == 0, own, scales.moved(value, x, limits))
@@ -73,7 +82,10 @@ def _rubin(parts: Estimate, limits: Range, level: Array, complete_df: Array | No
 def _random_effects(parts: Estimate, limits: Range, level: Array) -> Pooled:
     xp, count = namespace(*parts, level), len(parts.value)
     # A lucky centre, with no spread, is read from its interval so that it cannot take all weight.
-    lucky, z = parts.se == 0, student.normal_quantile(1 - level)
+    lucky, z = (
+        (parts.se == 0) | (parts.value <= limits[0]) | (parts.value >= limits[1]),
+        student.normal_quantile(1 - level),
+    )
     value = xp.where(lucky, (parts.low + parts.high) / 2, parts.value)
     se = xp.where(lucky, (parts.high - parts.low) / (2 * z), parts.se)
     y, variance = scales.stretched(value, limits), (se * scales.stretch(value, limits)) ** 2
@@ -94,7 +106,7 @@ def _random_effects(parts: Estimate, limits: Range, level: Array) -> Pooled:
     error = xp.sqrt(xp.maximum(scatter / (count - 1), 1) / weights.sum(0))
 
     def around(spread: Array, df: int) -> list[Array]:
-        margin = student.quantile(1 - level, xp.asarray(max(df, 1.0), mean.dtype)) * spread
+        margin = student.fractional_quantile(1 - level, xp.asarray(max(df, 1), mean.dtype)) * spread
         return [defined(scales.restored(mean + x, limits), df > 0) for x in (-margin, margin)]  # type: ignore[arg-type]
 
     value = scales.restored(mean, limits)
@@ -104,17 +116,16 @@ def _random_effects(parts: Estimate, limits: Range, level: Array) -> Pooled:
     return Pooled._make([value, se, *ends, df, between_sd, divide(excess, q), *predicted, None])
 
 
-def _lopsidedness(parts: Estimate, limits: Range) -> Array:
-    """How far the values are from the middle of their intervals, on a range's scale.
-
-    It is a geometric mean, so that a few intervals of another kind do not hide the rest.
-    """
-    low, value, high = (scales.stretched(x, limits) for x in (parts.low, parts.value, parts.high))
-    uneven = abs(low + high - 2 * value) / (high - low) + 1e-7
-    xp, inside = namespace(uneven), (limits[0] <= parts.low) & (parts.high <= limits[1])
-    usable = xp.isfinite(uneven) & (parts.se > 0)
-    typical = xp.exp(divide(xp.log(xp.where(usable, uneven, 1)).sum(), usable.sum()))
-    return xp.where((inside | xp.isnan(parts.low)).all(), typical, np.inf)
+def _shared_bounds(estimates: Sequence[Any]) -> Bounds:
+    """The range that the estimates carry. One that was built by hand takes the others'."""
+    known = {bounds_of(x) for x in estimates} - {Bounds()}
+    if len(known) > 1:
+        ranges = " and ".join(sorted(f"{x.value_range}" for x in known))
+        raise ValueError(
+            f"`estimates` must all be of one metric, or all differences in it, but their ranges "
+            f"are {ranges}. If that is meant, give `value_range`."
+        )
+    return known.pop() if known else Bounds()
 
 
 def _stacked(checks: Checks, estimates: Sequence[Any]) -> Estimate:
@@ -151,8 +162,9 @@ def pool(
         method: "rubin" for imputations. "random_effects" for independent centres, by DerSimonian
             and Laird's method with Hartung and Knapp's interval.
         level: The intervals' coverage.
-        value_range: The metric's limits, which set the scale, as in `estimate`. By default it is
-            the scale that `estimate` made the intervals on, or else the plain one.
+        value_range: The metric's limits, which set the scale, as in `estimate`. By default they are
+            those that the estimates carry. Differences, and estimates built by hand, are pooled on
+            the plain scale.
         df: For "rubin" in a small sample, its number of events or of clusters, less one.
 
     Examples:
@@ -173,25 +185,33 @@ def pool(
         complete_df = checks.option("df", df) * 1.0
         checks.forbid(complete_df <= 0, "`df` must be positive.")
 
-    def within(limits: Range) -> Pooled:
-        if method == "rubin":
-            return _rubin(parts, limits, level, complete_df)
-        return _random_effects(parts, limits, level)
-
-    limits, xp = read_range(value_range), namespace(*parts, level, complete_df)
-    outside = (parts.value < limits[0]) | (parts.value > limits[1])
-    checks.forbid(outside, "The values of `estimates` must be within `value_range`.")
-    differences = all(getattr(x, "p_value", None) is not None for x in estimates)
+    tested = all(getattr(x, "p_value", None) is not None for x in estimates)
+    bounds = _shared_bounds(estimates) if value_range is None else Bounds(*read_range(value_range))
+    bounds = bounds._replace(of_difference=bounds.of_difference or (tested and bounds == Bounds()))
+    least, most = bounds.value_range
+    # Restricted means have a limit each, and are pooled as shares of it.
+    unit = np.asarray(most) if type(most) is tuple else np.ones(())
+    limits = UNBOUNDED if bounds.of_difference else SHARE if unit.ndim else (least, most)
+    parts, xp = (
+        Estimate._make(x / (unit[None] if unit.ndim else unit) for x in parts),
+        namespace(*parts, level, complete_df),
+    )
+    if value_range is not None:
+        outside = (parts.value < least) | (parts.value > most)
+        checks.forbid(outside, "The values of `estimates` must be within `value_range`.")
     with np.errstate(all="ignore"):
-        found = within(limits)
-        if value_range is None and not differences:
-            # `estimate` puts a value in the middle of its interval, on the scale of its range.
-            least = xp.minimum(_lopsidedness(parts, Statistic.limits) / 2, 1e-3)
-            for bounded in _BOUNDED:
-                uneven = _lopsidedness(parts, bounded)
-                choose = functools.partial(xp.where, uneven < least)
-                found, least = jax.tree.map(choose, (within(bounded), uneven), (found, least))
-        if differences:
+        if method == "rubin":
+            found = _rubin(parts, limits, level, complete_df)
+        else:
+            found = _random_effects(parts, limits, level)
+        if tested or bounds.of_difference:
             t = xp.where(found.value == 0, 0, abs(found.value) / found.se)
-            found = found._replace(p_value=student.tails(t, found.df))
+            found = found._replace(p_value=student.fractional_tails(t, found.df))
+    sized = {name: x * unit for name in _IN_UNITS if (x := getattr(found, name)) is not None}
+    clipped = {
+        name: xp.clip(x, least, xp.asarray(most))
+        for name, x in sized.items()
+        if name.endswith(("low", "high"))
+    }
+    found = within(found._replace(**sized | clipped), bounds)
     return checks.finish(rounded(found) if on_host(*found) else found)

@@ -2,6 +2,8 @@
 
 One and two degrees of freedom are exact. More go through Hill's (1970) transformation to a normal
 deviate, whose tail areas down to 0.001 are within 0.6% at three degrees and 0.01% from six.
+That serves the whole numbers of every interval, in little compiled code. Pooling needs fractions
+too, which take a longer series.
 """
 
 import math
@@ -12,6 +14,9 @@ from jax import Array
 from jax.scipy import special
 
 from jaxsurv._engine.arrays import namespace, on_host
+
+_HILL_IS_EXACT = 30  # From so many degrees of freedom, to within 1e-9.
+_TERMS = 256
 
 
 def normal_quantile(alpha: Array) -> Array:
@@ -34,7 +39,7 @@ def _correction(w: Array, df: Array) -> Array:
 
 
 def tails(t: Array, df: Array) -> Array:
-    """The two-sided p-value, for `df` of 1 or more. Under 3, it is rounded down."""
+    """The two-sided p-value, for a whole `df`."""
     xp = namespace(t, df)
     t = xp.minimum(t, 1e15)
     w = xp.minimum(xp.sqrt((df - 0.5) * xp.log1p(t * t / df)), 40)
@@ -53,3 +58,42 @@ def quantile(alpha: Array, df: Array) -> Array:
         df < 2, 1 / xp.tan(alpha * (math.pi / 2)), (1 - alpha) * xp.sqrt(2 / (alpha * (2 - alpha)))
     )
     return xp.where(df < 3, few, xp.sqrt(df * xp.expm1(w * w / (df - 0.5))))
+
+
+def _log_beta(df: Array) -> Array:
+    """log B(df / 2, 1 / 2)."""
+    gamma = np.vectorize(math.lgamma, [float]) if on_host(df) else special.gammaln
+    return gamma(df / 2) + math.lgamma(0.5) - gamma(df / 2 + 0.5)
+
+
+def _tails_and_slope(log_t: Array, df: Array) -> tuple[Array, Array]:
+    """The p-value from the incomplete beta function's series, and its fall per unit of log t."""
+    xp = namespace(log_t, df)
+    log_odds = 2 * log_t - xp.log(df)
+    log_x, log_rest = -xp.logaddexp(0, log_odds), -xp.logaddexp(0, -log_odds)
+    density = xp.exp(df / 2 * log_x + log_rest / 2 - _log_beta(df))
+    # The series is of the tails where those are small, and otherwise of the middle.
+    far = 2 * log_t > xp.log(xp.minimum(df, 4))
+    a, x = xp.where(far, df / 2, 0.5), xp.exp(xp.where(far, log_x, log_rest))
+    k = np.arange(_TERMS, dtype=x.dtype).reshape(-1, *[1] * x.ndim)
+    ratios = x[None] * (df[None] / 2 + 0.5 + k) / (a[None] + 1 + k)
+    area = density / a * (1 + ratios.cumprod(0).sum(0))
+    return xp.where(far, area, 1 - area), 2 * density
+
+
+def fractional_tails(t: Array, df: Array) -> Array:
+    """`tails`, for any `df` above 0 in the shape of `t`."""
+    xp = namespace(t, df)
+    series = _tails_and_slope(xp.log(xp.clip(t, 1e-30, 1e30)), xp.minimum(df, _HILL_IS_EXACT))[0]
+    return xp.where(df < _HILL_IS_EXACT, series, tails(t, xp.maximum(df, 1)))
+
+
+def fractional_quantile(alpha: Array, df: Array) -> Array:
+    """`quantile`, for any `df` above 0: Newton's method on log p against log t."""
+    xp = namespace(alpha, df)
+    few = xp.minimum(df, _HILL_IS_EXACT)
+    log_t = xp.log(quantile(alpha, xp.maximum(xp.round(few), 1)))
+    for _ in range(5):
+        p_value, slope = _tails_and_slope(log_t, few)
+        log_t = log_t + xp.log(p_value / alpha) * p_value / slope
+    return xp.where(df < _HILL_IS_EXACT, xp.exp(log_t), quantile(alpha, xp.maximum(df, 3)))

@@ -11,6 +11,8 @@ from jaxsurv._engine.sort import Ranking, permuted
 from jaxsurv._inputs.containers import ArrayLike
 from jaxsurv._inputs.gate import Gate
 
+Evidence = tuple[Array, Array, Array | None]  # The `events`, `step` and `clusters` of a `Spread`.
+
 
 def read_clusters(gate: Gate, cluster: ArrayLike | None, size: int) -> Ranking | None:
     clusters = gate.grouping("cluster", cluster)
@@ -36,11 +38,31 @@ def effective(total: Array, squares: Array) -> Array:
     return total * divide(total, squares)
 
 
-def evidence(basis: Basis, cluster: Ranking | None) -> tuple[Array, Array]:
-    """The `events` and `step` of a `Spread`."""
-    sides = [by_unit(x, cluster) for x in (basis.cases, basis.controls)]
-    cases, controls, rows = (
-        effective(x.sum(), (x**2).sum()) for x in (*sides, sides[0] + sides[1])
-    )
-    events = jnp.minimum(cases, controls)
-    return events, basis.span / jnp.maximum(jnp.where(basis.of_pairs, events, rows), 1)
+def _count(weights: Array) -> Array:
+    return effective(weights.sum(), (weights**2).sum())
+
+
+def design_effect(cases: Array, controls: Array, cluster: Ranking) -> Array:
+    """How many rows tell as much as one independent row, as a cluster's outcomes are alike.
+
+    It is 1 unless they are more alike than chance would make them. If all the outcomes are the
+    same there is no telling, and a whole cluster counts as one row.
+    """
+    weights = cases + controls
+    clusters = _count(by_unit(weights, cluster))
+    most = jnp.maximum(divide(_count(weights), clusters), 1)
+    residuals = cases - weights * divide(cases.sum(), weights.sum())
+    apart, together = ((x**2).sum() for x in (residuals, by_unit(residuals, cluster)))
+    effect = divide(together, apart)
+    clear = effect > 1 + 3 * jnp.sqrt(divide(2.0, clusters))  # By three standard errors.
+    return jnp.where(apart > 0, jnp.where(clear, jnp.minimum(effect, most), 1), most)
+
+
+def evidence(basis: Basis, cluster: Ranking | None) -> Evidence:
+    sides, clusters = (basis.cases, basis.controls), None
+    events, rows = jnp.minimum(*map(_count, sides)), _count(sides[0] + sides[1])
+    if cluster is not None:
+        effect = design_effect(*(basis.outcomes or sides), cluster)
+        clusters = jnp.minimum(*(_count(by_unit(x, cluster)) for x in sides))
+        events, rows = jnp.maximum(events / effect, clusters), rows / effect
+    return events, basis.span / jnp.maximum(jnp.where(basis.of_pairs, events, rows), 1), clusters

@@ -9,6 +9,7 @@ from jax import Array
 from jaxsurv._core import padding
 from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.node import per_row, prepared, static
+from jaxsurv._core.results import exported
 from jaxsurv._core.statistic import Basis, Statistic, Weighted
 from jaxsurv._core.timeline import Timeline
 from jaxsurv._engine.bins import quantile_bins, sums_by
@@ -26,6 +27,7 @@ from jaxsurv._inputs.plan import Plan, metric
 from jaxsurv._metrics import one_horizon
 
 
+@exported
 class Calibration(NamedTuple):
     """Predicted against observed risk, by bin. Both are NaN in a bin that ties left empty.
 

@@ -8,6 +8,7 @@ from jax import Array, lax
 
 from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.node import per_row, prepared, static
+from jaxsurv._core.results import exported
 from jaxsurv._core.statistic import Statistic, Weighted
 from jaxsurv._core.timeline import Timeline
 from jaxsurv._engine.ratios import defined, divide
@@ -22,6 +23,7 @@ from jaxsurv._metrics import one_horizon
 from jaxsurv._metrics.risk_regression import Responses, fit_risk, log_log, log_log_of_mean, risk_of
 
 
+@exported
 class CalibrationLine(NamedTuple):
     """Observed against predicted risk, both on the scale log(-log(1 - p)).
 

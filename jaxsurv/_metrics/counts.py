@@ -12,6 +12,7 @@ from jax import Array, lax
 from jaxsurv._core import padding
 from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.node import per_row, prepared, static
+from jaxsurv._core.results import export_node
 from jaxsurv._core.statistic import Statistic, Weighted
 from jaxsurv._engine import pairs, tree
 from jaxsurv._engine.arrays import (
@@ -82,6 +83,9 @@ class PairCounts:
     def __repr__(self) -> str:
         names = "concordant", "discordant", "tied_risk", "tied_time"
         return f"PairCounts({', '.join(f'{name}={getattr(self, name)}' for name in names)})"
+
+
+export_node(PairCounts)
 
 
 def _total(values: Array) -> Array:

@@ -7,6 +7,7 @@ from jax import Array
 
 from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.node import per_row, static
+from jaxsurv._core.results import exported
 from jaxsurv._core.statistic import Statistic, Weighted
 from jaxsurv._engine import chi_squared
 from jaxsurv._engine.arrays import Column, namespace, to_float
@@ -20,6 +21,7 @@ from jaxsurv._inputs.places import Place
 from jaxsurv._inputs.plan import Plan
 
 
+@exported
 class DCalibration(NamedTuple):
     """A test that each row's predicted survival at its own event is uniform from 0 to 1.
 

@@ -11,6 +11,7 @@ from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.horizons import last_to_leave
 from jaxsurv._core.kinds import Separable
 from jaxsurv._core.node import per_row, prepared
+from jaxsurv._core.results import exported
 from jaxsurv._core.statistic import SHARE, Basis, Weighted
 from jaxsurv._core.timeline import Timeline
 from jaxsurv._engine.arrays import Column, namespace, on_host, to_float, widened
@@ -204,6 +205,7 @@ def net_benefit(
     return Plan(gate, NetBenefit(cutoff, reached), horizon_censoring(gate, ipcw, censoring))
 
 
+@exported
 class ThresholdMetrics(NamedTuple):
     """How well a threshold sorts rows into cases and controls. A share of nobody is NaN.
 
@@ -245,7 +247,7 @@ class Classification(Separable[ThresholdMetrics]):
         positive = self.reached >= self.only(threshold).parts
         called = xp.where(positive == (field == 2), cases + controls, 0)
         among = xp.where(field == 0, cases, xp.where(field == 1, controls, called))
-        return Basis(among, among, 1.0)
+        return Basis(among, among, 1.0, outcomes=(cases, controls))
 
 
 @metric_returning(ThresholdMetrics)

@@ -35,9 +35,10 @@ class GonenHeller(Statistic[Array]):
 
     def compute(self, cohort: Weighted) -> Array:
         assert self.scores.value is not None
-        weights, counts = cohort.weights, cohort.counts
-        # A row of weight 2 stands for two equal rows, which are a pair.
-        copies = jnp.where(counts > 1, weights**2 * (1 - 1 / jnp.maximum(counts, 1)), 0).sum() / 2
+        # The smallest weight is one row. Twice that stands for two equal rows, which are a pair.
+        weights = cohort.weights
+        row = jnp.where(weights > 0, weights, weights.max()).min()
+        copies = (weights * jnp.maximum(weights - row, 0)).sum() / 2
         value = bounded(self.scores.value, summed=False)
         earned = pairs.credit(self.layout, weights, weights, value, self.kernel)
         return share(earned + copies / 2, pairs.total(self.layout, weights, weights) + copies)

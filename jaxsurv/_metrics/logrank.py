@@ -1,25 +1,29 @@
 """The log-rank test of whether groups share one hazard."""
 
+from collections.abc import Callable
 from typing import NamedTuple, Self
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxsurv._core import padding
 from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.node import per_row, prepared, static
+from jaxsurv._core.results import exported
 from jaxsurv._core.risk_sets import RiskSets
-from jaxsurv._core.statistic import Statistic, Weighted
+from jaxsurv._core.statistic import POSITIVE, SHARE, Statistic, Weighted
 from jaxsurv._engine import chi_squared
 from jaxsurv._engine.arrays import Column, constant, namespace, on_host, positions
 from jaxsurv._engine.batches import map_items
 from jaxsurv._engine.bins import sums_by
 from jaxsurv._engine.ratios import defined, divide
 from jaxsurv._engine.runs import Runs
-from jaxsurv._engine.scans import changes, sum_before
-from jaxsurv._engine.sort import indices, place
+from jaxsurv._engine.scans import changes, segment_sums, sum_before
+from jaxsurv._engine.sort import Ranking, indices, permuted, place
 from jaxsurv._inputs.checks import positive_integer
 from jaxsurv._inputs.containers import ArrayLike, at_hand
+from jaxsurv._inputs.fields import ranging
 from jaxsurv._inputs.gate import Gate
 from jaxsurv._inputs.outcomes import CohortGate
 from jaxsurv._inputs.placement import entry_point
@@ -28,6 +32,7 @@ from jaxsurv._inputs.plan import Plan
 _MOST_GROUPS = 1000
 
 
+@exported
 class LogRank(NamedTuple):
     """A log-rank test. If no event sets two groups apart, `df` is 0 and the rest are NaN.
 
@@ -42,18 +47,19 @@ class LogRank(NamedTuple):
     p_value: Array
 
 
-def _quadratic_form(excess: Array, links: Array) -> tuple[Array, Array]:
+def _quadratic_form(excess: Array, links: Array, least: Array) -> tuple[Array, Array]:
     """`excess` squared over its covariance, and the rank of that.
 
     Two groups' covariance is minus their link, and a group's variance is the sum of its links.
-    Eliminating a group passes its links on to the others. Nothing is subtracted, so a group with
-    nothing to add has a variance of exactly zero, and the rank needs no tolerance.
+    Eliminating a group passes its links on to the others. A group counts if its variance is then
+    above its entry in `least`. Where no link is negative, nothing is subtracted, so that can be 0.
     """
     xp, group = namespace(excess), positions(excess)
 
     def eliminate(state: tuple[Array, Array], k: Array) -> tuple[tuple[Array, Array], Array]:
         excess, links = state
         own = xp.where(group > k, links[k], 0)
+        own = xp.where(own.sum() > least[k], own, 0)
         shares = divide(own, own.sum())
         term = xp.where(own.sum() > 0, divide(excess[k] ** 2, own.sum()), 0)
         state = excess + shares * excess[k], links + xp.outer(shares, own)
@@ -70,11 +76,96 @@ def _quadratic_form(excess: Array, links: Array) -> tuple[Array, Array]:
     return statistic, rank
 
 
+class _Comparison:
+    """The groups' events, against those expected if they shared a hazard. Rows are in time order.
+
+    Attributes:
+        hazard: Each row's event over the weight at risk.
+        residual: Each row's event, less what is expected of it while it is at risk.
+    """
+
+    def __init__(self, test: "LogRankTest", weights: Array) -> None:
+        self.test, self.weights, self.xp = test, weights, namespace(weights)
+        remaining, ties = test.risk_sets.remaining(weights), test.ties
+        self.at_risk, self.survivors = ties.first(remaining + weights), ties.last(remaining)
+        self.events = self.xp.where(test.risk_sets.timeline.event, weights, 0)
+        self.hazard = divide(self.events, self.at_risk)
+        self.expected = self.while_at_risk(self.hazard)
+        self.residual = self.events - self.expected
+
+    def by_group(self, values: Array) -> Array:
+        if on_host(values):
+            return self.xp.bincount(self.test.group, values, self.test.groups)
+        return sums_by(self.test.group, values, self.test.groups)
+
+    def while_at_risk(self, steps: Array) -> Array:
+        """Each row's weight, times the sum of the steps for which it is at risk."""
+        return self.weights * self.test.risk_sets.since_entry(steps, self.test.ties.end)
+
+    def share(self, own: Array) -> Array:
+        """At each row's time, the share of the weight at risk that `own` holds."""
+        return divide(self.test.ties.first(self.test.risk_sets.remaining(own) + own), self.at_risk)
+
+    def excess(self) -> Array:
+        excess = self.by_group(self.residual)
+        # They add up to zero. The largest group's rounding could swamp a tiny group's excess.
+        largest = positions(excess) == self.by_group(self.expected).argmax()
+        return self.xp.where(largest, -self.xp.where(largest, 0, excess).sum(), excess)
+
+    def each_group(self, links_of: Callable[[Array], Array]) -> Array:
+        """The matrix of links, from a function of a group's rows. The last's are the others'."""
+        group, count = self.test.group, self.test.groups - 1
+        if on_host(self.weights):
+            links = self.xp.stack([links_of(group == k) for k in range(count)])
+        else:
+            links = map_items(lambda k: links_of(group == k), indices(count), len(group))
+        return self.xp.pad(links, [(0, 1), (0, 0)])
+
+    def hypergeometric(self, row: Array | float) -> Array:
+        """The links of the classical test, in which a weight of `row` is one row."""
+        survivors, xp = self.survivors, self.xp
+        variance = row * self.hazard * divide(survivors, xp.maximum(survivors, self.at_risk - row))
+
+        def links_of(member: Array) -> Array:
+            share = self.share(xp.where(member, self.weights, 0))
+            return self.by_group(self.while_at_risk(variance * share))
+
+        return self.each_group(links_of)
+
+    def robust(self, cluster: Ranking | None) -> Array:
+        """The links from each row's, or each cluster's, own part in the groups' excesses."""
+        xp, timeline = self.xp, self.test.risk_sets.timeline
+
+        def links_of(member: Array) -> Array:
+            share = self.share(xp.where(member, self.weights, 0))
+            part = member * self.residual - self.events * share
+            part += self.while_at_risk(self.hazard * share)
+            if cluster is not None:
+                totals = segment_sums(permuted(timeline.unsort(part), cluster.order), cluster.start)
+                part = timeline.sort(place(totals, cluster.order))
+            # Its product with every group's parts at once, which needs no column for each group.
+            mean = self.share(xp.maximum(part, 0) * self.weights)
+            mean -= self.share(xp.maximum(-part, 0) * self.weights)
+            shared = self.while_at_risk(self.hazard * (part - mean))
+            return self.by_group(shared - part * self.residual)
+
+        return self.each_group(links_of)
+
+
 class LogRankTest(Statistic[LogRank]):
-    """The test for `group` codes below `groups`. It takes one pass over the rows for each."""
+    """The test for `group` codes below `groups`. It takes one pass over the rows for each.
+
+    Attributes:
+        weighted: Whether the rows may differ in weight. If they do, the variance is robust.
+        cautious: Whether to take the classical variance instead where that gives the smaller
+            statistic. The robust one is far too small for a group that happens to have no event.
+    """
 
     group: Array = per_row()
     groups: int = static()
+    cluster: Ranking | None = per_row(padding.ranked_last, default=None)
+    weighted: bool = static(False)
+    cautious: bool = static(False)
     risk_sets: RiskSets = prepared()
     ties: Runs = prepared()
 
@@ -89,35 +180,19 @@ class LogRankTest(Statistic[LogRank]):
         )
 
     def compute(self, cohort: Weighted) -> LogRank:
-        sets, ties = self.risk_sets, self.ties
-        weights, xp = sets.timeline.sort(cohort.counts), namespace(cohort.weights)
-
-        def by_group(values: Array) -> Array:
-            if on_host(values):
-                return xp.bincount(self.group, values, self.groups)
-            return sums_by(self.group, values, self.groups)
-
-        remaining = sets.remaining(weights)
-        at_risk, survivors = ties.first(remaining + weights), ties.last(remaining)
-        events = xp.where(sets.timeline.event, weights, 0)
-        hazard = divide(events, at_risk)
-        expected = weights * sets.since_entry(hazard, ties.end)
-        excess = by_group(events - expected)
-        # They add up to zero. The largest group's rounding could swamp a tiny group's excess.
-        largest = positions(excess) == by_group(expected).argmax()
-        excess = xp.where(largest, -xp.where(largest, 0, excess).sum(), excess)
-        variance = hazard * divide(survivors, xp.maximum(survivors, at_risk - 1))  # Hypergeometric.
-
-        def links_of(group: Array) -> Array:
-            own = xp.where(self.group == group, weights, 0)
-            share = divide(ties.first(sets.remaining(own) + own), at_risk)
-            return by_group(weights * sets.since_entry(variance * share, ties.end))
-
-        if on_host(weights):  # The last group's links are all among the others'.
-            links = xp.stack([links_of(k) for k in positions(excess)[:-1]])
-        else:
-            links = map_items(links_of, indices(self.groups - 1), len(weights))
-        statistic, df = _quadratic_form(excess, xp.pad(links, [(0, 1), (0, 0)]))
+        weights, xp = cohort.weights, namespace(cohort.weights)
+        found = _Comparison(self, self.risk_sets.timeline.sort(weights))
+        row = divide((found.events**2).sum(), found.events.sum()) if self.weighted else 1.0
+        excess, links = found.excess(), found.hypergeometric(row)
+        statistic, df = _quadratic_form(excess, links, xp.zeros_like(excess))
+        if self.weighted or self.cluster is not None:
+            rounding = np.finfo(weights.dtype).eps ** 0.7 * (links.sum(0) + links.sum(1))
+            robust, rank = _quadratic_form(excess, found.robust(self.cluster), rounding)
+            if self.cautious:
+                robust, rank = xp.minimum(robust, statistic), df
+            equal = ((weights == 0) | (weights == weights.max())).all() & (self.cluster is None)
+            statistic = xp.where(equal, statistic, robust)
+            df = xp.where(equal, df, xp.minimum(df, rank))
         p_value = chi_squared.upper_tail(statistic, df, self.groups - 1)
         return LogRank(defined(statistic, df > 0), xp.asarray(df), defined(p_value, df > 0))
 
@@ -159,6 +234,7 @@ def _read_groups(gate: Gate, given: ArrayLike, max_groups: int) -> tuple[Column,
     return place(ascending - 1, ranked.order), max(count, 2)
 
 
+@ranging(LogRank, POSITIVE, POSITIVE, SHARE)
 @entry_point
 def logrank(
     group: ArrayLike,
@@ -167,11 +243,14 @@ def logrank(
     *,
     strata: ArrayLike | None = None,
     entry: ArrayLike | None = None,
+    cluster: ArrayLike | None = None,
     max_groups: int = 10,
     weights: ArrayLike | None = None,
     where: ArrayLike | None = None,
 ) -> LogRank:
     """The log-rank test of whether groups differ in their hazard, as in R's `survdiff`.
+
+    With unequal `weights` or with `cluster`, it is the robust score test of R's `coxph`.
 
     Args:
         group: (n,) labels of any kind.
@@ -179,10 +258,11 @@ def logrank(
         event: (n,) true where the event was seen. `event == k` tests the hazard of cause k.
         strata: (n,) labels. Groups are compared only within a stratum.
         entry: (n,) delayed entry: a row is at risk on (entry, time].
+        cluster: (n,) labels for rows that are not independent.
         max_groups: Traced labels cannot be counted, so this much room is set aside for them, and
             more groups give NaN. The time taken grows with it. Booleans and concrete labels
             do not need it.
-        weights: (n,) non-negative numbers of rows. The test does not hold for sampling weights.
+        weights: (n,) non-negative sampling weights. If a row stands for several, repeat it.
         where: (n,) false for rows to ignore, whatever they hold.
 
     Examples:
@@ -192,4 +272,5 @@ def logrank(
     """
     gate = CohortGate(time, event, weights, where, strata=strata, entry=entry)
     codes, count = _read_groups(gate, group, positive_integer("max_groups", max_groups, 2))
-    return Plan(gate, LogRankTest(codes, count)).run()
+    clusters = gate.grouping("cluster", cluster)
+    return Plan(gate, LogRankTest(codes, count, clusters, weights is not None)).run()

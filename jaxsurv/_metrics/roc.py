@@ -9,7 +9,8 @@ from jax import Array
 from jaxsurv._core import padding
 from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.node import per_row
-from jaxsurv._core.statistic import Statistic, Weighted
+from jaxsurv._core.results import exported
+from jaxsurv._core.statistic import SHARE, UNBOUNDED, Statistic, Weighted
 from jaxsurv._engine.arrays import Column, namespace, on_host, to_float
 from jaxsurv._engine.ratios import corrected, share
 from jaxsurv._engine.runs import spread
@@ -18,6 +19,7 @@ from jaxsurv._engine.sort import Ranking, in_order, permuted, ranking
 from jaxsurv._inputs.censoring import Censoring
 from jaxsurv._inputs.containers import ArrayLike
 from jaxsurv._inputs.curves import Predictions, at_horizons
+from jaxsurv._inputs.fields import ranging
 from jaxsurv._inputs.gate import Gate
 from jaxsurv._inputs.ipcw import horizon_censoring
 from jaxsurv._inputs.outcomes import CohortGate
@@ -25,6 +27,7 @@ from jaxsurv._inputs.placement import entry_point
 from jaxsurv._inputs.plan import Plan, trimmed
 
 
+@exported
 class Roc(NamedTuple):
     """An ROC curve of n + 1 points, from (0, 0) to (1, 1). Tied scores repeat a point.
 
@@ -76,6 +79,7 @@ def roc_of(threshold: Column, rates: tuple[Array, Array]) -> Roc:
     return Roc(threshold, *(trimmed(x, slice(-len(threshold), None)) for x in rates))
 
 
+@ranging(Roc, UNBOUNDED, SHARE, SHARE)
 @entry_point
 def roc_curve(
     risk: Predictions,

@@ -14,6 +14,7 @@ from jaxsurv._core.cox import fit_cox
 from jaxsurv._core.kinds import Distance
 from jaxsurv._core.likelihood import Sorted, efron_terms, without_gone
 from jaxsurv._core.node import per_row, prepared, static
+from jaxsurv._core.results import exported
 from jaxsurv._core.statistic import Weighted
 from jaxsurv._core.timeline import Timeline
 from jaxsurv._engine.arrays import namespace
@@ -32,6 +33,7 @@ from jaxsurv._metrics.risk_regression import Responses, fit_risk, log_log, log_l
 from jaxsurv._metrics.splines import OUTER_SHARES, quantiles, spline_basis
 
 
+@exported
 class SmoothCalibration(NamedTuple):
     """A calibration curve at every row, and the absolute gaps between its two columns.
 

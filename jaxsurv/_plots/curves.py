@@ -158,8 +158,7 @@ def risk_groups(
             p-value is too small.
         cause: Draws this cause's cumulative incidence. The test is then of its hazard.
         times: Where to give the numbers at risk. The default is at the axis's own ticks.
-        weights: (n,) sampling weights for the curves. The numbers at risk still count rows, and
-            there is no p-value, as the log-rank test does not hold for such weights.
+        weights: (n,) sampling weights for the curves and the test. The numbers at risk count rows.
     """
     gate = CohortGate(time, event, weights, where, entry=entry, cause=cause)
     if gate.time.dtype.kind == "M":
@@ -194,8 +193,9 @@ def risk_groups(
         counts[label] = (entered - np.sort(ends[rows]).searchsorted(ticks - slack)).tolist()
     _numbers_at_risk(ax, ticks, counts)
 
-    if weights is None and len(members) > 1:
-        p = float(logrank(group, time, gate.cohort.scored, entry=entry, where=gate.live).p_value)
+    if len(members) > 1:
+        options = {"entry": entry, "weights": weights, "where": gate.live}
+        p = float(logrank(group, time, gate.cohort.scored, **options).p_value)
         of = "" if cause is None else ", cause-specific"
         if not np.isnan(p):
             result = "p < 0.001" if p < 0.001 else f"p = {p:.3f}"

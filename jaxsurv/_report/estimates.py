@@ -9,8 +9,8 @@ from jax import Array
 
 from jaxsurv._core.statistic import Range
 from jaxsurv._inference.influence import Linear, spread
-from jaxsurv._inference.intervals import Spread, interval, is_lucky, test
-from jaxsurv._report.findings import Contrast, Row, Time
+from jaxsurv._inference.intervals import Comparison, Estimate, Spread, interval, is_lucky, test
+from jaxsurv._report.findings import Contrast, Row, Time, listed
 
 _spread = jax.jit(spread)
 Pair: TypeAlias = tuple[str, str | None]
@@ -64,13 +64,14 @@ def rows(tables: Iterable[Table], level: Array, *, keep_terms: bool) -> tuple[li
     for (metric, horizon, limits, _, _), spreads, terms in sent:
         spreads = {pair: jax.device_get(x) for pair, x in spreads.items()}
         for (model, base), x in spreads.items():
+            result: Estimate | Comparison
             if base is None:
-                numbers = *map(float, interval(x, limits, level)), None
+                result = interval(x, limits, level)
                 own[metric, horizon, model] = Own(x, limits, terms.get(model))
             else:
                 lucky = is_lucky(spreads[model, None].se, spreads[base, None].se)
-                numbers = tuple(map(float, test(x, lucky, limits, level)))
-            found.append(Row._make([metric, horizon, model, base, *numbers, None]))
+                result = test(x, lucky, limits, level)
+            found.append(listed(Row, (metric, horizon, model, base), result))
     return found, own
 
 
@@ -85,6 +86,7 @@ def contrasts(
         if terms is not None and np.isfinite(se):
             se = np.linalg.norm(np.asarray(terms, float) - np.asarray(other.terms, float))
         events, step = np.minimum(own.events, base.events), np.maximum(own.step, base.step)
-        gap = Spread._make([own.value - base.value, se, events, step])
-        numbers = map(float, test(gap, is_lucky(own.se, base.se), limits, level))
-        yield Contrast._make([*key, group[0], versus[0], *numbers, None])
+        clusters = None if terms is None else np.minimum(own.units, base.units)
+        gap = Spread._make([own.value - base.value, se, events, step, clusters])
+        result = test(gap, is_lucky(own.se, base.se), limits, level)
+        yield listed(Contrast, (*key, group[0], versus[0]), result)

@@ -1,11 +1,12 @@
 """What `evaluate` found. Text, HTML and figures are made from this."""
 
 import dataclasses
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
 from jaxsurv._censoring.curves import Curve
+from jaxsurv._core.results import bounds_of, ranged, within
 from jaxsurv._inference.intervals import Estimate
 from jaxsurv._inputs.placement import Deferred
 from jaxsurv._metrics.calibration import Calibration
@@ -13,8 +14,10 @@ from jaxsurv._metrics.roc import Roc
 from jaxsurv._metrics.smooth_calibration import SmoothCalibration
 
 Time: TypeAlias = float | np.timedelta64 | np.datetime64
+R = TypeVar("R", "Row", "Contrast")
 
 
+@ranged()
 class Row(NamedTuple):
     """One estimate; or with `versus`, the paired difference `model - versus` and its p-value.
 
@@ -33,6 +36,7 @@ class Row(NamedTuple):
     threshold: float | None = None
 
 
+@ranged()
 class Contrast(NamedTuple):
     """One model's estimate in `group` minus that in the group `versus`, and its p-value."""
 
@@ -47,6 +51,15 @@ class Contrast(NamedTuple):
     high: float
     p_value: float
     threshold: float | None = None
+
+
+def listed(
+    kind: type[R], labels: tuple[Any, ...], result: Any, threshold: float | None = None
+) -> R:
+    """A `Row` or a `Contrast`, from its first fields and a scalar result of inference."""
+    numbers = map(float, (result.value, result.se, result.low, result.high))
+    p_value = float(result.p_value) if hasattr(result, "p_value") else None
+    return within(kind._make([*labels, *numbers, p_value, threshold]), bounds_of(result))
 
 
 class Check(NamedTuple):
