@@ -36,10 +36,9 @@ options = {"tau": 5, "probabilities": baseline.event_probability(risk, 5), "time
 
 # The paper takes the AUC and the Brier scores just before follow-up ends.
 early = js.evaluate({"Rotterdam": risk}, time, event, 4.99, **options)
-thresholds = np.arange(1, 71) / 100
-report = js.evaluate(
-    {"Rotterdam": risk}, time, event, 5, thresholds=thresholds, full=True, **options
-)
+# Its slope and smooth calibration curve come from Cox models.
+options |= {"thresholds": np.arange(1, 71) / 100, "full": True, "calibration": "cox"}
+report = js.evaluate({"Rotterdam": risk}, time, event, 5, **options)
 
 print(f"{'':20}{'Here':>6}{'Published':>11}")
 for source, metric, published in [

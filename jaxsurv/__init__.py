@@ -39,6 +39,7 @@ from jaxsurv._metrics.time_error import time_error
 from jaxsurv._report.evaluate import evaluate
 from jaxsurv._report.folds import FoldTable, fold_table
 from jaxsurv._report.report import Report
+from jaxsurv._version import __version__ as __version__
 
 __all__ = [
     "Accumulator",

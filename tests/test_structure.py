@@ -17,7 +17,9 @@ from jaxsurv._inputs.plan import Plan
 from tests.catalogue import METRICS
 from tests.data import assert_close, cohort
 
-LAYERS = "_engine _core _inputs _censoring _metrics _inference _accumulator _plots _report plot"
+LAYERS = (
+    "_version _engine _core _inputs _censoring _metrics _inference _accumulator _plots _report plot"
+)
 
 
 def test_imports_run_one_way():

@@ -141,7 +141,7 @@ class Baseline:
         if not len(self.time):
             raise ValueError("This baseline was fitted to no rows, so it has no curves.")
         check_from_origin(gate, "For curves, the baseline's `time`", fetch(self.time))
-        return curves.replace(_log_hazard=gate.finish(curves._log_hazard))
+        return curves.replace(_log_hazard=gate.finish(curves._log_hazard), index=gate.index)
 
 
 class Breslow(Statistic[tuple[Scaled, Array, Array]]):

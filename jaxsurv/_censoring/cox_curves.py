@@ -133,6 +133,11 @@ class CoxCurves(PredictedCurves):
         followed = steps.followed if len(steps.start) == 1 else take(steps.followed, stratum)
         return place.earlier < followed if own else place.earlier[None] < followed[:, None]
 
+    def _last_known(self, rows: np.ndarray) -> Column:
+        _, stratum, steps = jax.device_get(self._fetched)
+        followed = steps.followed[stratum[rows]].min(initial=len(self.grid))
+        return np.asarray(self.grid)[max(followed - 1, 0)]
+
     def _read(self, place: Place, *, survival: bool = False, own: bool = False) -> Array:
         score, stratum, steps = self._fetched
         if own:

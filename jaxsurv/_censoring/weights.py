@@ -5,7 +5,7 @@ import numpy as np
 from jax import Array
 
 from jaxsurv._censoring.curves import Curve, read_curve
-from jaxsurv._core.censoring_models import Modelled, cox_weights
+from jaxsurv._core.censoring_models import cox_weights
 from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.horizons import Horizon
 from jaxsurv._core.node import per_row
@@ -42,7 +42,8 @@ class HorizonIpcw(Statistic[Array]):
     def compute(self, cohort: Weighted) -> Array:
         at = cohort.replace(weights=self.active * 1.0).horizons
         cases, controls = jax.vmap(Horizon.split, (0, None), 1)(at.stacked, at.rows)
-        return cases + controls
+        unknown = self.active[:, None] & ~cohort.horizons.observable()[None]
+        return defined(cases + controls, ~unknown)
 
 
 class FromLogHazard(Fitted):
@@ -57,12 +58,6 @@ class FromLogHazard(Fitted):
     def weigh(self, cohort: Cohort, weights: Array) -> Ipcw:
         columns = weights, bounded(self.log_hazard, summed=True), self.active
         return cox_weights(self.timeline, cohort, *map(self.timeline.sort, columns))
-
-
-class ForLaterUse(Modelled):
-    """A metric that is given fixed weights cannot tell where one group's follow-up ends."""
-
-    closed = Fitted.closed  # type: ignore[assignment]
 
 
 def _inverse(value: Column, wanted: Column) -> Column:
@@ -143,7 +138,8 @@ def horizon_ipcw(
             then has its own G, from Breslow's baseline (one per stratum, with `strata`).
 
     Returns:
-        (n, H) weights; (n, 1) for a scalar horizon.
+        (n, H) weights; (n, 1) for a scalar horizon. Past the last time, if that is censored, a
+        fitted G is zero: the whole column is NaN, and so is a metric there.
 
     Examples:
         >>> print(horizon_ipcw(time=[1, 2, 3, 4], event=[1, 0, 1, 0], horizons=[1, 3]).T)
@@ -157,7 +153,7 @@ def horizon_ipcw(
     active = gate.among_active(np.ones(gate.n, bool))
     if curve is None:
         name, score = "censoring_log_hazard", censoring_log_hazard
-        weighting = fitted(gate, censoring, kind=ForLaterUse)
+        weighting = fitted(gate, censoring, for_later_use=True)
         if score is not None:
             score = centred(gate, name, gate.column(name, score, least=True))
             weighting = FromLogHazard(score, active)

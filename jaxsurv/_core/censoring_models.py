@@ -4,16 +4,17 @@ from typing import Self
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.cox import fit_cox
 from jaxsurv._core.likelihood import hazard_of, hazard_steps
-from jaxsurv._core.node import per_row, prepared
+from jaxsurv._core.node import per_row
 from jaxsurv._core.timeline import Timeline
-from jaxsurv._core.weighting import Fitted, Ipcw, Weighting
-from jaxsurv._engine.arrays import namespace
+from jaxsurv._core.weighting import ByGroup, Fitted, Ipcw
 from jaxsurv._engine.scaled import running_sum
+
+_NEGLIGIBLE = 0.01  # As a share of a risk set's hazard.
 
 
 def cox_weights(
@@ -36,16 +37,10 @@ def cox_weights(
     return Ipcw(events, inverse(hazard_of(baseline, log_hazard[:, None]), beyond).T)
 
 
-class Modelled(Weighting):
-    """A Kaplan-Meier curve for each group; or with `covariates`, a Cox model stratified by group.
+class Modelled(ByGroup):
+    """A Kaplan-Meier curve for each group; or with `covariates`, a Cox model stratified by them."""
 
-    A group whose last row is censored has nobody to stand for its survivors after that, so the
-    weights are unknown from then on.
-    """
-
-    group: Array | None = per_row()
     covariates: Array | None = per_row()
-    timeline: Timeline = prepared()
 
     def runs_in_numpy(self) -> bool:
         return self.covariates is None
@@ -53,28 +48,27 @@ class Modelled(Weighting):
     def prepare(self, cohort: Cohort) -> Self:
         return self.replace(timeline=Timeline.of(cohort.replace(stratum=self.group)))
 
-    def _first_end(self, weights: Array) -> Array:
-        """The lowest rank at which a group's follow-up ends in censoring; n if none does."""
-        timeline = self.timeline
-        ends = timeline.log_steps(timeline.sort(weights), ~timeline.event)[1]
-        return namespace(ends).where(ends, timeline.rank, len(ends)).min()
+    def log_hazard(self, weights: Array) -> tuple[Array, Array]:
+        """The Cox model's linear predictor in the timeline's order, and the last rank it serves.
 
-    def closed(self, cohort: Cohort, weights: Array) -> Cohort:
-        """It is enough that one group's follow-up ends at the horizon."""
-        if cohort.cuts is None or cohort.open_cuts is None:
-            return cohort
-        end = self._first_end(weights)
-        xp = namespace(end, cohort.cuts)
-        return cohort.replace(
-            cuts=xp.where(end >= cohort.open_cuts, xp.minimum(end, cohort.cuts), cohort.cuts)
-        )
+        A group that is never censored has a coefficient of minus infinity, and weights of 1. That
+        does no harm. But if the model comes to say for certain who is censored next, nobody is left
+        to stand for that row.
+        """
+        assert self.covariates is not None
+        timeline, weights = self.timeline, self.timeline.sort(weights)
+        fit = fit_cox(timeline, timeline.sort(self.covariates), weights, ~timeline.event)
+        fixed = lax.stop_gradient((fit.linear, weights))
+        _, at_risk, others = timeline.hazard_sums(*fixed, timeline.ties())
+        certain = ~fit.finite & (others < _NEGLIGIBLE * at_risk)
+        censored = ~timeline.event & (weights > 0)
+        return fit.linear, timeline.first(censored & (certain | ~fit.settled))
 
     def weigh(self, cohort: Cohort, weights: Array) -> Ipcw:
-        timeline, limit = self.timeline, self._first_end(weights)
+        timeline = self.timeline
         if self.covariates is None:
             found = Fitted(timeline=timeline).weigh(cohort, weights)._replace(group=self.group)
-            return found.up_to(limit, cohort, weights)
-        covariates, in_order = timeline.sort(self.covariates), timeline.sort(weights)
-        score, converged = fit_cox(timeline, covariates, in_order, ~timeline.event)
+            return self.limited(found, cohort, weights)
+        (score, last), in_order = self.log_hazard(weights), timeline.sort(weights)
         found = cox_weights(timeline, cohort, in_order, score, in_order > 0)
-        return found.up_to(jnp.where(converged, limit, -1), cohort, weights)
+        return self.limited(found, cohort, weights, last)

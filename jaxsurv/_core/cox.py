@@ -11,7 +11,6 @@ from jaxsurv._core.likelihood import Sorted, efron_terms, without_gone
 from jaxsurv._core.timeline import Timeline
 from jaxsurv._engine.ratios import divide
 
-_FLAT = 1e-4  # Information per event, on covariates of variance 1, that says nothing of a slope.
 _MOST_STEPS = 60
 product = functools.partial(jnp.matmul, precision="highest")
 
@@ -47,10 +46,22 @@ class _Search(NamedTuple):
     first_rank: Array
 
 
-def fit_cox(
-    timeline: Timeline, covariates: Array, weights: Array, leaving: Array
-) -> tuple[Array, Array]:
-    """The linear predictor for the hazard of `leaving`, and whether the fit has a finite maximum.
+class CoxFit(NamedTuple):
+    """A fitted Cox model.
+
+    Attributes:
+        linear: Each row's linear predictor.
+        settled: Whether the likelihood has stopped rising.
+        finite: Whether it has a maximum. If not, `linear` is far along the way to its limit.
+    """
+
+    linear: Array
+    settled: Array
+    finite: Array
+
+
+def fit_cox(timeline: Timeline, covariates: Array, weights: Array, leaving: Array) -> CoxFit:
+    """The model for the hazard of `leaving`.
 
     Rows are in the timeline's order, and `covariates` are (n, p). Ties are Efron's, and tied rows
     must all be `leaving` or all not. The predictor has a mean of zero, and a first derivative in
@@ -60,6 +71,8 @@ def fit_cox(
     x, events = uncorrelated(covariates, weights), jnp.where(counted, weights, 0)
     events = divide(events, events.sum())
     shares, gone, tied = efron_terms(sets, events, counted)
+    # Information per event, on covariates of variance 1, that says nothing of a slope.
+    flat = jnp.finfo(x.dtype).eps ** 0.6
 
     def over_risk_sets(values: Array) -> Array:
         after = timeline.remaining(values)
@@ -84,7 +97,7 @@ def fit_cox(
         expected = hazard * jax.vjp(over_risk_sets, hazard)[1](shares / total)[0]
         information = product(x * expected[None], x.T) - product(mean * shares[None], mean.T)
         size, axes = jnp.linalg.eigh(information)
-        inverse = product(axes * divide((size > _FLAT) * 1.0, size)[None], axes.T)
+        inverse = product(axes * divide((size > flat) * 1.0, size)[None], axes.T)
         likelihood = (events * linear - shares * jnp.log(total)).sum()
         found = _Search(
             last.steps,
@@ -92,8 +105,8 @@ def fit_cox(
             product(inverse, slope(mean)),
             likelihood,
             inverse,
-            (size > _FLAT).sum(dtype=jnp.int32),
-            jnp.where(last.steps > 0, last.first_rank, (size > 10 * _FLAT).sum(dtype=jnp.int32)),
+            (size > flat).sum(dtype=jnp.int32),
+            jnp.where(last.steps > 0, last.first_rank, (size > 10 * flat).sum(dtype=jnp.int32)),
         )
         better = jnp.isfinite(likelihood + size.sum()) & (likelihood > last.likelihood - 1e-4)
         halved = last._replace(step=last.step / 2)
@@ -112,5 +125,5 @@ def fit_cox(
     # One more step, taken outside the loop, has the derivative of the maximum itself.
     last_step = product(found.inverse, slope(moments(found.beta)[3]))
     # Where the likelihood rises without end, the information in that direction fades.
-    converged = (abs(last_step).max() < 0.01) & (found.rank >= found.first_rank)
-    return product(found.beta + last_step, x), converged
+    settled, finite = abs(last_step).max() < 0.01, found.rank >= found.first_rank
+    return CoxFit(product(found.beta + last_step, x), settled, finite)

@@ -75,7 +75,7 @@ class Horizons(NamedTuple):
     def mean(self, loss: Callable[[int, Array], Array], predicted: Array) -> Array:
         """The mean of an elementwise `loss(case, predicted)`, where `case` is 1 or 0.
 
-        It is NaN where the censoring curve has reached zero.
+        It is NaN unless it `has_mean`.
         """
 
         def term(rows: Rows, item: tuple[Horizon, Array]) -> Array:
@@ -83,7 +83,7 @@ class Horizons(NamedTuple):
             return cases * loss(1, column) + controls * loss(0, column)
 
         sums = map_sums(term, self.rows, (self.stacked, predicted.T))
-        return defined(divide(sums, self.rows.weights.sum()), self.observable())
+        return defined(divide(sums, self.rows.weights.sum()), self.has_mean())
 
     def each(
         self, function: Callable[[Array, Array, Array, Array], Array], predicted: Array
@@ -99,6 +99,12 @@ class Horizons(NamedTuple):
         """Whether G is above zero: the last row to leave has an event, or leaves later."""
         last, censored = self._last()
         return ~censored | (last >= self.stacked.cut)
+
+    def has_mean(self) -> Array:
+        """`observable`, unless each row came with its weights. They may be a batch of a cohort."""
+        if self.rows.ipcw is not None:
+            return self.observable()
+        return namespace(self.rows.weights).full(self.stacked.cut.shape, self.rows.weights.any())
 
     def paired(self) -> Array:
         """Whether there is both a case and a control."""

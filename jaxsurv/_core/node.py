@@ -16,9 +16,14 @@ def per_row(pad: Callable[..., object] = padding.zeros, *, default: object = _RE
     return dataclasses.field(default=default, metadata={"pad": pad})
 
 
-def static(default: object = _REQUIRED) -> Any:
+def static(default: object = _REQUIRED, *, kw_only: bool = False) -> Any:
     """An option that is fixed when compiling, such as a number of bins."""
-    return dataclasses.field(default=default, metadata={"static": True})
+    return dataclasses.field(default=default, kw_only=kw_only, metadata={"static": True})
+
+
+def aside() -> Any:
+    """A field that is no part of the pytree. JAX's transformations leave it out, as None."""
+    return dataclasses.field(default=None, kw_only=True, repr=False, metadata={"aside": True})
 
 
 def prepared() -> Any:
@@ -42,7 +47,7 @@ class Node:
         fields = dataclasses.fields(dataclasses.dataclass(frozen=True, eq=False)(cls))  # type: ignore[arg-type]
         cls._pads = {x.name: x.metadata["pad"] for x in fields if "pad" in x.metadata}
         fixed = [x.name for x in fields if x.metadata.get("static")]
-        arrays = [x.name for x in fields if x.name not in fixed]
+        arrays = [x.name for x in fields if x.name not in fixed and "aside" not in x.metadata]
 
         # Not `register_dataclass`: JAX finds two such classes with the same fields to be equal, and
         # `jit` now and then runs one's program for the other.
@@ -54,6 +59,10 @@ class Node:
             return cls(**dict(zip(arrays + fixed, (*children, *kind[1:]), strict=True)))
 
         jax.tree_util.register_pytree_node(cls, flatten, unflatten)
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        """A field that is newer than the pickle gets its default."""
+        self.__init__(**state)  # type: ignore[misc]
 
     def replace(self, **changes: object) -> Self:
         return type(self)(**vars(self) | changes)

@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, Literal, NamedTuple, TypeVar, cast
 
 import jax
 
@@ -28,6 +28,12 @@ class Bounds(NamedTuple):
             return self.low, self.high
         width = cast(float, self.high) - self.low
         return -width, width
+
+    @property
+    def scale(self) -> Literal["plain", "log", "logit"]:
+        """The scale of its intervals: logit between two limits, and log beyond one."""
+        finite = (self.low > -math.inf) + (self.high != math.inf)
+        return "plain" if self.of_difference or not finite else "log" if finite == 1 else "logit"
 
 
 def bounds_of(result: object) -> Bounds:

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxsurv._core.cohort import Cohort
@@ -104,6 +105,16 @@ class Timeline(NamedTuple):
         xp = namespace(remaining)
         steps = -xp.log1p(xp.where(leaving & some, weights, 0) / xp.where(some, remaining, 1))
         return steps, leaving & ~some & (weights > 0)
+
+    def cut_short(self, weights: Array) -> Array:
+        """The rows that end their stratum's follow-up by being censored."""
+        live = weights > 0
+        later = sum_before(live.astype(np.int32), self.stratum, reverse=True)
+        return live & ~self.event & (later == 0)
+
+    def first(self, rows: Array) -> Array:
+        """The lowest rank among some rows; n if there are none."""
+        return namespace(rows).where(rows, self.rank, len(rows)).min()
 
     def log_censoring(self, weights: Array) -> Array:
         """The steps of log G."""

@@ -1,9 +1,9 @@
 """Weights under delayed entry, which come from the risk sets and fit no censoring curve.
 
-So they are the same however a subject's follow-up is cut into start-stop rows.
+Without groups, they are the same however a subject's follow-up is cut into start-stop rows.
 """
 
-from typing import Self
+from typing import NamedTuple, Self
 
 import jax.numpy as jnp
 from jax import Array
@@ -11,33 +11,98 @@ from jax import Array
 from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.node import prepared
 from jaxsurv._core.risk_sets import RiskSets
-from jaxsurv._core.timeline import Timeline
-from jaxsurv._core.weighting import Ipcw, Weighting
+from jaxsurv._core.weighting import ByGroup, Ipcw, Weighting
 from jaxsurv._engine.ratios import divide
 from jaxsurv._engine.scans import running_max, segment_sums, shift
+from jaxsurv._engine.sort import take
 
 
-def _largest_risk_set(timeline: Timeline, at_risk: Array) -> Array:
-    """Of each row's stratum. Without delayed entry that would be its whole weight."""
-    ahead, behind = (running_max(at_risk, timeline.stratum, reverse=x) for x in (True, False))
-    top = (at_risk >= jnp.maximum(ahead, behind)).astype(at_risk.dtype)
-    return divide(*(segment_sums(x, timeline.stratum) for x in (top * at_risk, top)))
+class Survivors(NamedTuple):
+    """Each stratum's Kaplan-Meier curve S, and the weight at risk. Rows are in the sets' order.
 
+    A row at risk at t stands for S(t) / (the weight at risk) of its stratum's population.
 
-def _first_break(timeline: Timeline, open_entry: Array, live: Array, emptied: Array) -> Array:
-    """The lowest rank after which nobody is at risk, though more rows are to come; else n."""
-    n, segment = len(live), timeline.stratum
-    ahead = -running_max(-jnp.where(live, open_entry, n), segment, reverse=True)
-    next_entry = shift(ahead, reverse=True, fill=n)
-    more = next_entry < n
-    if segment is not None:
-        more &= shift(segment, reverse=True) == segment
-    breaks = live & more & (emptied | (next_entry > timeline.rank))
-    return jnp.where(breaks, timeline.rank, n).min()
+    Attributes:
+        steps: Of log S, as each row leaves.
+        emptied: The events that leave nobody at risk.
+    """
+
+    sets: RiskSets
+    weights: Array
+    remaining: Array
+    steps: Array
+    emptied: Array
+
+    @classmethod
+    def of(cls, sets: RiskSets, weights: Array) -> "Survivors":
+        """From weights in the cohort's order."""
+        timeline, weights = sets.timeline, sets.timeline.sort(weights)
+        remaining = sets.remaining(weights)
+        return cls(
+            sets, weights, remaining, *timeline.log_steps(weights, timeline.event, remaining)
+        )
+
+    def shares(self) -> Array:
+        """What a unit of weight at risk stands for, as each row leaves."""
+        survival = jnp.exp(self.sets.timeline.before(self.steps))
+        return divide(survival, self.remaining + self.weights)
+
+    def subjects(self) -> Array:
+        """Each row's weight, with those like it who had the event too soon to enter."""
+        assert self.sets.joined is not None
+        return self.weights * jnp.exp(
+            -take(self.sets.timeline.before(self.steps), self.sets.joined)
+        )
+
+    def largest_risk_set(self) -> Array:
+        """Of each row's stratum. Without delayed entry that would be its whole weight."""
+        at_risk = jnp.where(self.weights > 0, self.remaining + self.weights, 0)
+        stratum = self.sets.timeline.stratum
+        ahead, behind = (running_max(at_risk, stratum, reverse=x) for x in (True, False))
+        top = (at_risk >= jnp.maximum(ahead, behind)).astype(at_risk.dtype)
+        return divide(*(segment_sums(x, stratum) for x in (top * at_risk, top)))
+
+    def breaks(self, cohort: Cohort) -> Array:
+        """The rows after which nobody in their stratum is at risk, though more are to come."""
+        assert cohort.open_entry is not None
+        timeline, live = self.sets.timeline, self.weights > 0
+        n, segment, entry = len(live), timeline.stratum, timeline.sort(cohort.open_entry)
+        ahead = -running_max(-jnp.where(live, entry, n), segment, reverse=True)
+        next_entry = shift(ahead, reverse=True, fill=n)
+        more = next_entry < n
+        if segment is not None:
+            more &= shift(segment, reverse=True) == segment
+        return live & more & (self.emptied | (next_entry > timeline.rank))
+
+    def entered(self, cohort: Cohort) -> Array:
+        """(n, H) the rows that count and have entered by each horizon."""
+        assert cohort.entered is not None
+        return self.sets.timeline.sort(cohort.entered) & (self.weights > 0)[:, None]
+
+    def unseen(self, cohort: Cohort) -> Array:
+        """(n, H) the rows of each stratum in which nobody has entered by the horizon."""
+        some = segment_sums(self.entered(cohort).astype(jnp.int32), self.sets.timeline.stratum)
+        return (some == 0) & (self.weights > 0)[:, None]
+
+    def ipcw(self, cohort: Cohort, size: Array) -> Ipcw:
+        """The weights, given the size of the population, or of each row's stratum in it."""
+        timeline = self.sets.timeline
+        events = timeline.unsort(jnp.where(timeline.event, size * self.shares(), 0))
+        if cohort.cuts is None:
+            return Ipcw(events, None)
+        within = timeline.rank[:, None] < cohort.cuts.reshape(1, -1)
+        log_curve, at_risk = (
+            segment_sums(jnp.where(among, x[:, None], 0), timeline.stratum)
+            for among, x in ((within, self.steps), (self.entered(cohort) & ~within, self.weights))
+        )
+        controls = size.reshape(-1, 1) * divide(jnp.exp(log_curve), at_risk)
+        return Ipcw(
+            events, controls[0] if timeline.stratum is None else timeline.unsort(controls).T
+        )
 
 
 class Truncated(Weighting):
-    """A row at risk at t stands for S(t) / (the weight at risk) of its stratum's population."""
+    """The weights of one population, or of one in each stratum of pairs."""
 
     sets: RiskSets = prepared()
 
@@ -48,27 +113,37 @@ class Truncated(Weighting):
         return self.replace(sets=RiskSets.of(cohort))
 
     def weigh(self, cohort: Cohort, weights: Array) -> Ipcw:
-        assert cohort.open_entry is not None
-        timeline, own = self.sets.timeline, self.sets.timeline.sort(weights)
-        remaining = self.sets.remaining(own)
-        steps, emptied = timeline.log_steps(own, timeline.event, remaining)
-        size = own.sum()
-        if timeline.stratum is not None:
-            size = _largest_risk_set(timeline, jnp.where(own > 0, remaining + own, 0))
-        events = size * divide(jnp.exp(timeline.before(steps)), remaining + own)
-        found = Ipcw(timeline.unsort(jnp.where(timeline.event, events, 0)), None)
-        limit = _first_break(timeline, timeline.sort(cohort.open_entry), own > 0, emptied)
-        if cohort.cuts is None or cohort.entered is None:
-            return found.up_to(limit, cohort, weights)
-
-        within = timeline.rank[:, None] < cohort.cuts.reshape(1, -1)
-        entered = timeline.sort(cohort.entered) & (own > 0)[:, None]
-        log_curve, at_risk = (
-            segment_sums(jnp.where(among, x[:, None], 0), timeline.stratum)
-            for among, x in ((within, steps), (entered & ~within, own))
+        timeline, curve = self.sets.timeline, Survivors.of(self.sets, weights)
+        size = weights.sum() if timeline.stratum is None else curve.largest_risk_set()
+        found = curve.ipcw(cohort, size).up_to(
+            timeline.first(curve.breaks(cohort)), cohort, weights
         )
-        controls = size.reshape(-1, 1) * divide(jnp.exp(log_curve), at_risk)
-        controls = controls[0] if timeline.stratum is None else timeline.unsort(controls).T
-        found = found._replace(horizon=controls).up_to(limit, cohort, weights)
-        assert found.known is not None
-        return found._replace(known=found.known & entered.any(0))
+        if cohort.cuts is None:
+            return found
+        return found._replace(known=found.known & curve.entered(cohort).any(0))
+
+
+class TruncatedByGroup(ByGroup):
+    """Entry and censoring may differ between groups. Each row must be a subject.
+
+    Late entry hides part of each group, so a group's size in the population is estimated too.
+    """
+
+    sets: RiskSets = prepared()
+
+    def runs_in_numpy(self) -> bool:
+        return False
+
+    def prepare(self, cohort: Cohort) -> Self:
+        sets = RiskSets.of(cohort.replace(stratum=self.group))
+        return self.replace(sets=sets, timeline=sets.timeline)
+
+    def weigh(self, cohort: Cohort, weights: Array) -> Ipcw:
+        timeline, curve = self.sets.timeline, Survivors.of(self.sets, weights)
+        subjects = curve.subjects()
+        size = segment_sums(subjects, timeline.stratum) * divide(weights.sum(), subjects.sum())
+        found = curve.ipcw(cohort, size)._replace(group=self.group)
+        found = self.limited(found, cohort, weights, timeline.first(curve.breaks(cohort)))
+        if cohort.cuts is None:
+            return found
+        return found._replace(known=found.known & ~curve.unseen(cohort).any(0))

@@ -7,7 +7,7 @@ from jax import Array
 
 from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.horizons import last_to_leave
-from jaxsurv._core.node import Node, per_row, prepared
+from jaxsurv._core.node import Node, per_row, prepared, static
 from jaxsurv._core.timeline import Timeline
 from jaxsurv._engine.arrays import namespace
 from jaxsurv._engine.ratios import defined, poisoned
@@ -24,8 +24,9 @@ class Ipcw(NamedTuple):
         horizon: (H,) 1 / G(horizon), or (H, n) if rows differ in it; None without horizons.
         known: (H,) whether each horizon has the weights that it needs; without horizons, whether
             the pairs have. None if they always do.
-        limit: The rank after which weights cannot be had; -1 if none can.
+        limit: The rank after which weights cannot be had.
         group: (n,) labels, if the two rows of a pair may have different curves G.
+        cut_short: Whether `limit` is where a group's follow-up ends; None without groups.
     """
 
     event: Array | None
@@ -33,6 +34,7 @@ class Ipcw(NamedTuple):
     known: Array | None = None
     limit: Array | None = None
     group: Array | None = None
+    cut_short: Array | None = None
 
     def up_to(self, limit: Array, cohort: Cohort, weights: Array) -> "Ipcw":
         """Marked as unknown for whatever needs a weight past `limit`."""
@@ -76,6 +78,44 @@ class Weighting(Node):
 
     def weigh(self, cohort: Cohort, weights: Array) -> Ipcw:
         raise NotImplementedError
+
+
+class ByGroup(Weighting):
+    """Weights that are fitted within groups of rows.
+
+    A group whose last row is censored has nobody to stand for its survivors after that, so the
+    weights are unknown from then on.
+
+    Attributes:
+        for_later_use: Whether they are to be fixed. A metric that is given fixed weights cannot
+            tell where one group's follow-up ends.
+    """
+
+    group: Array | None = per_row()
+    for_later_use: bool = static(False, kw_only=True)
+    timeline: Timeline = prepared()
+
+    def first_end(self, weights: Array) -> Array:
+        """The lowest rank at which a group's follow-up ends in censoring; n if none does."""
+        return self.timeline.first(self.timeline.cut_short(self.timeline.sort(weights)))
+
+    def limited(
+        self, found: Ipcw, cohort: Cohort, weights: Array, limit: Array | None = None
+    ) -> Ipcw:
+        """Unknown past the first end of a group's follow-up, and past any other `limit`."""
+        end = self.first_end(weights)
+        limit = end if limit is None else namespace(end, limit).minimum(end, limit)
+        return found._replace(cut_short=end == limit).up_to(limit, cohort, weights)
+
+    def closed(self, cohort: Cohort, weights: Array) -> Cohort:
+        """It is enough that one group's follow-up ends at the horizon."""
+        if self.for_later_use or cohort.cuts is None or cohort.open_cuts is None:
+            return super().closed(cohort, weights)
+        end = self.first_end(weights)
+        xp = namespace(end, cohort.cuts)
+        return cohort.replace(
+            cuts=xp.where(end >= cohort.open_cuts, xp.minimum(end, cohort.cuts), cohort.cuts)
+        )
 
 
 def _same_at_horizons(cohort: Cohort, weights: Array) -> Array | None:

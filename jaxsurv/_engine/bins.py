@@ -21,7 +21,9 @@ def quantile_bins(score: Ranking, weights: Array, count: int) -> Array:
     )
     edges, ties = sum_before(xp.pad(weights, (0, 1))), Runs.of(None, score.start)
     middle = (take(edges, ties.start) + take(edges[1:], ties.end)) / 2
-    bins = (middle * count / xp.where(edges[-1] > 0, edges[-1], 1)).astype(np.int32)
+    # A midpoint that is on an edge goes above it, however the weights' scale has rounded it.
+    slack = 1 + 4 * float(np.finfo(np.float32).eps)
+    bins = (middle * (count * slack) / xp.where(edges[-1] > 0, edges[-1], 1)).astype(np.int32)
     return place(xp.minimum(bins, count - 1), score.order)
 
 

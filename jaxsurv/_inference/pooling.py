@@ -1,6 +1,5 @@
 """Combining estimates over imputations, or over centres."""
 
-import math
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
@@ -55,9 +54,7 @@ class Pooled(NamedTuple):
     @property
     def scale(self) -> Literal["plain", "log", "logit"]:
         """The scale of its intervals: logit between two limits, and log beyond one."""
-        low, high, of_difference = bounds_of(self)
-        finite = (low > -math.inf) + (high != math.inf)
-        return "plain" if of_difference or not finite else "log" if finite == 1 else "logit"
+        return bounds_of(self).scale
 
 
 def _rubin(parts: Estimate, limits: Range, level: Array, complete_df: Array | None) -> Pooled:

@@ -10,9 +10,10 @@ import numpy as np
 from jaxsurv._core.censoring_models import Modelled
 from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.statistic import Statistic, Weighted
-from jaxsurv._core.truncation import Truncated
-from jaxsurv._core.weighting import Fitted, Weighting
+from jaxsurv._core.truncation import Truncated, TruncatedByGroup
+from jaxsurv._core.weighting import ByGroup, Fitted, Weighting
 from jaxsurv._engine.arrays import Column, namespace, on_host, to_float, widened
+from jaxsurv._inputs import mistakes
 from jaxsurv._inputs.containers import ArrayLike, at_hand, fetch, in_narwhals
 from jaxsurv._inputs.outcomes import CohortGate
 from jaxsurv._inputs.places import numbers
@@ -21,6 +22,10 @@ from jaxsurv._inputs.times import show
 
 MAX_COVARIATES = 200
 MAX_PAIRED_GROUPS = 1000
+NOT_SUBJECTS = (
+    "`censoring` cannot go with start-stop rows, as it counts each `entry` as a new subject. "
+    "Score each group by itself, with `where=` or `evaluate(by=)`."
+)
 
 
 @jax.tree_util.register_pytree_node_class
@@ -33,6 +38,7 @@ class Censoring:
 
     Attributes:
         strata: (n,) labels, such as centres. Each group has its own Kaplan-Meier curve G.
+            With `entry`, each may also enter in its own way, and every row must be a subject.
         covariates: (n,) or (n, p) numbers, or a table that may also hold dates and categories, for
             a Cox model of censoring. With `strata` too, each group has its own baseline.
             Redundant columns do no harm.
@@ -95,12 +101,6 @@ def check_known(gate: CohortGate, weighting: Weighting, cohort: Weighted, *, pai
     """Raises the cause, if fitted weights are unknown at the cohort's horizons or for its pairs."""
     if (limit := cohort.ipcw.limit) is None:
         return
-    gate.forbid(
-        limit < 0,
-        "The Cox model for censoring cannot be fitted: its likelihood has no maximum. A covariate "
-        "tells for certain who is censored first, or marks a group with no censoring. Leave it "
-        "out, or give such groups as `Censoring(strata=)`.",
-    )
     if not pairs and cohort.cuts is None:
         return
     cohort = cohort.replace(cuts=None) if pairs else cohort
@@ -110,24 +110,33 @@ def check_known(gate: CohortGate, weighting: Weighting, cohort: Weighted, *, pai
         time = show(np.asarray(gate.times.ascending)[int(limit)])
         return f"That happens at time {time}. Use an earlier {'`tau`' if pairs else 'horizon'}"
 
-    if isinstance(weighting, Modelled):
+    if cohort.ipcw.cut_short is not None:
         gate.forbid(
-            unknown,
+            unknown & cohort.ipcw.cut_short,
             "Follow-up ends too early in a group of `censoring`: nobody there is left at risk to "
             "stand for those who were censored.",
             lambda: f"{advice()}, or merge groups.",
         )
+    if isinstance(weighting, Modelled):
+        gate.forbid(
+            unknown,
+            "The Cox model for censoring has no maximum: a covariate tells for certain who is "
+            "censored first, so nobody is left to stand for them.",
+            lambda: f"{advice()}, or leave that covariate out.",
+        )
         return
-    if cohort.entered is not None and not pairs:
-        nobody = ~(cohort.entered & (cohort.weights > 0)[:, None]).any(0)
-        gate.forbid(nobody, "The risk set is empty at a horizon: every `entry` is after it.")
+    among = " in a group of `censoring`" * isinstance(weighting, ByGroup)
     gate.forbid(
         unknown,
-        "The risk set is empty before later rows enter, so survival after that is unknown.",
+        f"The risk set is empty{among} before later rows enter, so survival after that is unknown.",
         lambda: (
             f"{advice()}; or start at a later s, with `entry=np.maximum(entry, s), where=time > s`."
         ),
     )
+    if not pairs and (known := cohort.ipcw.known) is not None:
+        gate.forbid(
+            ~known, f"The risk set is empty at a horizon{among}: every `entry` is after it."
+        )
 
 
 class _Unknown(Statistic[Weighted]):
@@ -147,9 +156,9 @@ def _explain(gate: CohortGate, weighting: Weighting) -> None:
 
 
 def check_for_pairs(weighting: Weighting) -> None:
-    if not isinstance(weighting, Modelled):
+    if not isinstance(weighting, ByGroup):
         return
-    if weighting.covariates is not None:
+    if isinstance(weighting, Modelled) and weighting.covariates is not None:
         raise ValueError(
             "Uno's C cannot take `Censoring(covariates=)`: each pair would need a weight of its "
             "own, at quadratic cost. Cut the covariates into `Censoring(strata=)`, or use the AUC."
@@ -167,7 +176,7 @@ def fitted(
     model: Censoring | None,
     *,
     pairs: bool = False,
-    kind: type[Modelled] = Modelled,
+    for_later_use: bool = False,
 ) -> Weighting:
     """The weights to fit in this call. `pairs` says that they are for a concordance."""
     if not isinstance(model, Censoring | None):
@@ -181,15 +190,21 @@ def fitted(
             return Fitted()
         gate.read_open_entry()
         weighting = Truncated()
-    elif gate.cohort.entry is not None:
-        raise ValueError(
-            "`censoring` cannot go with `entry`: late entry also hides how large each group is in "
-            "the population. Score each group by itself, with `where=` or `evaluate(by=)`."
-        )
-    else:
+    elif gate.cohort.entry is None:
         group = gate.labels("Censoring.strata", model.strata)
-        given = model.covariates
-        weighting = kind(group, None if given is None else _covariates(gate, given))
+        covariates = None if model.covariates is None else _covariates(gate, model.covariates)
+        weighting = Modelled(group, covariates, for_later_use=for_later_use)
+    elif model.covariates is None:
+        gate.read_open_entry()
+        if mistakes.look_start_stop(gate.cohort):
+            raise ValueError(f"{NOT_SUBJECTS} If these are subjects, add a little to `entry`.")
+        group = gate.labels("Censoring.strata", model.strata)
+        weighting = TruncatedByGroup(group, for_later_use=for_later_use)
+    else:
+        raise ValueError(
+            "`Censoring(covariates=)` cannot go with `entry`: late entry hides how many subjects "
+            "have each value. Cut the covariates into `Censoring(strata=)`."
+        )
     if pairs:
         check_for_pairs(weighting)
     gate.explain_with(functools.partial(_explain, gate, weighting))

@@ -1,20 +1,32 @@
 """Curves that a model predicts on a grid of its own."""
 
+import math
 from collections.abc import Iterator
 from typing import Any, Literal, NoReturn, Self, TypeAlias, cast
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxsurv._core.node import Node, per_row, static
-from jaxsurv._engine.arrays import Column, is_float, namespace, on_host, rounded, to_float, widened
-from jaxsurv._engine.ratios import defined, divide
+from jaxsurv._core.node import Node, aside, per_row, static
+from jaxsurv._engine.arrays import (
+    Column,
+    constant,
+    is_float,
+    namespace,
+    on_host,
+    rounded,
+    to_float,
+    widened,
+)
+from jaxsurv._engine.ratios import defined, divide, from_0_to_1
+from jaxsurv._engine.scans import widen
 from jaxsurv._engine.sort import take
 from jaxsurv._inputs import logits as from_network
 from jaxsurv._inputs import mistakes
 from jaxsurv._inputs.checks import Checks, check_kind, one_of, past_0_or_1, positive_integer
-from jaxsurv._inputs.containers import ArrayLike, fetch, read
+from jaxsurv._inputs.containers import ArrayLike, at_hand, fetch, read, row_index
 from jaxsurv._inputs.gate import Gate
 from jaxsurv._inputs.outcomes import CohortGate
 from jaxsurv._inputs.placement import entry_point
@@ -28,6 +40,7 @@ def _read_matrix(
 ) -> tuple[Gate, Column, Column]:
     """A gate, the values as floats, and the grid. A row may hold NaN until a metric needs it."""
     gate, (values, missing) = Gate(name, given, None, where), read(name, given)
+    gate.check_index(name, given)
     check_kind(name, values, "number")
     points = gate.option("grid", grid, "time", ndim=1).reshape(-1).copy()
     if not points.size or not 2 <= values.ndim <= axes or values.shape[1] != points.size:
@@ -44,11 +57,11 @@ def _read_matrix(
 
 
 def _read_shares(
-    name: str, given: ArrayLike, grid: ArrayLike, where: ArrayLike | None
+    name: str, given: ArrayLike, grid: ArrayLike, where: ArrayLike | None, axes: int = 2
 ) -> tuple[Gate, Column, Column]:
-    gate, values, points = _read_matrix(name, given, grid, where)
+    gate, values, points = _read_matrix(name, given, grid, where, axes)
     if gate.active is not None:
-        values = namespace(values, gate.active).where(gate.active[:, None], values, np.nan)
+        values = defined(values, widen(gate.active, values))
     if on_host(values):  # The extremes usually settle it, with no array the size of the values.
         extremes = [x.reduce(values, None, initial=0) for x in (np.fmin, np.fmax)]
         if not past_0_or_1(np.array(extremes)).any():
@@ -60,6 +73,11 @@ def _read_shares(
 def _kept(gate: Gate, values: Column, given: ArrayLike) -> Column:
     """The values, safe from a caller who goes on to refill the array that they came in."""
     return gate.finish(np.array(values) if on_host(values, given) else values)
+
+
+def _rounding(values: Column) -> float:
+    """How far a sum or a product of probabilities may be from a value that it should equal."""
+    return max(16 * float(np.finfo(values.dtype).eps), 1e-12)
 
 
 def for_caller(checks: Checks, values: Column) -> Array:
@@ -77,12 +95,16 @@ class PredictedCurves(Node):
 
     It can stand for the (n, H) probabilities or risks of any metric at horizons, and is read at
     those. Interval k is `(grid[k - 1], grid[k]]`. The first starts at time 0, where survival is 1.
-    Past the grid a curve is unknown. Index it to take some of its rows.
+    Past the grid a curve is unknown, unless survival has reached 0. Index it to take some rows.
+
+    A metric refuses curves whose index or cause differs from its own. Of curves of several causes,
+    its `cause=` picks one. Their own methods, such as `survival`, are of any event.
 
     Attributes:
         grid: (K,) increasing times, as numbers or durations.
         interpolation: "linear" between the grid's times; or "step", as Cox models and forests give.
-        cause: The cause that `from_logits` chose among several, or None.
+        cause: The one cause among several that they are of, or None.
+        index: The rows' labels, if they came with any. They do not pass through `jit`.
 
     Examples:
         >>> curves = PredictedCurves.from_survival([[0.8, 0.4], [0.9, 0.7]], grid=[2, 4])
@@ -96,6 +118,9 @@ class PredictedCurves(Node):
     grid: Column
     interpolation: Interpolation = static()
     cause: int | None = static()
+    _causes: int = static(1, kw_only=True)  # If several, `_incidence` is (n, K * C).
+    _of_hazards: bool = static(False, kw_only=True)
+    index: Any = aside()
 
     @classmethod
     @entry_point
@@ -118,7 +143,8 @@ class PredictedCurves(Node):
             raise ValueError(
                 "`survival` rises with time. For probabilities of the event, use `from_incidence`."
             )
-        return PredictedCurves(None, _kept(gate, values, survival), points, interpolation, None)
+        kept = _kept(gate, values, survival)
+        return PredictedCurves(None, kept, points, interpolation, None, index=gate.index)
 
     @classmethod
     @entry_point
@@ -128,16 +154,28 @@ class PredictedCurves(Node):
         grid: ArrayLike,
         *,
         interpolation: Interpolation = "linear",
+        cause: int | None = None,
         where: ArrayLike | None = None,
     ) -> "PredictedCurves":
-        """From (n, K) probabilities of the event by each time; of one cause, if several compete."""
+        """From (n, K) probabilities of the event by each time; or (n, K, C) for causes 1 to C.
+
+        Args:
+            cause: The cause that (n, K) probabilities are of, or the one to keep of several.
+        """
         one_of("interpolation", interpolation, "linear", "step")
-        gate, values, points = _read_shares("incidence", incidence, grid, where)
-        if mistakes.falls(gate, values, points):
+        gate, values, points = _read_shares("incidence", incidence, grid, where, axes=3)
+        causes = math.prod(values.shape[2:])
+        if mistakes.falls(gate, values if values.ndim == 2 else values.mean(2), points):
             raise ValueError(
                 "`incidence` falls as the horizon grows, as survival does. Use `from_survival`."
             )
-        return PredictedCurves(_kept(gate, values, incidence), None, points, interpolation, None)
+        kept = _kept(gate, values, incidence).reshape(gate.n, len(points) * causes)
+        found = PredictedCurves(
+            kept, None, points, interpolation, None, _causes=causes, index=gate.index
+        )
+        if cause is None or causes > 1:
+            return found if cause is None else found.of_cause(cause)
+        return found.replace(cause=positive_integer("cause", cause))
 
     @classmethod
     @entry_point
@@ -149,11 +187,18 @@ class PredictedCurves(Node):
         interpolation: Interpolation = "linear",
         where: ArrayLike | None = None,
     ) -> "PredictedCurves":
-        """From (n, K) probabilities of the event in each interval, given none before it."""
+        """From (n, K) probabilities of the event in each interval, given none before it.
+
+        These are not rates. For a rate r over an interval of width d, give `1 - exp(-r * d)`.
+        """
         one_of("interpolation", interpolation, "linear", "step")
         gate, values, points = _read_shares("hazards", hazards, grid, where)
-        survival = gate.finish((1 - values).cumprod(1))
-        return PredictedCurves(None, survival, points, interpolation, None)
+        survival = (1 - values).cumprod(1)
+        at_start = namespace(values).pad(survival[:, :-1], [(0, 0), (1, 0)], constant_values=1)
+        both = gate.finish(((at_start * values).cumsum(1), survival))
+        return PredictedCurves(
+            *both, points, interpolation, None, _of_hazards=True, index=gate.index
+        )
 
     @classmethod
     @entry_point
@@ -170,19 +215,58 @@ class PredictedCurves(Node):
         Args:
             kind: With "hazard", each interval has a softmax over its causes and a logit of 0 for no
                 event. With "pmf", there is one softmax over them all and a 0 for "past the grid".
-            cause: The cause whose incidence to give, if there are several.
+            cause: The one cause to keep, if there are several. By default they are all kept.
         """
         one_of("kind", kind, "hazard", "pmf")
         gate, values, points = _read_matrix("logits", logits, grid, axes=3)
         causes = 1 if values.ndim == 2 else values.shape[2]
-        chosen = 1 if cause is None else positive_integer("cause", cause)
-        if chosen > causes or (cause is None and causes > 1):
+        if cause is not None and positive_integer("cause", cause) > causes:
             raise ValueError(f"`cause` must be one of the {causes} in `logits`, counted from 1.")
         scores = jnp.array(to_float(values)).reshape(gate.n, len(points), causes)
-        incidence, survival = gate.finish(from_network.curves_of(scores, kind, chosen))
-        if causes > 1:
-            return PredictedCurves(incidence, None, points, "linear", chosen)
-        return PredictedCurves(incidence, survival, points, "linear", None)
+        kept = tuple(range(1, causes + 1)) if cause is None else (int(cause),)
+        incidence, survival = gate.finish(from_network.curves_of(scores, kind, kept))
+        if len(kept) < causes:
+            return PredictedCurves(incidence, None, points, "linear", kept[0], index=gate.index)
+        return PredictedCurves(
+            incidence, survival, points, "linear", None, _causes=causes, index=gate.index
+        )
+
+    def _by_cause(self) -> Column:
+        """(n, K, C) the incidences."""
+        assert self._incidence is not None
+        return fetch(self._incidence).reshape(*self._incidence.shape[:-1], -1, self._causes)
+
+    def of_cause(self, cause: ArrayLike) -> "PredictedCurves":
+        """The curves of one cause, counted from 1, out of those of several."""
+        checks = Checks()
+        code = checks.option("cause", cause)
+        if self._causes == 1:
+            if self.cause is None:
+                raise ValueError("These curves do not tell causes apart.")
+            message = f"These are the curves of cause {self.cause}, but `cause` is another."
+            checks.forbid(code != self.cause, message)
+            return self.replace(_incidence=checks.finish(self._incidence))
+        message = f"`cause` must be one of the curves' {self._causes}, counted from 1."
+        checks.forbid((code < 1) | (code > self._causes) | (code % 1 != 0), message)
+        values = self._by_cause()
+        chosen = namespace(values, code).take(values, code.astype(np.int32) - 1, -1, mode="clip")
+        known = int(code) if on_host(code) else None
+        return self.replace(
+            _incidence=checks.finish(chosen), _survival=None, _causes=1, cause=known
+        )
+
+    def any_cause(self) -> "PredictedCurves":
+        """The curves of an event of any cause, out of those of several."""
+        if self.cause is not None:
+            raise ValueError(f"These curves hold only cause {self.cause}, not all the causes.")
+        if self._causes == 1:
+            return self
+        return self.replace(_incidence=from_0_to_1(self._by_cause().sum(-1)), _causes=1)
+
+    def _for_storage(self) -> Self:
+        """As an `Accumulator` keeps them. Its stored form has only the survival of hazards."""
+        lean = self.replace(_incidence=None, _of_hazards=False) if self._of_hazards else self
+        return lean.replace(index=None)
 
     def _columns(self) -> dict[str, Column]:
         """The fields that have an entry for each row."""
@@ -195,13 +279,20 @@ class PredictedCurves(Node):
         if isinstance(rows, tuple) and len(rows) != 1:
             raise ValueError("Curves are indexed by row only. For times, use `event_probability`.")
         if not isinstance(rows, slice):
-            rows = read("rows", rows)[0].reshape(-1)
+            labels, rows = row_index(rows), read("rows", rows)[0].reshape(-1)
+            if rows.dtype == bool and not (
+                labels is None or self.index is None or self.index.equals(labels)
+            ):
+                raise ValueError("The mask and the curves have different indexes. Align them.")
             rows = rows if rows.size else slice(0)
 
         def chosen(x: Column) -> Column:
             return namespace(x, rows).asarray(x)[rows]
 
-        return self.replace(**{name: chosen(x) for name, x in self._columns().items()})
+        columns = {name: chosen(x) for name, x in self._columns().items()}
+        if self.index is None or not at_hand(rows):
+            return self.replace(**columns, index=None)
+        return self.replace(**columns, index=self.index[np.arange(len(self))[jax.device_get(rows)]])
 
     def __iter__(self) -> Iterator[Self]:
         return (self[row] for row in range(len(self)))
@@ -211,11 +302,15 @@ class PredictedCurves(Node):
 
     @property
     def incidence(self) -> Column:
-        """(n, K) the probability of the event by each time in the grid."""
+        """(n, K) the probability of the event by each time in the grid; or (n, K, C), by cause."""
+        if self._causes > 1:
+            return self._by_cause()
         return 1 - self._held(survival=True)[0] if self._incidence is None else self._incidence
 
     def _held(self, survival: bool) -> tuple[Array, bool]:
         """The matrix that is asked for, or else the other; and whether it is of survival."""
+        if self._causes > 1:
+            return self.any_cause()._held(survival)
         survival = self._incidence is None or (survival and self._survival is not None)
         values = self._survival if survival else self._incidence
         assert values is not None
@@ -227,9 +322,18 @@ class PredictedCurves(Node):
         return locate(name, fetch(self.grid), points, linear=self.interpolation == "linear")
 
     def _known(self, place: Place, *, own: bool = False) -> Array:
-        """Which times are within the grid, in a shape that broadcasts against `_read`'s."""
-        known = place.earlier < len(self.grid)
-        return known if own else known[None]
+        """Where the curves are known, in a shape that broadcasts against `_read`'s."""
+        within = place.earlier < len(self.grid)
+        if on_host(within) and within.all():
+            return within if own else within[None]
+        values, of_survival = self._held(survival=True)
+        last = constant(values[:, -1])
+        ended = (last if of_survival else 1 - last) <= _rounding(values)
+        return within | ended if own else within[None] | ended[:, None]
+
+    def _last_known(self, rows: np.ndarray) -> Column:
+        """The last of the grid's times that the curves of all these rows reach."""
+        return np.asarray(self.grid)[-1]
 
     def _read(self, place: Place, *, survival: bool = False, own: bool = False) -> Array:
         """(n, H) values at H times; or with `own`, (n,) values, each at its row's time."""
@@ -266,7 +370,7 @@ class PredictedCurves(Node):
         return for_caller(checks, values.reshape(len(values), *points.shape))
 
     def event_probability(self, horizons: ArrayLike) -> Array:
-        """(n, H) probabilities of the event by each horizon, or (n,) for one. NaN past the grid."""
+        """(n, H) probabilities of the event by each horizon, or (n,) for one. NaN where unknown."""
         return self._at(horizons, survival=False)
 
     def survival(self, horizons: ArrayLike) -> Array:
@@ -280,12 +384,14 @@ class PredictedCurves(Node):
         Like `restricted_mean`, it is in days if the grid holds durations.
         """
         (values, of_survival), times = self._held(survival=False), knot_times(self.grid)
-        xp, reached = namespace(times, values), values <= 0.5 if of_survival else values >= 0.5
+        xp, slack = namespace(times, values), _rounding(values)
+        reached = values <= 0.5 + slack if of_survival else values >= 0.5 - slack
         before = reached.argmax(1)
         found = xp.take(times, before + 1)
         if self.interpolation == "linear":
             low, high = (self._read(Place(k, k, None), own=True) for k in (before, before + 1))
-            found = found - (found - xp.take(times, before)) * divide(high - 0.5, high - low)
+            early = divide(xp.maximum(high - 0.5, 0), high - low)
+            found = found - (found - xp.take(times, before)) * early
         found = xp.where(reached.any(1), found, np.inf)
         return for_caller(Checks(), defined(found, ~xp.isnan(values).any(1)))
 
@@ -301,7 +407,7 @@ class PredictedCurves(Node):
 
     @entry_point
     def restricted_mean(self, tau: ArrayLike) -> Array:
-        """(n,) the expected time without the event up to `tau`. NaN past the grid."""
+        """(n,) the expected time without the event up to `tau`. NaN where unknown."""
         checks, times = Checks(), knot_times(self.grid)
         limit = checks.option("tau", tau, "time").reshape(1)
         known, xp = self._known(self._locate("tau", limit))[:, 0], namespace(times, limit)
@@ -312,14 +418,35 @@ class PredictedCurves(Node):
 Predictions: TypeAlias = ArrayLike | PredictedCurves
 
 
+def matched(gate: CohortGate, curves: PredictedCurves) -> PredictedCurves:
+    """The curves of the gate's cause, once they are known to be of its rows."""
+    if not isinstance(curves, PredictedCurves):
+        raise ValueError(
+            f"`curves` must be `PredictedCurves`, but is a {type(curves).__name__}. "
+            "Make them with `PredictedCurves.from_survival(survival, grid)`."
+        )
+    gate.check_index("curves", curves)
+    if gate.cause is ... or (curves.cause is None and curves._causes == 1):
+        return curves
+    if gate.cause is None:
+        raise ValueError(
+            f"These are the curves of cause {curves.cause}, so give the same `cause=`."
+            if curves._causes == 1
+            else f"These curves hold {curves._causes} causes. Choose one with `cause=`, or score "
+            "`curves.any_cause()` against `event > 0`."
+        )
+    return curves.of_cause(gate.cause)
+
+
 def at_horizons(gate: CohortGate, given: Predictions) -> ArrayLike:
     """Curves read at the gate's horizons. Any other prediction stays as it is."""
     if not isinstance(given, PredictedCurves):
         return given
+    given = matched(gate, given)
     place = given._locate("horizons", gate.horizons.reshape(-1))
     unknown = ~given._known(place)
     gate.forbid(
-        gate.among_active(unknown) if len(unknown) == gate.n else unknown,
+        unknown & gate.live[:, None] if len(unknown) == gate.n else unknown,
         "A horizon is past the end of the curves' `grid`, where they are unknown.",
     )
     return given._read(place)
@@ -327,11 +454,6 @@ def at_horizons(gate: CohortGate, given: Predictions) -> ArrayLike:
 
 def own_times(gate: CohortGate, curves: PredictedCurves) -> Place:
     """Where each row's time falls on the grid of its curve."""
-    if not isinstance(curves, PredictedCurves):
-        raise ValueError(
-            f"`curves` must be `PredictedCurves`, but is a {type(curves).__name__}. "
-            "Make them with `PredictedCurves.from_survival(survival, grid)`."
-        )
     gate.unchecked("curves", np.broadcast_to(False, len(curves)))  # One for each row.
     place = curves._locate("time", gate.time)
     gate.forbid_rows(gate.cohort.time < 0, "`time` must not be negative: curves start at time 0.")

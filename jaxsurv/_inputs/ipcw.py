@@ -18,8 +18,8 @@ _UNUSABLE = (
 )
 
 
-def _read(gate: CohortGate, given: ArrayLike) -> tuple[Column, Column | None]:
-    """The weights with zeros for the unusable ones, and which those are, if any may be."""
+def _read(gate: CohortGate, given: ArrayLike) -> tuple[Column, Column | None, Column | None]:
+    """The weights with zeros for the unusable ones; which those are, if any; and which are NaN."""
     values, missing = gate.unchecked("ipcw", given, wide=True)
     if values.dtype.kind not in "iu" and not is_float(values):
         raise ValueError(f"`ipcw` must hold numbers, but its dtype is {values.dtype}.")
@@ -27,8 +27,8 @@ def _read(gate: CohortGate, given: ArrayLike) -> tuple[Column, Column | None]:
     unusable = (values < 0) | (values == np.inf)
     unusable = unusable if missing is None else unusable | missing
     if on_host(unusable) and not unusable.any():
-        return values, None
-    return namespace(values).where(unusable, 0, values), unusable
+        return values, None, None
+    return namespace(values).where(unusable, 0, values), unusable, missing
 
 
 def _highest(gate: CohortGate, rank: Column, among: Column) -> Column:
@@ -51,7 +51,7 @@ def pair_censoring(
     if given is None:
         return fitted(gate, model, pairs=True) if fit else Absent()
     _check_alone(model)
-    values, unusable = _read(gate, given)
+    values, unusable, _ = _read(gate, given)
     if values.shape[1:] not in ((), (1,)):
         raise ValueError(
             f"`ipcw` must be the (n,) vector from `ipcw()`, not of shape {values.shape}: weights "
@@ -97,7 +97,7 @@ def horizon_censoring(
     if given is None:
         return fitted(gate, model) if fit else Absent()
     _check_alone(model)
-    values, unusable = _read(gate, given)
+    values, unusable, missing = _read(gate, given)
     cohort, horizons = gate.cohort, gate.horizons
     vector = values.ndim == 1 or values.shape[1] == 1 < horizons.size
     if vector and not (paired and cohort.case is None and cohort.stratum is None):
@@ -125,9 +125,12 @@ def horizon_censoring(
         )
     if unusable is None:
         return Fixed(values)
-    known = fetch(~(needed & unusable.reshape(gate.n, -1)).any(0))
+    unusable = unusable.reshape(gate.n, -1)
+    known = fetch(~(needed & unusable).any(0))
     if not on_host(known, horizons):
         return Fixed(values, known)
+    # `horizon_ipcw` marks a horizon past all follow-up. As with fitted weights, it is only NaN.
+    past = not vector and missing is not None and (missing.reshape(gate.n, -1) | ~live).all(0)
     working = horizons.reshape(-1)[known]
     advice = (
         f"These horizons would work: {_listed(working)}."
@@ -135,8 +138,8 @@ def horizon_censoring(
         else "Try earlier horizons."
     )
     gate.forbid(
-        ~known,
+        ~(known | past),
         _UNUSABLE,
         lambda: f"That affects horizons {_listed(horizons.reshape(-1)[~known])}. {advice}",
     )
-    return Fixed(values)
+    return Fixed(values, None if known.all() else known)

@@ -127,3 +127,22 @@ def uneven_ipcw(cohort: Cohort, ipcw: Column) -> None:
             "Weights from covariates or from several groups' curves cannot weigh a pair. Use "
             "`ipcw(time, event)`, and give any other weights as `weights`."
         )
+
+
+def look_start_stop(cohort: Cohort) -> bool:
+    """Whether the late entries are exactly as many as the rows that end then without an event.
+
+    With whole times a few may be so by chance, and others hidden by real censoring. So every late
+    entry must have such a row, and most of their times must have none to spare.
+    """
+    columns = cohort.open_entry, cohort.entry, cohort.by_time.order, cohort.event, cohort.weights
+    if cohort.entry is None or not at_hand(*columns):
+        return False
+    open_entry, entry, order, event, weights = map(np.asarray, columns)
+    ended = np.pad(((weights > 0) & ~event)[order].cumsum(), (1, 0))
+    exits = np.pad((weights > 0)[order].cumsum(), (1, 0))
+    late = (weights > 0) & (exits[entry] > 0)
+    after, row, count = np.unique(entry[late], return_index=True, return_counts=True)
+    spare = ended[after] - ended[open_entry[late][row]] - count
+    matched = (exits[entry] > exits[open_entry])[late].all()
+    return bool(late.sum() >= 10 and matched and spare.min() >= 0 and np.mean(spare == 0) > 0.5)

@@ -21,6 +21,7 @@ class CohortGate(Gate):
         time: (n,) the times, in the type that they were given in.
         entry: The same for the entries, if there are any.
         horizons: The same for the horizons, once they have been read.
+        cause: The code to score, or None; or `...` if the function scores no single cause.
         times: The times again, sorted to be set against limits.
     """
 
@@ -42,6 +43,7 @@ class CohortGate(Gate):
     ) -> None:
         super().__init__("time", time, weights, where)
         self.time = self.column("time", time, "time", least=True)
+        self.cause: Column | EllipsisType | None = ... if cause is ... else None
         if cause is None or cause is ...:
             happened, case = self._event(event, takes_cause=cause is None), None
         else:
@@ -101,6 +103,7 @@ class CohortGate(Gate):
         malformed = (codes < 0) | ~xp.isfinite(codes) | (codes != xp.floor(codes))
         self.forbid_rows(malformed, "`event` must be 0 (censored) or a whole cause code.", SWAPPED)
         mistakes.swapped_causes(self.time, codes)
+        self.cause = cause
         return codes > 0, codes == cause
 
     def _points(self, name: str, given: ArrayLike, least: int) -> Column:

@@ -1,16 +1,16 @@
 """Whether predicted risks are the right size."""
 
 import math
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
 
 from jaxsurv._core import padding
 from jaxsurv._core.cohort import Cohort
-from jaxsurv._core.node import per_row, prepared, static
+from jaxsurv._core.node import per_row, static
 from jaxsurv._core.results import exported
-from jaxsurv._core.statistic import Basis, Statistic, Weighted
+from jaxsurv._core.statistic import POSITIVE, SHARE, Basis, Statistic, Weighted
 from jaxsurv._core.timeline import Timeline
 from jaxsurv._engine.bins import quantile_bins, sums_by
 from jaxsurv._engine.ratios import defined, divide, from_0_to_1, share
@@ -20,9 +20,9 @@ from jaxsurv._inputs.censoring import Censoring
 from jaxsurv._inputs.checks import positive_integer
 from jaxsurv._inputs.containers import ArrayLike
 from jaxsurv._inputs.curves import Predictions
+from jaxsurv._inputs.fields import metric_returning
 from jaxsurv._inputs.ipcw import horizon_censoring
 from jaxsurv._inputs.outcomes import CohortGate
-from jaxsurv._inputs.placement import entry_point
 from jaxsurv._inputs.plan import Plan, metric
 from jaxsurv._metrics import one_horizon
 
@@ -46,55 +46,54 @@ class Calibration(NamedTuple):
 class RiskByBin(Statistic[Calibration]):
     """A calibration curve under the cohort's censoring weights. The bins follow its own weights."""
 
+    limits = Calibration._make([SHARE, SHARE, POSITIVE])  # type: ignore[assignment]
     probability: Array = per_row()
     score: Ranking = per_row(padding.ranked_last)
     bins: int = static()
-    bin: Array = prepared()
 
-    def prepare(self, cohort: Cohort) -> Self:
-        return self.replace(bin=quantile_bins(self.score, cohort.weights, self.bins))
+    def bin_of(self, cohort: Weighted) -> Array:
+        return quantile_bins(self.score, cohort.weights, self.bins)
 
-    def observed(self, cohort: Weighted) -> Array:
-        at = cohort.horizons
-        cases, controls = (sums_by(self.bin, x, self.bins) for x in at.one().split(at.rows))
-        return defined(share(cases, cases + controls), at.observable())
+    def observed(self, cohort: Weighted, label: Array) -> Array:
+        cases, controls = (sums_by(label, x, self.bins) for x in one_horizon.split(cohort))
+        return defined(share(cases, cases + controls), one_horizon.observable(cohort))
 
     def compute(self, cohort: Weighted) -> Calibration:
-        population = cohort.horizons.one().population(cohort.horizons.rows)
+        label, population = self.bin_of(cohort), one_horizon.population(cohort)
         counts = jnp.where(population > 0, cohort.counts, 0)
         expected, total, count = (
-            sums_by(self.bin, x, self.bins)
+            sums_by(label, x, self.bins)
             for x in (population * from_0_to_1(self.probability), population, counts)
         )
-        return Calibration(share(expected, total), self.observed(cohort), count)
+        return Calibration(share(expected, total), self.observed(cohort, label), count)
+
+    def basis(self, cohort: Weighted, entry: Array) -> Basis:
+        # A risk's variance follows from its size, so all the bin's rows set the degrees of freedom.
+        field, own = divmod(entry, self.bins)
+        outcomes = one_horizon.split(cohort)
+        rows = jnp.where(self.bin_of(cohort) == own, cohort.weights, 0)
+        seen = jnp.where(jnp.add(*outcomes) > 0, rows, 0)
+        # Only the rows whose outcome is seen can move the risk.
+        span = jnp.where(field == 2, jnp.nan, divide(rows.sum(), seen.sum()))
+        return Basis(rows, rows, span, outcomes=outcomes)
 
 
 class RiskWithinBins(RiskByBin):
     """The same, with a censoring curve fitted in each bin."""
 
-    timeline: Timeline = prepared()
-
-    def prepare(self, cohort: Cohort) -> Self:
-        binned = super().prepare(cohort)
-        return binned.replace(timeline=Timeline.of(cohort.replace(stratum=binned.bin)))
-
-    def observed(self, cohort: Weighted) -> Array:
-        timeline, weights = self.timeline, self.timeline.sort(cohort.weights)
+    def observed(self, cohort: Weighted, label: Array) -> Array:
         assert cohort.open_cuts is not None
-        label = timeline.sort(self.bin)
-        steps, ends = timeline.log_steps(weights, ~timeline.event)
-        within = timeline.rank < cohort.horizons.one().cut
-        cases = jnp.where(within & timeline.sort(cohort.scored), weights, 0) * jnp.exp(
-            -timeline.before(steps)
-        )
+        timeline = Timeline.of(cohort.replace(stratum=label))
+        weights, label = timeline.sort(cohort.weights), timeline.sort(label)
+        cases = one_horizon.sorted_cases(cohort, timeline) * timeline.inverse_censoring(weights)
+        too_soon = timeline.cut_short(weights) & (timeline.rank < cohort.open_cuts)
         cases, total, cut_short = (
-            sums_by(label, x, self.bins)
-            for x in (cases, weights, (ends & (timeline.rank < cohort.open_cuts)) * 1)
+            sums_by(label, x, self.bins) for x in (cases * weights, weights, too_soon * 1)
         )
         return defined(share(cases, total), cut_short == 0)
 
 
-@entry_point
+@metric_returning(Calibration)
 def calibration_curve(
     probability: Predictions,
     time: ArrayLike,
@@ -108,7 +107,7 @@ def calibration_curve(
     cause: ArrayLike | None = None,
     weights: ArrayLike | None = None,
     where: ArrayLike | None = None,
-) -> Calibration:
+) -> Plan[Calibration]:
     """Predicted and observed risk at one horizon, in `bins` quantile bins of the prediction.
 
     Equal predictions share a bin. Observed risk is the bin's own Kaplan-Meier estimate, or with
@@ -125,10 +124,10 @@ def calibration_curve(
     values = one_horizon.read_probability(gate, probability, horizon)
     bins = positive_integer("bins", bins)
     if ipcw is None and censoring is None and entry is None:
-        return Plan(gate, RiskWithinBins(values, ranking(values), bins)).run()
+        return Plan(gate, RiskWithinBins(values, ranking(values), bins))
     return Plan(
         gate, RiskByBin(values, ranking(values), bins), horizon_censoring(gate, ipcw, censoring)
-    ).run()
+    )
 
 
 def _ratio(cases: Array, controls: Array, weights: Array, probability: Array) -> Array:

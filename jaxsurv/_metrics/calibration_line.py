@@ -1,22 +1,19 @@
 """The calibration intercept and slope of predicted probabilities."""
 
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxsurv._core.cohort import Cohort
-from jaxsurv._core.node import per_row, prepared, static
+from jaxsurv._core.node import per_row
 from jaxsurv._core.results import exported
 from jaxsurv._core.statistic import Statistic, Weighted
-from jaxsurv._core.timeline import Timeline
 from jaxsurv._engine.ratios import defined, divide
 from jaxsurv._inputs.censoring import Censoring
 from jaxsurv._inputs.containers import ArrayLike
 from jaxsurv._inputs.curves import Predictions
 from jaxsurv._inputs.fields import metric_returning
-from jaxsurv._inputs.ipcw import horizon_censoring
 from jaxsurv._inputs.outcomes import CohortGate
 from jaxsurv._inputs.plan import Plan
 from jaxsurv._metrics import one_horizon
@@ -37,26 +34,16 @@ class CalibrationLine(NamedTuple):
 
 
 class Line(Statistic[CalibrationLine]):
-    """Two regressions on the predictions.
-
-    Attributes:
-        predicted: (n,) on the scale of `log_log`.
-        by_weights: Whether to use the cohort's case and control weights, and not pseudo-values.
-    """
+    """Two regressions on the (n,) predictions, which are on the scale of `log_log`."""
 
     predicted: Array = per_row()
-    by_weights: bool = static()
-    timeline: Timeline | None = prepared()
-
-    def prepare(self, cohort: Cohort) -> Self:
-        return self if self.by_weights else self.replace(timeline=Timeline.of(cohort))
 
     def compute(self, cohort: Weighted) -> CalibrationLine:
         # No line moves a prediction of 0 or 1, so those rows say nothing about it.
         used = jnp.isfinite(self.predicted) & (cohort.weights > 0)
         x, weights, *columns = (
             jnp.where(used, column, 0)
-            for column in (self.predicted, cohort.weights, *Responses.of(cohort, self.timeline))
+            for column in (self.predicted, cohort.weights, *Responses.of(cohort))
         )
         responses, shares = Responses(*columns), lax.stop_gradient(divide(weights, weights.sum()))
         observed = log_log_of_mean(responses.cases.sum(), responses.weights.sum())
@@ -95,10 +82,10 @@ def calibration_line(
 ) -> Plan[CalibrationLine]:
     """The intercept and slope of observed on predicted risk, with or without competing risks.
 
-    They come from least-squares fits of pseudo-values with a complementary log-log link, which
-    assume that censoring is independent of the prediction. Given `ipcw`, `censoring` or `entry`,
-    cases and controls are fitted with those weights instead. Predictions of exactly 0 or 1 play no
-    part in the fit. Arguments not listed here are those of `brier_score`.
+    They come from least-squares fits of the cases and controls, with a complementary log-log link.
+    By default G is fitted within tenths of the prediction, so censoring and entry may depend on
+    it. Predictions of exactly 0 or 1 play no part in the fit. Arguments not listed here are those
+    of `brier_score`.
 
     Args:
         probability: (n,) probabilities of the event by the horizon, or `PredictedCurves`.
@@ -115,7 +102,5 @@ def calibration_line(
         0.00 1.00
     """
     gate = CohortGate(time, event, weights, where, entry=entry, cause=cause)
-    predicted = log_log(one_horizon.read_probability(gate, probability, horizon))
-    if ipcw is None and censoring is None and entry is None:
-        return Plan(gate, Line(predicted, by_weights=False))
-    return Plan(gate, Line(predicted, by_weights=True), horizon_censoring(gate, ipcw, censoring))
+    values = one_horizon.read_probability(gate, probability, horizon)
+    return Plan(gate, Line(log_log(values)), one_horizon.weighting(gate, values, ipcw, censoring))

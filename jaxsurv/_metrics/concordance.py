@@ -9,13 +9,14 @@ from jax import Array
 from jaxsurv._core import padding
 from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.node import per_row, prepared
+from jaxsurv._core.risk_sets import RiskSets
 from jaxsurv._core.statistic import SHARE, Basis, Statistic, Weighted
-from jaxsurv._core.timeline import Timeline
+from jaxsurv._core.truncation import Survivors
 from jaxsurv._engine import pairs
 from jaxsurv._engine.derivatives import map_scalars, sum_over_labels
 from jaxsurv._engine.kernels import Kernel
 from jaxsurv._engine.pairs import Pairs, Scores
-from jaxsurv._engine.ratios import share
+from jaxsurv._engine.ratios import divide, share
 from jaxsurv._engine.sort import Ranking
 from jaxsurv._inputs import predictions
 from jaxsurv._inputs.censoring import Censoring
@@ -27,11 +28,19 @@ from jaxsurv._metrics.comparable import comparable, pair_sums, reranked, sides
 
 
 def _against_group(shared: tuple[Any, ...], label: Array) -> Array:
-    """The sums over pairs whose later row is in one group, and so has that group's curve G."""
-    layout, timeline, group, lead, weights, smoothing = shared
-    members = jnp.where(group == label, weights, 0)
-    ipcw = timeline.unsort(timeline.inverse_censoring(timeline.sort(members)))
-    return jnp.stack(pair_sums(layout, lead * ipcw, members, *smoothing))
+    """The sums over pairs whose later row is in one group; and that group's size.
+
+    The later row has its group's curve G, at the time of the earlier row.
+    """
+    layout, sets, group, lead, weights, smoothing = shared
+    members, timeline = jnp.where(group == label, weights, 0), sets.timeline
+    if sets.joined is None:
+        size, ipcw = members.sum(), timeline.inverse_censoring(timeline.sort(members))
+    else:
+        curve = Survivors.of(sets, members)
+        size = curve.subjects().sum()
+        ipcw = size * curve.shares()
+    return jnp.stack([*pair_sums(layout, lead * timeline.unsort(ipcw), members, *smoothing), size])
 
 
 class Concordance(Statistic[Array]):
@@ -67,9 +76,10 @@ class Concordance(Statistic[Array]):
             earned, total = pair_sums(self.outlasting, *outlasting[:2], *smoothing)
         else:
             lead = cohort.weights * jnp.where(cohort.leads, cohort.event_ipcw, 0)
-            timeline = Timeline.of(cohort.replace(stratum=None))
-            shared = self.outlasting, timeline, group, lead, cohort.weights, smoothing
-            earned, total = sum_over_labels(_against_group, shared, group)
+            sets = RiskSets.of(cohort.replace(stratum=None))
+            shared = self.outlasting, sets, group, lead, cohort.weights, smoothing
+            sums = sum_over_labels(_against_group, shared, group)
+            earned, total = sums[:2] * divide(cohort.weights.sum(), sums[2])
         if self.competing is None:
             return earned, total
         more = pair_sums(self.competing, *competing[0][:2], *smoothing)

@@ -1,6 +1,6 @@
 """D-calibration: whether events fall evenly along the predicted curves."""
 
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from jax import Array
@@ -8,13 +8,14 @@ from jax import Array
 from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.node import per_row, static
 from jaxsurv._core.results import exported
-from jaxsurv._core.statistic import Statistic, Weighted
+from jaxsurv._core.statistic import POSITIVE, SHARE, Statistic, Weighted
 from jaxsurv._engine import chi_squared
-from jaxsurv._engine.arrays import Column, namespace, to_float
+from jaxsurv._engine.arrays import Column, namespace, on_host, to_float
 from jaxsurv._engine.ratios import defined, divide
 from jaxsurv._inputs.checks import positive_integer
-from jaxsurv._inputs.containers import ArrayLike
-from jaxsurv._inputs.curves import PredictedCurves, own_times
+from jaxsurv._inputs.containers import ArrayLike, fetch
+from jaxsurv._inputs.curves import PredictedCurves, matched, own_times
+from jaxsurv._inputs.fields import ranging
 from jaxsurv._inputs.outcomes import CohortGate
 from jaxsurv._inputs.placement import entry_point
 from jaxsurv._inputs.places import Place
@@ -26,7 +27,8 @@ class DCalibration(NamedTuple):
     """A test that each row's predicted survival at its own event is uniform from 0 to 1.
 
     Attributes:
-        histogram: (bins,) numbers of rows, from the highest survival down: early events come first.
+        histogram: (bins,) numbers of rows, or their weights, from the highest survival down: early
+            events come first.
         statistic: Pearson's, against equal bins. NaN if there is no row.
         p_value: On `bins - 1` degrees of freedom. A small one speaks against the curves.
     """
@@ -47,15 +49,19 @@ class Evenness(Statistic[DCalibration]):
         return True
 
     def compute(self, cohort: Weighted) -> DCalibration:
-        xp, counts, bins = namespace(self.low, cohort.weights), cohort.counts, self.bins
+        xp, weights, bins = namespace(self.low, cohort.weights), cohort.weights, self.bins
         low, high, edge = self.low[None], self.high[None], np.arange(bins)[::-1, None]
         overlap = xp.clip(high - edge, 0, 1) - xp.clip(low - edge, 0, 1)
         at_point = xp.minimum(xp.floor(low), bins - 1) == edge
         shares = xp.where(high > low, divide(overlap, high - low), at_point)
-        histogram, expected = (shares * counts[None]).sum(1), counts.sum() / bins
-        statistic = divide(((histogram - expected) ** 2).sum(), expected)
+        histogram = (shares * weights[None]).sum(1)
+        # Rao and Scott's correction: by how much unequal weights add to the bins' variance.
+        spread = weights * ((shares - 1 / bins) ** 2).sum(0)
+        row, expected = divide((weights * spread).sum(), spread.sum()), weights.sum() / bins
+        statistic = divide(((histogram - expected) ** 2).sum(), expected * row)
         p_value = chi_squared.upper_tail(statistic, bins - 1, bins - 1)
-        return DCalibration(histogram, *(defined(x, expected > 0) for x in (statistic, p_value)))
+        tested = (defined(x, expected > 0) for x in (statistic, p_value))
+        return DCalibration(histogram if cohort.unit is None else histogram * cohort.unit, *tested)
 
 
 class _Unsorted(CohortGate):
@@ -65,6 +71,7 @@ class _Unsorted(CohortGate):
         return None
 
 
+@ranging(DCalibration, POSITIVE, POSITIVE, SHARE)
 @entry_point
 def d_calibration(
     curves: PredictedCurves,
@@ -72,7 +79,7 @@ def d_calibration(
     event: ArrayLike,
     *,
     bins: int = 10,
-    discrete: bool = False,
+    discrete: bool | None = None,
     entry: ArrayLike | None = None,
     weights: ArrayLike | None = None,
     where: ArrayLike | None = None,
@@ -88,10 +95,10 @@ def d_calibration(
         time: (n,) time of the event or of censoring.
         event: (n,) true where the event was seen.
         bins: The number of equal bins, at least 2.
-        discrete: For times that are recorded only at the grid's, such as whole months. An event is
-            then spread over the fall of S in its interval. Without it, true curves fail the test.
+        discrete: Whether times are recorded only at the grid's, as whole months are. An event is
+            then spread over the fall of S in its interval. By default, if all are on the grid.
         entry: (n,) delayed entry. Each curve is then divided by its S(entry).
-        weights: (n,) non-negative case weights, read as numbers of rows.
+        weights: (n,) non-negative sampling weights. If a row stands for several, repeat it.
         where: (n,) false for rows to ignore, whatever they hold.
 
     Examples:
@@ -101,11 +108,12 @@ def d_calibration(
         [0.375 1.625]
     """
     gate = (_Unsorted if entry is None else CohortGate)(time, event, weights, where, entry=entry)
+    curves = matched(gate, curves)
     place, bins = own_times(gate, curves), positive_integer("bins", bins, 2)
     if curves.cause is not None:
         raise ValueError(
-            "D-calibration does not hold for the curves of one cause. Test those of any event, "
-            "which are the sum of all the causes' `incidence`, against `event > 0`."
+            "D-calibration does not hold for the curves of one cause. Make the curves with no "
+            "`cause=`, and test them against `event > 0`."
         )
 
     def survival(at: Place) -> Array:
@@ -118,9 +126,17 @@ def d_calibration(
         namespace(last, gate.cohort.event),
     )
     low, high = xp.where(seen, last, 0), last
-    if discrete:
+    on_grid: Any = bool(discrete)
+    if discrete is None:
+        on_grid = fetch(
+            ~(
+                seen & gate.live & (place.knot == place.earlier) & (place.knot < len(curves.grid))
+            ).any()
+        )
+    if not on_host(on_grid) or on_grid:
         after, before = (survival(Place(k, k, None)) for k in (place.earlier + 1, place.earlier))
-        low, high = xp.where(seen, after, 0), xp.where(seen, before, last)
+        xp, spread = namespace(seen, on_grid, last), seen & on_grid
+        low, high = xp.where(spread, after, low), xp.where(spread, before, high)
     if entry is not None:
         start = survival(curves._locate("entry", gate.entry))
         low, high = (divide(x, start).clip(0, 1) for x in (low, high))

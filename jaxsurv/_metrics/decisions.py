@@ -125,7 +125,9 @@ class _InTimeOrder(NamedTuple):
 def _benefit_of_positives(rows: _InTimeOrder, cutoff: Cutoff) -> Array:
     timeline, total = rows.timeline, rows.weights.sum()
     weights = namespace(rows.weights).where(rows.reached >= cutoff.needed, rows.weights, 0)
-    risk = divide(one_horizon.expected_cases(timeline, rows.cases, weights), weights.sum())
+    # Each case also stands for its share of the positives that were censored before it.
+    cases = rows.cases * weights * timeline.inverse_censoring(weights)
+    risk = divide(cases.sum(), weights.sum())
     last, censored = last_to_leave(timeline.rank, timeline.event, weights)
     cut_short = censored & (last >= 0) & (last < rows.open_cut)
     found = cutoff.benefit(divide(weights.sum(), total), from_0_to_1(risk))

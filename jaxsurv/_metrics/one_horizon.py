@@ -3,11 +3,17 @@
 from jax import Array
 
 from jaxsurv._core.statistic import Weighted
+from jaxsurv._core.tenths import WithinTenths, WithinTenthsFromEntry
 from jaxsurv._core.timeline import Timeline
-from jaxsurv._engine.arrays import Column, namespace
+from jaxsurv._core.truncation import Truncated
+from jaxsurv._core.weighting import Fitted, Weighting
+from jaxsurv._engine.arrays import Column
+from jaxsurv._engine.sort import ranking
 from jaxsurv._inputs import mistakes, predictions
+from jaxsurv._inputs.censoring import Censoring
 from jaxsurv._inputs.containers import ArrayLike
 from jaxsurv._inputs.curves import Predictions, at_horizons
+from jaxsurv._inputs.ipcw import horizon_censoring
 from jaxsurv._inputs.outcomes import CohortGate
 
 
@@ -17,6 +23,16 @@ def read_probability(gate: CohortGate, given: Predictions, horizon: ArrayLike) -
     column = gate.column("probability", at_horizons(gate, given))
     mistakes.other_times("probability", given, gate.horizons, "horizon")
     return predictions.probabilities(gate, column)[:, 0].clip(0, 1)
+
+
+def weighting(
+    gate: CohortGate, probability: Column, ipcw: ArrayLike | None, censoring: Censoring | None
+) -> Weighting:
+    """For a regression on the prediction. By default, censoring may depend on that."""
+    found = horizon_censoring(gate, ipcw, censoring)
+    if isinstance(found, Truncated):
+        return WithinTenthsFromEntry(ranking(probability), found)
+    return WithinTenths(ranking(probability)) if isinstance(found, Fitted) else found
 
 
 def split(cohort: Weighted) -> tuple[Array, Array]:
@@ -39,11 +55,3 @@ def observable(cohort: Weighted) -> Array:
 def sorted_cases(cohort: Weighted, timeline: Timeline) -> Array:
     """Which rows have the scored event by the horizon, in the timeline's order."""
     return timeline.sort(cohort.scored) & (timeline.rank < cohort.horizons.one().cut)
-
-
-def expected_cases(timeline: Timeline, cases: Array, weights: Array) -> Array:
-    """The total weight times its Kaplan-Meier risk, or with competing risks its Aalen-Johansen one.
-
-    Each case also stands for its share of the rows that were censored before it.
-    """
-    return namespace(weights).where(cases, weights * timeline.inverse_censoring(weights), 0).sum()

@@ -10,7 +10,6 @@ from jax import Array, lax
 
 from jaxsurv._core.cox import product, uncorrelated
 from jaxsurv._core.statistic import Weighted
-from jaxsurv._core.timeline import Timeline
 from jaxsurv._engine.arrays import Column, namespace
 from jaxsurv._engine.ratios import divide
 from jaxsurv._metrics import one_horizon
@@ -41,10 +40,10 @@ def log_log_of_mean(total: Array, weight: Array) -> Array:
 
 
 class Responses(NamedTuple):
-    """Outcomes whose mean, among rows that are alike, is their risk.
+    """Outcomes of 1 or 0 whose weighted mean, among rows that are alike, is their risk.
 
     Attributes:
-        weights: (n,) what each row weighs in a regression.
+        weights: (n,) what each row weighs as a case or a control.
         cases: (n,) that weight times the row's outcome.
     """
 
@@ -52,16 +51,9 @@ class Responses(NamedTuple):
     cases: Array
 
     @classmethod
-    def of(cls, cohort: Weighted, timeline: Timeline | None) -> "Responses":
-        """Pseudo-values along a timeline. Without one, 1 or 0 with a case's or control's weight."""
-        if timeline is None:
-            cases, controls = one_horizon.split(cohort)
-            return cls(cases + controls, cases)
-        # A row's pseudo-value is what one more row like it adds to the expected number of cases.
-        cases = one_horizon.sorted_cases(cohort, timeline)
-        expected = functools.partial(one_horizon.expected_cases, timeline, cases)
-        pseudo_values = timeline.unsort(jax.grad(expected)(timeline.sort(cohort.weights)))
-        return cls(cohort.weights, cohort.weights * pseudo_values)
+    def of(cls, cohort: Weighted) -> "Responses":
+        cases, controls = one_horizon.split(cohort)
+        return cls(cases + controls, cases)
 
 
 class _Point(NamedTuple):

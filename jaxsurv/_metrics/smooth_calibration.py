@@ -1,7 +1,7 @@
 """A smooth calibration curve, and summaries of how far it is from the predictions."""
 
 import math
-from typing import Any, NamedTuple, Self
+from typing import Literal, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -21,7 +21,7 @@ from jaxsurv._engine.arrays import namespace
 from jaxsurv._engine.ratios import defined, divide
 from jaxsurv._engine.sort import permuted, ranking
 from jaxsurv._inputs.censoring import Censoring
-from jaxsurv._inputs.checks import positive_integer
+from jaxsurv._inputs.checks import one_of, positive_integer
 from jaxsurv._inputs.containers import ArrayLike, fetch
 from jaxsurv._inputs.curves import Predictions
 from jaxsurv._inputs.fields import metric_returning
@@ -77,14 +77,12 @@ class Smoother(Distance[SmoothCalibration]):
     order: Array = per_row(padding.own_number)
     knots: int = static()
     with_curve: bool = static(False)
-    timeline: Any = prepared()
 
-    def prepare(self, cohort: Cohort) -> Self:
-        return self.replace(timeline=Timeline.of(cohort))
+    def knot_weights(self, cohort: Weighted) -> Array:
+        return one_horizon.population(cohort)
 
     def observed(self, cohort: Weighted, covariates: Array) -> Array:
-        """From pseudo-values, or with no timeline from the cohort's weights."""
-        responses = Responses.of(cohort, self.timeline)
+        responses = Responses.of(cohort)
         overall = log_log_of_mean(responses.cases.sum(), responses.weights.sum())
         start = jnp.full_like(cohort.weights, overall)
         return risk_of(fit_risk(covariates, start, responses, cohort.weights)[0])
@@ -92,8 +90,9 @@ class Smoother(Distance[SmoothCalibration]):
     def compute(self, cohort: Weighted) -> SmoothCalibration:
         # With no derivative in the weights, `estimate` also refuses a metric built on this one.
         cohort = lax.stop_gradient(cohort)
-        weights, x = cohort.weights, _finite(self.log_hazard, cohort.weights > 0)
-        observed = self.observed(cohort, spline_basis(x, self.order, weights, self.knots))
+        x = _finite(self.log_hazard, cohort.weights > 0)
+        spline = spline_basis(x, self.order, self.knot_weights(cohort), self.knots)
+        observed = self.observed(cohort, spline)
         population = one_horizon.population(cohort)
         gaps = jnp.where(population > 0, abs(observed - self.probability), 0)
         order = ranking(gaps).order
@@ -106,22 +105,24 @@ class Smoother(Distance[SmoothCalibration]):
         return SmoothCalibration._make([*curve, *summaries])
 
 
-class WeightedSmoother(Smoother):
-    def prepare(self, cohort: Cohort) -> Self:
-        return self
-
-
 class CoxSmoother(Smoother):
     """A Cox model, with Efron's method for ties both in its fit and in its baseline hazard."""
 
     whole_follow_up: bool = static(False)
+    timeline: Timeline = prepared()
+
+    def prepare(self, cohort: Cohort) -> Self:
+        return self.replace(timeline=Timeline.of(cohort))
+
+    def knot_weights(self, cohort: Weighted) -> Array:
+        return cohort.weights
 
     def observed(self, cohort: Weighted, covariates: Array) -> Array:
-        timeline: Timeline = self.timeline
+        timeline = self.timeline
         weights, cases = timeline.sort(cohort.weights), one_horizon.sorted_cases(cohort, timeline)
         leaving = timeline.event if self.whole_follow_up else cases
         # If a stretch of predictions has no event, a coefficient is infinite but the risks are not.
-        linear, _ = fit_cox(timeline, timeline.sort(covariates), weights, leaving)
+        linear = fit_cox(timeline, timeline.sort(covariates), weights, leaving).linear
         relative = jnp.exp(linear - lax.stop_gradient(linear.max()))
         sets, counted = Sorted(timeline, timeline.ties()), cases & (weights > 0)
         shares, gone, tied = efron_terms(sets, jnp.where(counted, weights, 0), counted)
@@ -155,6 +156,7 @@ def smooth_calibration(
     horizon: ArrayLike,
     *,
     knots: int = 3,
+    method: Literal["weighted", "cox"] = "weighted",
     whole_follow_up: bool = False,
     ipcw: ArrayLike | None = None,
     censoring: Censoring | None = None,
@@ -165,17 +167,18 @@ def smooth_calibration(
 ) -> Plan[SmoothCalibration]:
     """Observed risk as a smooth function of the prediction, with the ICI, E50, E90 and Emax.
 
-    The function is a Cox model on a restricted cubic spline of log(-log(1 - p)), so censoring may
-    depend on the prediction. Given `cause`, `ipcw` or `censoring`, the same spline is fitted as in
-    `calibration_line`. For intervals, use `bootstrap`. Arguments not listed here are those of
+    The function is a restricted cubic spline of log(-log(1 - p)). By default it is fitted as in
+    `calibration_line`, so hazards need not be proportional and censoring may depend on the
+    prediction. For intervals, use `bootstrap`. Arguments not listed here are those of
     `brier_score`.
 
     Args:
         probability: (n,) probabilities of the event by the horizon, or `PredictedCurves`.
         horizon: One time.
         knots: From 3 to 7, at quantiles of the predictions. More make a curve that bends more.
-        whole_follow_up: Whether the Cox model also uses events after the horizon. That is more
-            precise if hazards stay proportional throughout, and biased if they do not.
+        method: "cox" fits a Cox model of the events up to the horizon instead, as R's `rms` and
+            many papers do. It is more precise if hazards are proportional, and biased if not.
+        whole_follow_up: Fits that Cox model, to the events after the horizon too.
 
     Returns:
         The curve and its summaries; NaN if the horizon is past all follow-up.
@@ -183,21 +186,21 @@ def smooth_calibration(
     Examples:
         >>> found = smooth_calibration([0.1] * 4, [1, 6, 7, 8], event=[1, 0, 1, 0], horizon=5)
         >>> print(f"{found.observed[0]:.3f} {found.ici:.3f}")
-        0.221 0.121
+        0.250 0.150
     """
+    one_of("method", method, "weighted", "cox")
     if (knots := positive_integer("knots", knots, least=3)) not in OUTER_SHARES:
         raise ValueError(f"`knots` must be from 3 to 7, not {knots}.")
     gate = CohortGate(time, event, weights, where, entry=entry, cause=cause)
     values = one_horizon.read_probability(gate, probability, horizon)
     fields = values, log_log(values), ranking(values).order, knots
-    by_weights = not (ipcw is None and censoring is None and entry is None)
-    weighting = horizon_censoring(gate, ipcw, censoring) if by_weights else None
-    if cause is None and ipcw is None and censoring is None:
-        smoother = CoxSmoother(*fields, whole_follow_up=bool(whole_follow_up))
-        return _CurvePlan(gate, smoother, weighting)
-    if whole_follow_up:
+    if method == "weighted" and not whole_follow_up:
+        weighting = one_horizon.weighting(gate, values, ipcw, censoring)
+        return _CurvePlan(gate, Smoother(*fields), weighting)
+    if not (cause is None and ipcw is None and censoring is None):
         raise ValueError(
-            "`whole_follow_up` is for the Cox model, so it cannot go with `cause`, `ipcw` or "
-            "`censoring`."
+            '`method="cox"` and `whole_follow_up` are for the Cox model, so they cannot go with '
+            "`cause`, `ipcw` or `censoring`."
         )
-    return _CurvePlan(gate, (WeightedSmoother if by_weights else Smoother)(*fields), weighting)
+    smoother = CoxSmoother(*fields, whole_follow_up=bool(whole_follow_up))
+    return _CurvePlan(gate, smoother, None if entry is None else horizon_censoring(gate, None))

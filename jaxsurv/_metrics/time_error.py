@@ -33,7 +33,7 @@ class TimeError(Statistic[Array]):
         at = cohort.horizons
         cases, controls = at.one().split(at.rows)
         mean = divide(((cases + controls) * self.error).sum(), cohort.weights.sum())
-        return defined(mean, at.observable()[0])
+        return defined(mean, at.has_mean()[0])
 
 
 def _predicted(gate: CohortGate, given: ArrayLike) -> Column:

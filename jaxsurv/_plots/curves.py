@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _MOST_GROUPS = 20
+_ONE_OF_MANY: dict[str, Any] = {"color": "0.15", "linewidth": 0.7, "alpha": 0.5}
 
 
 def _steps(curve: Curve) -> np.ndarray:
@@ -35,33 +36,46 @@ def _steps(curve: Curve) -> np.ndarray:
     return times[thinned(times)]
 
 
+def _draw_weight(ax: "Axes", times: np.ndarray, before: np.ndarray) -> Any:
+    right = ax.twinx()
+    right.spines["top"].set_visible(False)
+    weights = 1 / np.where(before > 0, before, np.nan)
+    (line,) = right.step(times, weights, where="pre", color="0.45", linestyle=":")
+    right.set(ylabel="Weight, 1 / G", yscale="log", ylim=(0.95, max(10, right.get_ylim()[1])))
+    right.yaxis.set_major_formatter("{x:g}")
+    return line
+
+
 def censoring(
-    curve: Curve,
+    curve: Curve | Mapping[Any, Curve],
     *,
     tau: ArrayLike | None = None,
     time_unit: str | None = None,
     ax: "Axes | None" = None,
 ) -> "Axes":
-    """One `censoring_curve` G, and on a second axis the weight 1 / G. A line marks `tau`."""
-    if not isinstance(curve, Curve):
-        raise ValueError(f"Expected a result of `censoring_curve`, not a {type(curve).__name__}.")
-    steps = _steps(curve)
-    times, xlabel = axis_times(steps, time_unit)
-    before, after = np.asarray(curve.before(steps)), np.asarray(curve.at(steps))
-    ax = labelled_axes(ax, xlabel, "Probability of being uncensored, G")
-    line_of = np.append(times[:1], times), np.append(before[:1], after)
-    (line,) = ax.step(*line_of, where="post", color="0.15")
+    """Results of `censoring_curve`. One alone also shows its weight 1 / G. A line marks `tau`."""
+    curves, lines, ends = dict(by_label(curve, Curve, "`censoring_curve`")), {}, []
+    for k, (label, own) in enumerate(curves.items()):
+        steps = _steps(own)
+        times, xlabel = axis_times(steps, time_unit)
+        before, after = np.asarray(own.before(steps)), np.asarray(own.at(steps))
+        ax = labelled_axes(ax, xlabel, "Probability of being uncensored, G")
+        line_of = np.append(times[:1], times), np.append(before[:1], after)
+        # In shades of grey, as colours stand for models.
+        style = {"color": str(k // 3 * 0.5 % 1 + 0.15), "linestyle": ("-", "--", "-.")[k % 3]}
+        (line,) = ax.step(*line_of, where="post", **style if len(curves) <= 6 else _ONE_OF_MANY)
+        lines["G" if label is None else label if len(curves) <= 6 else f"{len(curves)} curves"] = (
+            line
+        )
+        if len(curves) == 1:
+            lines["Weight"] = _draw_weight(ax, times, before)
+        ends += list(times[-1:])
+    if ax is None:
+        raise ValueError("There is no curve to draw.")
     ax.set_ylim(0, 1.03)
-    right = ax.twinx()
-    right.spines["top"].set_visible(False)
-    weights = 1 / np.where(before > 0, before, np.nan)
-    (weight,) = right.step(times, weights, where="pre", color="0.45", linestyle=":")
-    right.set(ylabel="Weight, 1 / G", yscale="log", ylim=(0.95, max(10, right.get_ylim()[1])))
-    right.yaxis.set_major_formatter("{x:g}")
-    lines = {"G": line, "Weight": weight}
-    if tau is not None and times.size and (limit := axis_times(tau, time_unit)[0][0]) <= times[-1]:
+    if tau is not None and ends and (limit := axis_times(tau, time_unit)[0][0]) <= max(ends):
         lines["tau"] = ax.axvline(limit, **GUIDE)
-    add_legend(ax, lines, "center left")
+    add_legend(ax, lines, "center left" if len(curves) == 1 else "lower left")
     return ax
 
 

@@ -10,7 +10,7 @@ from jaxsurv._engine.arrays import Column, to_float
 from jaxsurv._inputs import predictions
 from jaxsurv._inputs.censoring import Censoring
 from jaxsurv._inputs.containers import ArrayLike
-from jaxsurv._inputs.curves import PredictedCurves, Predictions
+from jaxsurv._inputs.curves import PredictedCurves, Predictions, matched
 from jaxsurv._inputs.outcomes import CohortGate
 from jaxsurv._inputs.times import show
 
@@ -101,7 +101,7 @@ def read_models(gate: CohortGate, risk: ByName, probabilities: ByName | None) ->
             elif chances.setdefault(model, given) is not given:
                 raise ValueError("Its curves give its probabilities, so leave `probabilities` out.")
             if isinstance(chance := chances.get(model), PredictedCurves):
-                found.curves[model] = chance
+                found.curves[model] = chance = matched(gate, chance)
             if chance is not None and gate.cohort.cuts is not None:
                 found.probabilities[model] = predictions.probabilities(
                     gate, chance, "probabilities"

@@ -66,7 +66,7 @@ class Check(NamedTuple):
     """A chi-squared test of an assumption, which a small p-value speaks against.
 
     Attributes:
-        name: "d_calibration" or "censoring".
+        name: "d_calibration", "censoring" or "entry".
         of: The model whose curves or scores were tested, or the keyword that gave the groups.
     """
 
@@ -110,6 +110,7 @@ class Findings:
     support: list[Support]
     notes: list[str]
     censoring: Curve | None
+    _censoring_curves: Deferred[dict[str | None, Curve]]
     _roc: Deferred[dict[str, dict[Time, Roc]]]
     _calibration: Deferred[
         tuple[dict[str, dict[Time, Calibration]], dict[str, dict[Time, Estimate]]]
@@ -122,6 +123,10 @@ class Findings:
     contrasts: list[Contrast] = dataclasses.field(default_factory=list)
     risks: dict[str, dict[Time, np.ndarray]] = dataclasses.field(default_factory=dict)
     smooth: dict[str, dict[Time, SmoothCalibration]] = dataclasses.field(default_factory=dict)
+
+    @property
+    def censoring_curves(self) -> dict[str | None, Curve]:
+        return self._censoring_curves.value
 
     @property
     def roc(self) -> dict[str, dict[Time, Roc]]:

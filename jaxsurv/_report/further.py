@@ -1,5 +1,6 @@
 """The sections that a report has only for curves or on request. They call the public metrics."""
 
+import operator
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -24,7 +25,8 @@ from jaxsurv._metrics.slope import calibration_slope
 from jaxsurv._metrics.smooth_calibration import SmoothCalibration, smooth_calibration
 from jaxsurv._report.arguments import Models, Outcomes, naming
 from jaxsurv._report.estimates import Table, pairs
-from jaxsurv._report.findings import Row, Time
+from jaxsurv._report.findings import Row, Time, listed
+from jaxsurv._report.sample import plain_time
 
 _POINTS = 21
 
@@ -60,17 +62,39 @@ def _event_among(gate: CohortGate, outcomes: Outcomes, rows: Column) -> Outcomes
     return outcomes._replace(event=np.where(rows, gate.column("event", outcomes.event), 0))
 
 
-def integration_times(gate: CohortGate, curves: Mapping[str, PredictedCurves]) -> np.ndarray | None:
-    """The horizons; or if there are under two, even steps from the first event to the last."""
+def _even_steps(first: Any, last: Any) -> np.ndarray:
+    if not isinstance(first, np.timedelta64):
+        return np.linspace(first, last, _POINTS)
+    # In a unit fine enough not to round them to whole days, and with no product to overflow.
+    unit = np.result_type(first, last, "m8[us]")
+    start, end = (x.astype(unit).astype(np.int64) for x in (first, last))
+    (whole, rest), step = divmod(end - start, _POINTS - 1), np.arange(_POINTS)
+    return (start + whole * step + rest * step // (_POINTS - 1)).astype(unit)
+
+
+def integration_times(
+    gate: CohortGate, curves: Mapping[str, PredictedCurves], limit: Array | None
+) -> np.ndarray | None:
+    """The horizons; or if there are under two, even steps from the first event to the last.
+
+    The last is one that every curve reaches, before the rank `limit` at which the weights end.
+    """
     horizons = None if gate.cohort.cuts is None else np.ravel(gate.horizons)
     if not curves or (horizons is not None and horizons.min() < horizons.max()):
         return horizons if curves else None
-    times = np.asarray(gate.time)[_within(gate, curves) & np.asarray(gate.live & gate.cohort.event)]
+    live = np.asarray(gate.live)
+    ends = [x._last_known(live) for x in curves.values()]
+    cuts = [gate.times.up_to("grid", end, inclusive=True) for end in ends]
+    if limit is not None and limit < gate.n:
+        cuts.append(gate.times.up_to("time", gate.times.ascending[int(limit)], inclusive=False))
+    known = _within(gate, curves) & (np.asarray(gate.rank) < min(map(int, cuts)))
+    times = np.asarray(gate.time)[known & live & np.asarray(gate.cohort.event)]
     if not times.size:
         return None
-    first, last = times.min(), times.max() if horizons is None else horizons[0]
-    steps = first + (last - first) * np.linspace(0, 1, _POINTS)[:-1]
-    return np.append(steps, last) if first < last else None
+    # A float32 time that is on a grid's end may be just past it as a float64.
+    first, *last = map(plain_time, (times.min(), times.max() if horizons is None else horizons[0]))
+    end = min(last + [x if x.dtype.kind == "m" else float(x) for x in ends * (horizons is None)])  # type: ignore[type-var]
+    return _even_steps(first, end) if first < end else None  # type: ignore[operator]
 
 
 def of_curves(
@@ -88,29 +112,24 @@ def of_curves(
 
 
 def slopes(
-    gate: CohortGate, outcomes: Outcomes, models: Models, horizons: list[Time]
+    gate: CohortGate, outcomes: Outcomes, models: Models, horizons: list[Time], *, cox: bool
 ) -> Iterator[Table]:
-    """Of log(-log(1 - p)), which is a Cox model's score plus a constant; or else of the score."""
-    name = "calibration_slope"
-    if outcomes.cause is not None:
-        options = outcomes.options("cause censoring")
-        for k, horizon in enumerate(horizons if models.probabilities else ()):
-            columns = {model: x[:, k] for model, x in models.probabilities.items()}
-            table = _table(
-                name, calibration_line, columns, outcomes, horizon, paired=False, **options
-            )
-            parts = {model: x.slope for model, x in table.parts.items()}  # type: ignore[attr-defined]
-            yield table._replace(horizon=horizon, parts=parts)
-        return
+    """Of the probabilities at each horizon. With `cox`, or with none, that of a Cox model."""
+    name, options = "calibration_slope", outcomes.options("cause censoring")
+    for k, horizon in enumerate(horizons if models.probabilities and not cox else ()):
+        columns = {model: x[:, k] for model, x in models.probabilities.items()}
+        table = _table(name, calibration_line, columns, outcomes, horizon, paired=False, **options)
+        parts = {model: x.slope for model, x in table.parts.items()}  # type: ignore[attr-defined]
+        yield table._replace(horizon=horizon, parts=parts)
     early = _event_among(gate, outcomes, gate.cohort.leads)
-    for model in models.names:
+    for model in models.names if outcomes.cause is None else ():
         score, own = models.scores.get(model), early
         if model in models.probabilities:
-            score = log_log(
-                np.asarray(models.probabilities[model][:, np.argmax(gate.horizons)], float)
-            )
-            # As in `calibration_line`, predictions of 0 and 1 play no part.
-            finite = np.isfinite(score)
+            if not cox:
+                continue
+            # This is a Cox model's score plus a constant. Predictions of 0 and 1 play no part.
+            last = models.probabilities[model][:, np.argmax(gate.horizons)]
+            finite = np.isfinite(score := log_log(np.asarray(last, float)))
             score, own = np.where(finite, score, 0), early._replace(weights=early.weights * finite)
         if score is not None:
             yield _table(name, calibration_slope, {model: score}, own, **own.options("strata"))
@@ -123,9 +142,12 @@ def smoothed(
     level: Array,
     replicates: int,
     key: Array,
+    *,
+    cox: bool,
 ) -> tuple[list[Row], dict[str, dict[Time, SmoothCalibration]]]:
     """The ICI, E50 and E90 with bootstrap intervals, and the curves that they summarise."""
     options, found = outcomes.options("cause censoring"), {}
+    options["method"] = "cox" if cox and outcomes.censoring is None else "weighted"
     resampling = {"key": key, "replicates": replicates, "level": level, "cluster": outcomes.cluster}
     curves: dict[str, dict[Time, SmoothCalibration]] = {}
     for k, horizon in enumerate(horizons):
@@ -137,9 +159,7 @@ def smoothed(
     rows = []
     for name in "ici", "e50", "e90":
         for (k, model), summaries in found.items():
-            x = getattr(summaries, name)
-            numbers = map(float, (x.value, x.se, x.low, x.high))
-            rows.append(Row._make([name, horizons[k], model, None, *numbers, None, None]))
+            rows.append(listed(Row, (name, horizons[k], model, None), getattr(summaries, name)))
     return rows, curves
 
 
@@ -159,8 +179,7 @@ def decisions(
                 found = estimate(net_benefit, columns[model], *rest, **options)
             else:
                 found = compare(net_benefit, columns[base], columns[model], *rest, **options)
-            for threshold, *numbers in zip(thresholds, *jax.device_get(found), strict=True):
-                numbers = [*map(float, numbers), None][:5]
-                yield Row._make(
-                    ["net_benefit", horizon, model, base, *numbers, float(str(threshold))]
-                )
+            found = jax.device_get(found)
+            for place, threshold in enumerate(thresholds):
+                one = jax.tree.map(operator.itemgetter(place), found)
+                yield listed(Row, ("net_benefit", horizon, model, base), one, float(str(threshold)))

@@ -1,71 +1,173 @@
-"""The methods of a report, in a paragraph that a paper can quote."""
+"""The methods of a report, in a paragraph that a paper can quote. It tells only what was done."""
 
-import numpy as np
+from collections.abc import Iterable, Iterator
 
+from jaxsurv._core.results import bounds_of
 from jaxsurv._inputs.times import show
 from jaxsurv._plots.labels import show_time
 from jaxsurv._report.arguments import Outcomes
 from jaxsurv._report.findings import Row
+from jaxsurv._report.request import Request
+from jaxsurv._report.sections import CONCORDANCES, title
+from jaxsurv._version import __version__
+
+_RESAMPLED = {"ici", "e50", "e90"}
+_IN_A_SENTENCE = {
+    "auc": "the AUC",
+    "brier": "the Brier score",
+    "scaled_brier": "the scaled Brier score",
+    "calibration_ratio": "observed/expected",
+    "integrated_brier": "the integrated Brier score",
+    "integrated_log_loss": "the integrated log loss",
+    "calibration_slope": "the calibration slope",
+    "net_benefit": "net benefit",
+}
+# The others are unweighted, or say for themselves how they allow for censoring.
+_UNWEIGHTED = {"harrell_c", "antolini_c", "calibration_slope", *_RESAMPLED}
+
+
+def in_words(items: list[str]) -> str:
+    """As in "a, b and c"."""
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def _named(metrics: Iterable[str]) -> str:
+    return in_words([_IN_A_SENTENCE.get(x) or title(x) for x in dict.fromkeys(metrics)])
+
+
+def _is_modelled(outcomes: Outcomes) -> bool:
+    model = outcomes.censoring
+    return model is not None and not (model.strata is model.covariates is None)
 
 
 def _weights(outcomes: Outcomes) -> str:
+    """What each outcome was weighted by."""
+    groups = outcomes.censoring is not None and outcomes.censoring.strata is not None
     if outcomes.entry is not None:
-        return (
-            "Rows were at risk from their entry. To allow for that and for censoring, each outcome "
-            "was weighted by the Kaplan-Meier estimate of survival over the number at risk"
-        )
-    model, curve = outcomes.censoring, "the Kaplan-Meier curve of censoring in these rows"
-    if model is not None and model.covariates is not None:
-        curve = "a " + "stratified " * (model.strata is not None) + "Cox model for censoring"
-    elif model is not None and model.strata is not None:
+        within = ", within each group and scaled to its estimated size" * groups
+        return f"the Kaplan-Meier estimate of survival over the number at risk{within}"
+    curve = "the Kaplan-Meier curve of censoring in these rows"
+    if outcomes.censoring is not None and outcomes.censoring.covariates is not None:
+        curve = "a " + "stratified " * groups + "Cox model for censoring"
+    elif groups:
         curve = "a Kaplan-Meier curve of censoring in each group"
-    return f"Outcomes were weighted by the inverse probability of staying uncensored, from {curve}"
+    return f"the inverse probability of staying uncensored, from {curve}"
 
 
-def methods(
-    outcomes: Outcomes, rows: list[Row], times: np.ndarray | None, unit: str | None, replicates: int
-) -> str:
-    """`times` are those of the integrated scores."""
-    has = {row.metric for row in rows}.__contains__
-    competing, clustered = outcomes.cause is not None, outcomes.cluster is not None
-    weighted = outcomes.weights.dtype != bool
-    unweighted = [x for x in ("Harrell's", "Antolini's") if has(f"{x[:-2].lower()}_c")]
-    span = (
-        ""
-        if times is None
-        else f"{len(times)} times from {show(times.min())} to {show_time(times.max(), unit)}"
+def _ranking(outcomes: Outcomes, metrics: list[str], asked: Request) -> Iterator[str]:
+    concordances = [x for x in metrics if x in CONCORDANCES]
+    if concordances or "auc" in metrics:
+        yield "Tied predictions earned half credit."
+        if outcomes.strata is not None:
+            yield "Pairs were formed within strata."
+    if concordances and asked.tau is not None:
+        yield f"C counted the events before tau = {show_time(asked.tau, asked.time_unit)}."
+    if "antolini_c" in metrics:
+        yield (
+            "Antolini's C compared the curves of each pair at the time of its event, up to the end "
+            "of their grid."
+        )
+    if "auc" in metrics:
+        yield "The AUC is cumulative/dynamic."
+    if outcomes.cause is not None:
+        yield "Other causes counted as controls."
+        if "uno_c" in metrics:
+            yield "Uno's C is Wolbers' index."
+
+
+def _weighting(outcomes: Outcomes, weighted: list[str]) -> Iterator[str]:
+    if outcomes.entry is not None:
+        yield "Rows were at risk from their entry."
+    if weighted:
+        yield f"For {_named(weighted)}, outcomes were weighted by {_weights(outcomes)}."
+    ranks = [x for x in weighted if x in ("uno_c", "auc")]
+    if ranks and outcomes.strata is not None and not _is_modelled(outcomes):
+        yield f"For {_named(ranks)}, each stratum had its own curve."
+
+
+def _calibration(outcomes: Outcomes, rows: list[Row], asked: Request) -> Iterator[str]:
+    weights = _weights(outcomes)
+    if not _is_modelled(outcomes):
+        weights = weights.removesuffix(" in these rows") + " within tenths of the prediction"
+    fit = f"least squares with a complementary log-log link, weighted by {weights}"
+    slopes = {row.horizon is None for row in rows if row.metric == "calibration_slope"}
+    if False in slopes:
+        yield f"The calibration slope at a horizon is that of log(-log(1 - p)), by {fit}."
+    if True in slopes:
+        of, models = [], asked.models
+        if asked.cox and models.probabilities:
+            of.append("log(-log(1 - p)) at the last horizon")
+        if models.scores.keys() - models.probabilities.keys():
+            of.append(
+                "the score" + " of a model with no probabilities" * bool(models.probabilities)
+            )
+        events = "all events" if asked.tau is None else "the events before tau"
+        within = ", within strata" * (outcomes.strata is not None)
+        lead = "Otherwise it" if False in slopes else "The calibration slope"
+        yield f"{lead} is from a Cox model of {events} on {', or on '.join(of)}{within}."
+    if any(row.metric == "ici" for row in rows):
+        if asked.cox and outcomes.censoring is None:
+            fit = "in a Cox model of the events up to the horizon"
+        else:
+            fit = "as the slope is" if False in slopes else f"by {fit}"
+        yield (
+            "The ICI, E50 and E90 are the mean, median and 90th centile of the distance between "
+            "predicted risk and a smooth estimate of observed risk: a restricted cubic spline with "
+            f"three knots, fitted {fit}. Their intervals are from {asked.replicates:,} bootstrap "
+            f"resamples{' of clusters' * (outcomes.cluster is not None)}."
+        )
+
+
+def _intervals(outcomes: Outcomes, rows: list[Row], *, fits_weights: bool) -> Iterator[str]:
+    clustered, resampled = outcomes.cluster is not None, any(x.metric in _RESAMPLED for x in rows)
+    by_scale: dict[str, list[str]] = {"logit": [], "log": [], "plain": []}
+    for row in rows:
+        if row.versus is None and row.metric not in _RESAMPLED:
+            by_scale[bounds_of(row).scale].append(row.metric)
+    scales = [f"on the {scale} scale for {_named(x)}" for scale, x in by_scale.items() if x]
+    if not scales:
+        return
+    yield (
+        f"{'Other s' if resampled else 'S'}tandard errors are from the infinitesimal jackknife"
+        f"{' over clusters' * clustered}{', and allow for fitting the weights' * fits_weights}."
     )
-    sentences = {
-        "Tied scores earned half credit, and C counted events before tau.": True,
-        "Pairs were formed within strata.": outcomes.strata is not None,
-        "The AUC is cumulative/dynamic.": has("auc"),
-        "Antolini's C compared the curves of each pair at the time of its event.": has(
-            "antolini_c"
-        ),
-        f"{_weights(outcomes)}, except in {' and '.join(unweighted)} C.": bool(unweighted),
-        f"{_weights(outcomes)}.": not unweighted,
-        "Other causes counted as controls.": competing,
-        "Uno's C is Wolbers' index.": competing and has("uno_c"),
-        "The scaled Brier score is one minus the Brier score over that of giving everyone the "
-        "observed risk.": has("scaled_brier"),
-        f"Integrated scores are trapezoid means over {span}.": has("integrated_brier"),
-        "The calibration slope is from pseudo-values with a complementary log-log link.": (
-            has("calibration_slope") and competing
-        ),
-        "The calibration slope is from a Cox model of the events before tau on log(-log(1 - p)) at "
-        "the last horizon, or on the score of a model with no probabilities.": (
-            has("calibration_slope") and not competing
-        ),
-        "The ICI, E50 and E90 are the mean, median and 90th centile of the distance between "
-        "predicted risk and a smooth estimate of observed risk (a restricted cubic spline with "
-        f"three knots), with intervals from {replicates:,} bootstrap resamples.": has("ici"),
-        "Net benefit counts a subject as positive at a predicted risk of the threshold or more.": (
-            has("net_benefit")
-        ),
-        f"{'Other s' if has('ici') else 'S'}tandard errors are from the infinitesimal jackknife"
-        f"{' over clusters' * clustered}, and allow for fitting the weights. Intervals are on the "
-        "logit scale, or the log scale for a metric with one limit, with a t reference on the "
-        f"number of {'clusters' if clustered else 'events'}.": True,
-        "Estimates use the case weights; counts and weight summaries do not.": weighted,
-    }
-    return " ".join(text for text, applies in sentences.items() if applies)
+    yield (
+        f"Intervals have a t reference on the number of {'clusters' if clustered else 'events'}, "
+        f"and are {'; '.join(scales)}."
+    )
+    if any(row.versus is not None for row in rows):
+        yield "Differences between models are paired, on the plain scale."
+
+
+def _sentences(outcomes: Outcomes, rows: list[Row], asked: Request) -> Iterator[str]:
+    metrics = list(dict.fromkeys(row.metric for row in rows))
+    own_curve = outcomes.censoring is None and outcomes.entry is None  # For net benefit.
+    weighted = [
+        x for x in metrics if x not in _UNWEIGHTED and not (x == "net_benefit" and own_curve)
+    ]
+    yield f"Computed with jaxsurv {__version__}."
+    yield from _ranking(outcomes, metrics, asked)
+    yield from _weighting(outcomes, weighted)
+    if "scaled_brier" in metrics:
+        yield (
+            "The scaled Brier score is one minus the Brier score over that of giving everyone the "
+            "observed risk."
+        )
+    if "integrated_brier" in metrics and (times := asked.times) is not None:
+        span = f"from {show(times.min())} to {show_time(times.max(), asked.time_unit)}"
+        yield f"Integrated scores are trapezoid means over {len(times)} times {span}."
+    yield from _calibration(outcomes, rows, asked)
+    if "net_benefit" in metrics:
+        curve = "Kaplan-Meier" if outcomes.cause is None else "Aalen-Johansen"
+        risk = f", and takes the positives' risk from their own {curve} curve" * own_curve
+        yield (
+            "Net benefit counts a subject as positive at a predicted risk of the threshold or "
+            f"more{risk}."
+        )
+    yield from _intervals(outcomes, rows, fits_weights=bool(weighted))
+    if outcomes.weights.dtype != bool:
+        yield "Estimates use the case weights; counts and weight summaries do not."
+
+
+def methods(outcomes: Outcomes, rows: list[Row], asked: Request) -> str:
+    return " ".join(_sentences(outcomes, rows, asked))

@@ -1,17 +1,19 @@
 """What a report warns of, in plain words."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from jaxsurv._core.cohort import Cohort
 from jaxsurv._engine.arrays import Column
 from jaxsurv._engine.sort import ranking
+from jaxsurv._inputs.mistakes import look_start_stop
 from jaxsurv._inputs.times import show
 from jaxsurv._report.findings import Check, Row, Support
+from jaxsurv._report.methods import in_words
 from jaxsurv._report.sample import Sample
 from jaxsurv._report.sections import CONCORDANCES
+from jaxsurv._report.support import last_rows
 
 
 def _dominated(part: Support) -> bool:
@@ -30,14 +32,8 @@ def _runs_against(risk: Column, probability: Column, live: Column) -> bool:
     return len(rows) >= 10 and bool((agreement < 0).sum() > 3 * (agreement > 0).sum())
 
 
-def _look_start_stop(cohort: Cohort, live: np.ndarray) -> bool:
-    """Whether every late entry is at a time when another row ends without an event."""
-    cuts = np.array([cohort.open_entry, cohort.entry])[:, live]
-    before, after = cuts[:, cuts[1] > 0]
-    ended = np.append(0, (live & ~np.asarray(cohort.event)).cumsum())
-    return len(after) >= 10 and bool(
-        (np.bincount(after)[after] <= ended[after] - ended[before]).all()
-    )
+def _names(names: Iterable[str]) -> str:
+    return in_words(list(map(repr, dict.fromkeys(names))))
 
 
 def about_inputs(sample: Sample) -> Iterator[str]:
@@ -47,42 +43,73 @@ def about_inputs(sample: Sample) -> Iterator[str]:
             "`tau` is past all follow-up, so C covers only the time that was observed. "
             "Is it in the same unit as `time`?"
         )
-    for model, probability in models.probabilities.items():
-        if model in models.scores and _runs_against(models.scores[model], probability, live):
-            yield (
-                f"The probabilities of {model!r} fall as its score rises. They must be of the "
-                "event, so for survival pass `1 - survival`."
-            )
-    if cohort.entry is not None and sample.cluster is None and _look_start_stop(cohort, live):
+    if reversed_models := _names(
+        model
+        for model, probability in models.probabilities.items()
+        if model in models.scores and _runs_against(models.scores[model], probability, live)
+    ):
+        yield (
+            f"The probabilities of {reversed_models} fall as the score rises. They must be of the "
+            "event, so for survival pass `1 - survival`."
+        )
+    if sample.cluster is None and look_start_stop(cohort):
         yield (
             "These look like start-stop rows, but each is counted as a subject. Pass the subject "
             "as `cluster`, which the counts and the intervals need."
         )
 
 
-def about_censoring(tests: list[Check], models: list[str]) -> Iterator[str]:
+def _remedy(sample: Sample, *, of_models: bool) -> str:
+    if last_rows(sample) is not None:
+        return "Start-stop rows cannot allow for it: score each group by itself, with `by=`."
+    if not of_models:
+        return "Pass those labels as `censoring=Censoring(strata=labels)`."
+    if sample.cohort.entry is not None:
+        return (
+            "Pass `censoring=Censoring(strata=labels)`, with labels for the groups that are "
+            "followed differently, or for bands of the score."
+        )
+    return (
+        "Pass `censoring=Censoring(covariates=x)`, with the score or its predictors as x; or if "
+        "centres differ in follow-up, `censoring=Censoring(strata=centre)`."
+    )
+
+
+def about_follow_up(tests: list[Check], sample: Sample) -> Iterator[str]:
+    """One note for all the models that fail a test, and one for each keyword's groups."""
+    failed: dict[tuple[str, str | None], list[Check]] = {}
     for test in (x for x in tests if x.p_value < 0.01 / len(tests)):
-        p = "p < 0.001" if test.p_value < 0.001 else f"p = {test.p_value:.3f}"
-        if test.of in models:
-            found = f"depends on the predictions of {test.of!r}"
-            advice = (
-                "`censoring=Censoring(covariates=x)`, with that score or its predictors as x; or "
-                "if centres differ in follow-up, `censoring=Censoring(strata=centre)`"
-            )
-        else:
-            found = f"differs between the groups of `{test.of}`"
-            advice = "those labels as `censoring=Censoring(strata=labels)`"
+        keyword = None if test.of in sample.models.names else test.of
+        failed.setdefault((test.name, keyword), []).append(test)
+    for (name, keyword), alike in failed.items():
+        # Who is still followed decides who is compared at entry, so that test may echo the other.
+        if name == "entry" and ("censoring", keyword) in failed:
+            continue
+        what = (
+            "Censoring, and perhaps entry,"
+            if name == "censoring" and ("entry", keyword) in failed
+            else name.title()
+        )
+        found = f"differs between the groups of `{keyword}`"
+        if keyword is None:
+            found = f"depends on the predictions of {_names(x.of for x in alike)}"
+        highest = max(x.p_value for x in alike)
+        p = (
+            "p < 0.001"
+            if highest < 0.001
+            else f"p {'=' if len(alike) == 1 else 'up to'} {highest:.3f}"
+        )
         yield (
-            f"Censoring {found} ({p}). The weights assume that it does not, so the estimates may "
-            f"be biased. Pass {advice}."
+            f"{what} {found} ({p}). The weights assume that it does not, so the estimates may be "
+            f"biased. {_remedy(sample, of_models=keyword is None)}"
         )
 
 
 def about_results(rows: list[Row], support: list[Support]) -> Iterator[str]:
     concordances = [r for r in rows if r.metric in CONCORDANCES and r.versus is None]
-    for model in dict.fromkeys(row.model for row in concordances if row.high < 0.5):
+    if models := _names(row.model for row in concordances if row.high < 0.5):
         yield (
-            f"C is clearly under 0.5 for {model!r}: its direction is probably reversed. A higher "
+            f"C is clearly under 0.5 for {models}: the direction is probably reversed. A higher "
             "risk must mean an earlier event, so negate predicted times or survival probabilities."
         )
     if any(math.isnan(row.value) for row in concordances):

@@ -167,10 +167,8 @@ class Panels:
         yield from self._calibration()
         yield from self._over_time("brier", "Brier score")
         yield from self._decisions()
-        if report.censoring is not None and report.censored_share > 0:
-            draw = functools.partial(
-                censoring, report.censoring, tau=report.tau, time_unit=self.unit
-            )
+        if report.censored_share > 0 and (used := report.censoring_curves):
+            draw = functools.partial(censoring, used, tau=report.tau, time_unit=self.unit)
             yield Panel("Censoring", draw, [])
 
     def _forests(self) -> Iterator[Panel]:

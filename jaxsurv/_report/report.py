@@ -58,7 +58,7 @@ def _as_dict(report: Findings) -> dict[str, Any]:
 class Report(Presented, Findings):
     """The results of `evaluate`. It prints as tables, and renders as them in a notebook.
 
-    The ROC and calibration curves are computed when they are first read.
+    The ROC, calibration and groups' censoring curves are computed when they are first read.
 
     Attributes:
         n: The number of subjects that count. Each row is one, unless the rows are start-stop.
@@ -70,7 +70,7 @@ class Report(Presented, Findings):
         rows: Every estimate and difference.
         groups: With `by`, each group's own report.
         contrasts: The differences between those groups.
-        checks: Tests of D-calibration, and of whether censoring is independent.
+        checks: Tests of D-calibration, and of whether censoring and entry are independent.
         support: Cases, controls and censoring weights.
         notes: What a reader should be warned of.
         roc: Curves by model, then by horizon.
@@ -78,7 +78,9 @@ class Report(Presented, Findings):
         observed: The intervals of those curves' observed risks.
         smooth: With `full`, smooth calibration curves by model, then by horizon.
         risks: The predicted probabilities of the rows that count, by model, then by horizon.
-        censoring: The censoring curve G, or None if no one curve was fitted.
+        censoring: The censoring curve G that all rows shared, or None if there was none.
+        censoring_curves: Each G that was used, by a label: that one, or those of the 50 largest
+            groups, or a Cox model's at some centiles of its score.
     """
 
     def _document(self) -> Document:

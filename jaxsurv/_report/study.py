@@ -15,12 +15,13 @@ from jax import Array
 from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.node import Node
 from jaxsurv._core.padding import ranked_last, shared_size
-from jaxsurv._core.statistic import Basis, Statistic, Weighted
+from jaxsurv._core.statistic import Basis, Statistic, Task, Weighted
 from jaxsurv._core.weighting import Ipcw, Weighting
 from jaxsurv._engine.arrays import on_host, rounded, to_float
 from jaxsurv._engine.sort import Ranking
 from jaxsurv._engine.tuning import in_numpy, tuning
-from jaxsurv._inference.influence import Linear, linear
+from jaxsurv._inference.influence import Linear, estimated, linear
+from jaxsurv._inference.intervals import Estimate
 from jaxsurv._inputs.placement import lays_out_on_host
 
 T = TypeVar("T")
@@ -39,6 +40,7 @@ class Fit(NamedTuple):
 
     cohort: Weighted
     pull: Pull
+    unweighted: Cohort
 
 
 @jax.jit
@@ -101,6 +103,7 @@ class Study:
         padded = cohort.padded(self.size)
         shared = self._prepared(padded.replace(cuts=None, open_cuts=None, entered=None))
         self._cohort = shared.replace(weights=to_float(shared.weights))
+        self._weighting = weighting.padded(self.size)
         shared, weighting = jax.device_put(self._cohort), self.prepare(weighting)
 
         def at_horizon(k: int) -> Cohort:
@@ -111,7 +114,7 @@ class Study:
         self.fits = []
         for one in [shared] if cohort.cuts is None else map(at_horizon, range(cohort.cuts.size)):
             cuts, ipcw, pull = _fit(one, weighting)
-            self.fits.append(Fit(Weighted.of(one.replace(cuts=cuts), one.weights, ipcw), pull))
+            self.fits.append(Fit(Weighted.of(one.replace(cuts=cuts), one.weights, ipcw), pull, one))
 
     def _prepared(self, node: N, *cohort: Cohort) -> N:
         if on_host(*jax.tree.leaves((node, cohort))) and lays_out_on_host(self.size):
@@ -131,6 +134,11 @@ class Study:
                 return [rounded(statistic.compute(jax.device_get(fit.cohort))) for fit in fits]
         statistic = jax.device_put(statistic)
         return [_value(statistic, fit.cohort) for fit in fits]
+
+    def estimate(self, statistic: Statistic[Array], fit: Fit, level: Array) -> Estimate:
+        """A statistic with many values, as `estimate` gives it."""
+        task = Task(statistic.padded(self.size), fit.unweighted, self._weighting)
+        return estimated(task, self._clusters, level)
 
     def linear(self, statistic: Statistic[Array], fit: Fit, *, ipcw: bool) -> Linear:
         """A scalar and its influence. With `ipcw`, that allows for fitting those weights."""

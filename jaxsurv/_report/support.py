@@ -49,8 +49,8 @@ def support(study: Study, horizons: list[Time] | list[None]) -> tuple[list[Suppo
     return parts, np.clip([x[2] for x in found], 0, 1)
 
 
-def last_rows(sample: Sample) -> np.ndarray | None:
-    """Each subject's last row, if the rows are start-stop: no two of a cluster overlap in time."""
+def _by_subject(sample: Sample) -> tuple[np.ndarray, np.ndarray] | None:
+    """The rows by cluster and which have a next one, if no two of a cluster overlap in time."""
     cohort, clusters = sample.cohort, sample.clusters
     if cohort.entry is None or clusters is None:
         return None
@@ -60,4 +60,19 @@ def last_rows(sample: Sample) -> np.ndarray | None:
     continued = label[:-1] == label[1:]
     if not continued.any() or (continued & (entry[1:] <= rank[:-1])).any():
         return None
-    return rows[np.append(~continued, True)]
+    return rows, np.append(continued, False)
+
+
+def last_rows(sample: Sample) -> np.ndarray | None:
+    """Each subject's last row, if the rows are start-stop."""
+    found = _by_subject(sample)
+    return None if found is None else found[0][~found[1]]
+
+
+def continuations(sample: Sample) -> np.ndarray:
+    """(2, n) the start-stop rows that are not a subject's last, and those not the first."""
+    flags = np.zeros((2, len(sample.live)), bool)
+    if (found := _by_subject(sample)) is not None:
+        rows, continued = found
+        flags[:, rows] = continued, np.roll(continued, 1)
+    return flags
