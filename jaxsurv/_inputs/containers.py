@@ -1,8 +1,10 @@
 """From any usual container to a NumPy array at full precision, or else a JAX array."""
 
 import datetime
+import importlib
 import math
 import sys
+from decimal import Decimal
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import jax
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
 A = TypeVar("A")
 ArrayLike: TypeAlias = jax.Array | npt.ArrayLike
 _LONGEST = datetime.timedelta(days=10**8)  # NumPy's microseconds overflow soon after.
+WHOLE_FLOATS = 2**53  # From here on, neighbouring integers may be one float.
 
 
 def at_hand(*arrays: object) -> bool:
@@ -53,6 +56,36 @@ def zoned(dates: np.ndarray) -> np.ndarray:
     return dates.view(np.dtype(dates.dtype.str, metadata={"zoned": True}))
 
 
+def kind_of(values: Column) -> str:
+    """What a column holds. Joining two kinds would turn one into the other."""
+    kinds = {"m": "durations", "M": "zoned dates" if is_zoned(values.dtype) else "dates"}
+    return kinds.get(values.dtype.kind, "labels" if values.dtype.kind in "USTO" else "numbers")
+
+
+def _is_a(given: object, library: str, *classes: str) -> bool:
+    """`isinstance`, without importing a library that the caller does not use."""
+    module = sys.modules.get(library)
+    return module is not None and isinstance(given, tuple(getattr(module, x) for x in classes))
+
+
+def dimensions(given: Any) -> tuple[Any, ...]:
+    """The names of the axes of an xarray DataArray. Anything else has none."""
+    return given.dims if _is_a(given, "xarray", "DataArray") else ()
+
+
+def coordinate(given: Any, name: object) -> Any:
+    """A DataArray's labels along an axis, as a pandas Index, or None."""
+    return given.coords[name].to_index() if name in given.coords else None
+
+
+def row_index(given: Any) -> Any:
+    """The rows' labels as a pandas Index, or None."""
+    if _is_a(given, "xarray", "DataArray"):
+        return coordinate(given, given.dims[0]) if given.dims else None
+    index = getattr(given, "index", None)
+    return index if hasattr(index, "equals") else None
+
+
 def _is_missing(item: Any) -> bool:
     itself = item == item  # NaN and NaT differ from themselves; pandas' NA gives no answer.
     return item is None or not (isinstance(itself, bool | np.bool_) and itself)
@@ -68,7 +101,29 @@ def _scalar(item: Any) -> object:
         return np.datetime64(item.replace(tzinfo=None)) - offset
     if isinstance(item, datetime.date):
         return np.datetime64(item)
-    return float(item) if hasattr(item, "as_tuple") else item  # A Decimal.
+    return float(item) if isinstance(item, Decimal) else item
+
+
+def _label(item: Any) -> object:
+    """`_scalar`, except that a number keeps digits which a float would lose."""
+    if isinstance(item, Decimal) and item.is_finite():
+        if item.copy_abs() >= WHOLE_FLOATS or Decimal(repr(float(item))) != item:
+            return int(item) if item == int(item) else item
+    elif isinstance(item, np.generic) and item.dtype.kind in "iu":
+        return int(item)  # NumPy's own integers are compared with floats as floats.
+    return _scalar(item)
+
+
+def _distinct(items: list[Any], labels: bool) -> np.ndarray:
+    """Distinct objects in one array. Labels stay objects where a NumPy type could merge them."""
+    scalars: list[Any] = list(map(_label if labels else _scalar, items))
+    if all(map(np.isscalar, scalars)):
+        values = np.array(scalars)
+        # Long Decimals are objects even if they fit 64 bits, as the next batch's may not.
+        exact = labels and (values.dtype.kind == "f" or Decimal in map(type, items))
+        if not (exact and any(type(x) is int and abs(x) >= WHOLE_FLOATS for x in scalars)):
+            return values
+    return np.fromiter((float(x) if isinstance(x, np.floating) else x for x in scalars), object)
 
 
 def _filled(present: np.ndarray, missing: np.ndarray) -> np.ndarray:
@@ -78,7 +133,7 @@ def _filled(present: np.ndarray, missing: np.ndarray) -> np.ndarray:
     return values
 
 
-def _from_objects(name: str, objects: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _from_objects(name: str, objects: np.ndarray, labels: bool) -> tuple[np.ndarray, np.ndarray]:
     """Python objects as NumPy's own types. Other labels, such as tuples, stay objects."""
     codes: dict[object, int] = {}
     try:  # Each distinct object is looked at once.
@@ -88,8 +143,7 @@ def _from_objects(name: str, objects: np.ndarray) -> tuple[np.ndarray, np.ndarra
         return rows, np.zeros(rows.shape, bool)
     missing = np.fromiter(map(_is_missing, codes), bool)
     items = [x for x, absent in zip(codes, missing, strict=True) if not absent]
-    scalars = list(map(_scalar, items))
-    present = np.array(scalars) if all(map(np.isscalar, scalars)) else np.fromiter(scalars, object)
+    present = _distinct(items, labels)
     zones = {getattr(x, "tzinfo", None) is not None for x in items}
     if len(zones) > 1:
         raise ValueError(f"`{name}` mixes dates that have a time zone with ones that have none.")
@@ -106,18 +160,73 @@ def in_narwhals(given: object) -> "narwhals.Series[Any] | narwhals.DataFrame[Any
         given = arrow.chunked_array(getattr(given, "chunks", [given]), given.type)
         if arrow.types.is_dictionary(given.type):  # Its nulls may be among its values.
             given = given.cast(given.type.value_type)
+    elif arrow and isinstance(given, arrow.RecordBatch):
+        given = arrow.Table.from_batches([given])
     import narwhals  # Only those who pass such a container wait for it.
 
     found = narwhals.from_native(given, allow_series=True, eager_only=True, pass_through=True)
     return found if isinstance(found, narwhals.Series | narwhals.DataFrame) else None
 
 
-def _from_series(name: str, series: "narwhals.Series[Any]") -> tuple[np.ndarray, np.ndarray]:
+def _columns(given: Any) -> list[Any] | None:
+    """A table's columns, each in its own container; or None if this is no table."""
+    if _is_a(given, "pandas", "DataFrame"):  # Unlike narwhals, these two allow repeated names.
+        return [column for _, column in given.items()]
+    if _is_a(given, "pyarrow", "Table", "RecordBatch"):
+        return list(given.columns)
+    table: Any = in_narwhals(given) if hasattr(given, "columns") else None
+    return None if table is None else [x.to_native() for x in table.iter_columns()]
+
+
+def category_codes(given: Any) -> np.ndarray | None:
+    """Each row's place among its column's categories, if those have an order of their own."""
+    given = given.data if dimensions(given) else (_columns(given) or [given])[0]
+    if _is_a(getattr(given, "dtype", None), "pandas", "ArrowDtype"):
+        given = sys.modules["pyarrow"].array(given)
+    if _is_a(given, "pyarrow", "Array", "ChunkedArray"):
+        if not getattr(given.type, "ordered", False):
+            return None
+        arrow = sys.modules["pyarrow"]  # Each chunk has its own dictionary.
+        known = arrow.chunked_array(
+            [x.dictionary for x in getattr(given, "chunks", [given])], given.type.value_type
+        )
+        compute = importlib.import_module("pyarrow.compute")
+        return np.asarray(compute.index_in(given.cast(known.type), known))
+    if _is_a(getattr(given, "dtype", None), "polars", "Enum"):
+        return given.to_physical().to_numpy()
+    codes = getattr(getattr(given, "cat", given), "codes", None)
+    return np.asarray(codes) if codes is not None and np.ndim(codes) == 1 else None
+
+
+def _from_table(name: str, given: Any, labels: bool) -> tuple[np.ndarray, np.ndarray] | None:
+    """Reads each column as it would be read alone. None leaves the whole table to NumPy."""
+    if _is_a(given, "pandas", "DataFrame") and all(
+        isinstance(x, np.dtype) and x.kind in "iuf" for x in given.dtypes
+    ):
+        return None
+    parts: list[Any] = [read(name, x, labels=labels) for x in _columns(given) or ()]
+    parts = [(x, np.zeros(x.shape, bool) if missing is None else missing) for x, missing in parts]
+    if len(parts) == 1:  # A column of lists is a matrix already.
+        values, missing = parts[0]
+        return (values[:, None], missing[:, None]) if values.ndim == 1 else parts[0]
+    if len({(kind_of(x), x.shape) for x, _ in parts}) != 1:
+        return None
+    values, missing = (np.stack(x).swapaxes(0, 1) for x in zip(*parts, strict=True))
+    return zoned(values) if is_zoned(parts[0][0].dtype) else values, missing
+
+
+def _from_series(
+    name: str, series: "narwhals.Series[Any]", labels: bool
+) -> tuple[np.ndarray, np.ndarray]:
     """Nulls are taken out first. With them, integers would become floats, and codes values."""
     null = series.is_null().to_numpy().astype(bool)
-    values = (series.drop_nulls() if null.any() else series).to_numpy()
+    series = series.drop_nulls() if null.any() else series
+    if series.dtype.is_decimal() or str(series.dtype).endswith("Int128"):  # NumPy has neither.
+        values = np.fromiter(series.to_list(), object)
+    else:
+        values = series.to_numpy()
     if values.dtype == object:
-        values, missing = _from_objects(name, values)
+        values, missing = _from_objects(name, values, labels)
     else:
         values = zoned(values) if getattr(series.dtype, "time_zone", None) else values
         missing = np.zeros(values.shape, bool)
@@ -140,10 +249,15 @@ def _convert(name: str, given: Any) -> Column:
         raise ValueError(f"`{name}` cannot be read as an array: {error}") from error
 
 
+def _has_long_floats(values: Any) -> bool:
+    return on_host(values) and values.dtype == float and bool((abs(values) >= WHOLE_FLOATS).any())
+
+
 def read(name: str, given: Any, *, labels: bool = False) -> tuple[Column, Column | None]:
     """Returns the values, and which of them the container marks as null or masked.
 
-    With `labels`, a tuple in a list is one value and not a row of values.
+    With `labels`, a tuple in a list is one value and not a row of values, and numbers that are
+    too long for NumPy stay Python objects.
     """
     if type(given) is np.ndarray and given.dtype != object:
         return given, None
@@ -154,20 +268,27 @@ def read(name: str, given: Any, *, labels: bool = False) -> tuple[Column, Column
         raise ValueError(
             f"`{name}` takes an array here, not curves. Read them first, with `event_probability`."
         )
+    if _is_a(given, "xarray", "DataArray"):
+        return read(name, given.data, labels=labels)
+    is_table = hasattr(type(given), "columns")
+    if is_table and (table := _from_table(name, given, labels)):
+        return table
     listed = isinstance(given, list | tuple)
     if labels and listed and any(isinstance(x, tuple) for x in given):
         given = np.fromiter(given, object)
     own_types = hasattr(given, "__len__") and not isinstance(
         getattr(given, "dtype", None), np.dtype
     )
-    series = in_narwhals(given) if own_types and not listed else None
-    if series is not None and len(series.shape) == 1:
-        return _from_series(name, series)  # type: ignore[arg-type]
+    series = in_narwhals(given) if own_types and not (listed or is_table) else None
+    if series is not None:
+        return _from_series(name, series, labels)  # type: ignore[arg-type]
     values, missing = _convert(name, given), None
     if values.dtype.kind in "US" and listed:
         values = np.asarray(given, object)  # Or a NaN among strings would become "nan".
+    elif labels and listed and _has_long_floats(values):
+        values = np.asarray(given, object)  # Long integers may have been rounded.
     if values.dtype == object:
-        values, missing = _from_objects(name, np.asarray(values))
+        values, missing = _from_objects(name, np.asarray(values), labels)
     if isinstance(given, np.ma.MaskedArray):
         missing = np.ma.getmaskarray(given) | (False if missing is None else missing)
     return values, missing

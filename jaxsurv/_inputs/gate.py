@@ -1,5 +1,6 @@
 """Reading and checking the columns of one call."""
 
+from decimal import Decimal
 from typing import Any
 
 import jax
@@ -9,7 +10,16 @@ from jaxsurv._core.cohort import Cohort
 from jaxsurv._engine.arrays import Column, namespace, on_host, to_float, widened
 from jaxsurv._engine.sort import Ranking, ranking
 from jaxsurv._inputs.checks import Checks, check_kind
-from jaxsurv._inputs.containers import ArrayLike, at_hand, read_all
+from jaxsurv._inputs.containers import (
+    WHOLE_FLOATS,
+    ArrayLike,
+    at_hand,
+    category_codes,
+    coordinate,
+    dimensions,
+    read_all,
+    row_index,
+)
 
 MAX_ROWS = 100_000_000
 
@@ -20,6 +30,7 @@ class Gate(Checks):
     Attributes:
         active: (n,) booleans from `where`, or None for all rows.
         weights: (n,) case weights, or None for all ones.
+        index: The rows' labels as a pandas Index, or None if no column so far has had any.
         cohort: What has been read, for statistics to use.
     """
 
@@ -34,7 +45,10 @@ class Gate(Checks):
         self.n, self._name = shape[0], name
         if self.n > MAX_ROWS:
             raise ValueError(f"`{name}` has {self.n:,} rows; the limit is {MAX_ROWS:,}.")
-        self._index: tuple[str, Any] | None = None
+        self.index: Any = None
+        self._indexed = name  # The column that `index` came from.
+        self._axes: dict[object, tuple[str, bool]] = {}  # By name: whose, and whether of rows.
+        self.check_index(name, given)
         self.active: Column | None = None
         self.weights: Column | None = None
         if where is not None:
@@ -65,15 +79,40 @@ class Gate(Checks):
         self.forbid(bad, message, detail)
 
     def check_index(self, name: str, given: Any) -> None:
-        index = getattr(given, "index", None)
-        if not hasattr(index, "equals"):
+        """Checks that all the columns which label their rows do so alike."""
+        if type(given) is np.ndarray:
             return
-        self._index = self._index or (name, index)
-        if not self._index[1].equals(index):
+        index = row_index(given)
+        self._check_axes(name, given, index)
+        if index is None:
+            return
+        if self.index is None:
+            self.index, self._indexed = index, name
+        elif not self.index.equals(index):
             raise ValueError(
-                f"`{name}` and `{self._index[0]}` have different indexes, so their rows may not "
+                f"`{name}` and `{self._indexed}` have different indexes, so their rows may not "
                 "match. Align them, or pass arrays."
             )
+
+    def _check_axes(self, name: str, given: Any, index: Any) -> None:
+        """A square DataArray fits either way round, but its names or labels may tell which."""
+        for k, axis in enumerate(dimensions(given)):
+            if given.shape[k] != self.n or self.n < 2:
+                continue
+            other, of_rows = self._axes.get(axis, (name, k == 0))
+            if not str(axis).startswith("dim_"):  # xarray's default names mean nothing.
+                self._axes[axis] = other, of_rows
+            if k and self.index is not None and not self.index.equals(index):
+                labelled = self.index.equals(coordinate(given, axis))
+                telling = labelled and list(self.index) != list(range(self.n))
+                if telling or axis == getattr(self.index, "name", None):
+                    other, of_rows = self._indexed, True
+            if of_rows != (k == 0):
+                turned, upright = (name, other) if k else (other, name)
+                raise ValueError(
+                    f"`{turned}` looks transposed: rows go first, but its later dimension "
+                    f"{axis!r} holds the rows of `{upright}`."
+                )
 
     def unchecked(
         self, name: str, given: ArrayLike, *, wide: bool = False, labels: bool = False
@@ -112,7 +151,8 @@ class Gate(Checks):
         least: bool = False,
     ) -> Column:
         """A checked column. Rows that play no part hold zero, or with `least` the least value."""
-        values, missing = self.unchecked(name, given, wide=wide, labels=kind == "label")
+        labels = kind == "label" and not wide  # In a matrix, numbers are measurements.
+        values, missing = self.unchecked(name, given, wide=wide, labels=labels)
         if missing is not None:
             advice = "Drop those rows, or leave them out with `where=`." * (name != "where")
             self.forbid_rows(missing, f"`{name}` has NaN or missing values.", advice)
@@ -147,7 +187,9 @@ class Gate(Checks):
             return None
         values = self.column(name, given, "label")
         if values.dtype == object:  # Such labels may have no order of their own.
-            distinct = sorted(set(values.tolist()), key=repr)
+            found = set(values.tolist())
+            numbers = all(isinstance(x, int | float | Decimal) for x in found)
+            distinct = sorted(found) if numbers else sorted(found, key=repr)
             codes = {label: code for code, label in enumerate(distinct)}
             values = np.fromiter(map(codes.get, values), np.int32)
         elif values.dtype.kind in "UST":
@@ -167,10 +209,9 @@ class Gate(Checks):
         labels = np.asarray(self.column(name, given, "label"))
         codes, live = np.asarray(self.labels(name, given)), np.flatnonzero(self.live)
         first = live[np.unique(codes[live], return_index=True)[1]]
-        order = getattr(getattr(given, "cat", given), "codes", None)
-        if order is not None and np.ndim(order) == 1:
-            first = first[np.argsort(np.asarray(order)[first])]
-        return codes, list(zip(labels[first], codes[first], strict=True))
+        if (order := category_codes(given)) is not None:
+            first = first[np.argsort(order[first])]
+        return codes, list(zip(map(_in_full, labels[first]), codes[first], strict=True))
 
     def _weights(self, given: ArrayLike) -> Column:
         values = widened(self.column("weights", given))
@@ -185,6 +226,12 @@ class Gate(Checks):
             tiny = weights.max() < np.finfo(weights.dtype).tiny * 2**24
             self.forbid(tiny & values.any(), too_wide)
         return weights
+
+
+def _in_full(label: object) -> object:
+    """A long whole number as an integer, which prints with all its digits."""
+    long = isinstance(label, float) and 1e12 <= abs(label) < WHOLE_FLOATS and label.is_integer()
+    return int(label) if long else label  # type: ignore[call-overload]
 
 
 def _least(values: Column, keep: Column) -> jax.Array:

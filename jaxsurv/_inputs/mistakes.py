@@ -5,6 +5,7 @@ looks only at concrete values: it never makes a traced result NaN.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -12,12 +13,13 @@ from jaxsurv._core.cohort import Cohort
 from jaxsurv._engine.arrays import Column, on_host, widened
 from jaxsurv._engine.sort import grouped, take
 from jaxsurv._inputs.checks import SWAPPED
-from jaxsurv._inputs.containers import at_hand, in_narwhals, read
+from jaxsurv._inputs.containers import at_hand, coordinate, dimensions, read
 from jaxsurv._inputs.gate import Gate
 from jaxsurv._inputs.times import as_numbers, show
 
 _SAMPLE = 1000
 _UNITS = 1, 7, 12, 24, 30.44, 52.18, 365.25  # From hours or days to weeks, months and years.
+_TIME_NAMES = "time", "times", "horizon", "horizons", "grid"
 
 
 def swapped_causes(time: Column, codes: Column) -> None:
@@ -73,27 +75,59 @@ def survival_curves(gate: Gate, name: str, values: Column, points: Column, advic
         )
 
 
-def _label_times(given: object) -> np.ndarray | None:
-    """The column labels of a table, if they are times or numbers."""
-    frame = in_narwhals(given) if hasattr(given, "columns") else None
-    if frame is None:
+def _label_times(given: Any, axis: int = 1) -> np.ndarray | None:
+    """The labels of a table's columns or a DataArray's axis, if they are times or numbers."""
+    if axes := dimensions(given):
+        along = axes[axis : axis + 1]
+        names = [x for x in (*along, *_TIME_NAMES) if x in given.coords and given[x].dims == along]
+        found = coordinate(given, names[0]) if along and names else None
+    else:
+        found = getattr(given, "column_names", getattr(given, "columns", None))
+    if found is None:
         return None
     try:
-        labels = np.asarray(read("columns", list(frame.columns))[0])  # type: ignore[union-attr]
+        labels = np.asarray(read("columns", list(found))[0])
         return labels if labels.dtype.kind in "mM" else labels.astype(float)
     except (TypeError, ValueError):
         return None
 
 
-def other_times(name: str, given: object, points: Column, points_name: str) -> None:
+def _numbered(labels: np.ndarray) -> bool:
+    return as_numbers(labels, float).tolist() in ([1], list(range(len(labels))))
+
+
+def _same_times(labels: np.ndarray | None, points: Column) -> bool:
+    """Whether the labels are these times, in any usual unit."""
+    if labels is None or labels.shape != (points.size,):
+        return False
+    ours, theirs = (as_numbers(x, float) for x in (np.ravel(widened(points)), labels))
+    factors = [x**sign for x in _UNITS for sign in (1, -1)]
+    return any(np.allclose(theirs * x, ours, rtol=0.015, atol=0) for x in factors)
+
+
+def _times_first(given: Any, points: Column) -> bool:
+    """Whether a square DataArray has its times along the first axis, by its name or its labels."""
+    axes = [str(x).lower() for x in dimensions(given)]
+    if len(axes) < 2 or not given.shape[0] == given.shape[1] > 1 or axes[1] in _TIME_NAMES:
+        return False
+    rows = _label_times(given, 0)
+    labelled = rows is not None and not _numbered(rows) and _same_times(rows, points)
+    return (labelled or axes[0] in _TIME_NAMES) and not _same_times(_label_times(given), points)
+
+
+def other_times(name: str, given: Any, points: Column, points_name: str) -> None:
     """A table whose columns are labelled with other times than those that they are scored at."""
-    labels = _label_times(given) if at_hand(points) else None
+    if type(given) is np.ndarray or not at_hand(points):
+        return
+    if _times_first(given, points):
+        raise ValueError(
+            f"`{name}` looks transposed: rows go first, but its first dimension "
+            f"{given.dims[0]!r} holds times. If it does not, pass `.to_numpy()`."
+        )
+    labels = _label_times(given)
     if labels is None or labels.shape != (points.size,):
         return
-    ours, theirs = (as_numbers(x, float) for x in (np.ravel(widened(points)), labels))
-    numbered = theirs.tolist() in ([1], list(range(len(theirs))))
-    factors = [x**sign for x in _UNITS for sign in (1, -1)]
-    if not numbered and not any(np.allclose(theirs * x, ours, rtol=0.015, atol=0) for x in factors):
+    if not _numbered(labels) and not _same_times(labels, points):
         curves = "To read curves at other times, pass `PredictedCurves`. " * (points_name != "grid")
         raise ValueError(
             f"The columns of `{name}` are labelled {', '.join(map(show, labels[:5]))}, but "
