@@ -1,8 +1,13 @@
 """Exact metrics over an evaluation loop."""
 
 import copy
+import dataclasses
+import enum
 import functools
 import pickle
+import shutil
+import uuid
+from decimal import Decimal
 from pathlib import Path
 
 import jax
@@ -11,8 +16,11 @@ import pandas as pd
 import pytest
 
 import jaxsurv as js
+from jaxsurv._accumulator import packing
+from jaxsurv._inputs.containers import is_zoned
 from tests import oracle
 from tests.data import HORIZONS, assert_close, cohort
+from tests.reference import checkpoints
 
 d = cohort(50)
 CURVES = js.PredictedCurves.from_incidence(d.probability, HORIZONS)
@@ -161,6 +169,113 @@ def test_orbax_opens_format_1_and_keeps_a_bank_of_curves(tmp_path):
     for bank in found["bank"], pickle.loads(pickle.dumps(saved["bank"])):
         assert bank.rolling
         assert_close(bank.compute(js.antolini_c), expected)
+
+
+Arm = enum.Enum("Arm", "A B C", module=__name__)
+
+
+@dataclasses.dataclass(frozen=True)
+class Site:
+    number: int
+
+
+def restored(path, template, saved=None):
+    orbax = pytest.importorskip("orbax.checkpoint", exc_type=ImportError)
+    with orbax.StandardCheckpointer() as store:
+        if saved is not None:
+            store.save(path, saved)
+            store.wait_until_finished()
+        return store.restore(path, template)
+
+
+def assert_same_rows(found, expected):
+    def held(risk, *outcome, **columns):
+        return [*jax.tree.leaves(risk), *outcome, *(columns[name] for name in sorted(columns))]
+
+    for ours, theirs in zip(found.compute(held), expected.compute(held), strict=True):
+        assert ours.tolist() == theirs.tolist()
+        assert is_zoned(ours.dtype) == is_zoned(theirs.dtype)
+
+
+@pytest.mark.parametrize("capacity", [50, 20])
+def test_a_checkpoint_of_more_than_numbers(tmp_path, capacity):
+    days, codes = pd.to_timedelta(d.time, unit="D"), [0, *d.strata[1:].tolist()]
+    labels = {
+        "text": lambda k: "é" * (1 + 40 * k),
+        "bytes": lambda k: b"x" * (1 + k),
+        "tuples": lambda k: ("site", np.int64(k), pd.Timestamp(k)),
+        "decimals": lambda k: Decimal(10**18 + k),
+        "uuids": lambda k: uuid.UUID(int=k),
+        "periods": lambda k: pd.Period("2020-01") + k,
+        "intervals": lambda k: pd.Interval(k, k + 1),
+        "enums": list(Arm).__getitem__,
+        "classes": Site,
+    }
+    cases = {name: {"strata": list(map(label, codes))} for name, label in labels.items()}
+    grid = HORIZONS.astype("m8[D]")
+    cases |= {
+        "strings": {"strata": np.array(cases["text"]["strata"], np.dtypes.StringDType())},
+        "durations": {"time": days},
+        "dates": {"time": pd.Timestamp("2020") + days},
+        "zoned": {"time": pd.Timestamp("2020", tz="Asia/Tokyo") + days},
+        "curves": {"risk": js.PredictedCurves.from_incidence(d.probability, grid), "time": days},
+        "cox": {"risk": js.breslow(d.risk, days, d.event).curves(d.other), "time": days},
+    }
+
+    def batch(name, part):
+        columns = {"risk": d.risk, "time": d.time, "event": d.event} | cases[name]
+        return {key: x[part] for key, x in columns.items()}
+
+    empty = js.Accumulator(capacity, rolling=capacity < 50)
+    saved = {name: empty.add(**batch(name, slice(40))) for name in cases}
+    template = {name: empty.allocate(**batch(name, slice(1))) for name in cases}
+    for name, found in restored(tmp_path / "step", template, saved).items():
+        assert_same_rows(pickle.loads(pickle.dumps(found)), saved[name])
+        found, whole = found.add(**batch(name, slice(40, 50))), batch(name, slice(-capacity, None))
+        assert_same_rows(found, empty.add(**whole))
+        if name not in ("curves", "cox"):
+            assert found.compute(js.harrell_c) == js.harrell_c(**whole)
+        else:
+            expected = js.brier_score(*whole.values(), grid[0])
+            assert_close(found.compute(js.brier_score, grid[0]), expected)
+
+
+@pytest.mark.parametrize(
+    ("key", "names"),
+    [("columns_v1", "numbers table cox"), ("packed_v1", "text objects dates durations")],
+)
+def test_stored_checkpoints_open(tmp_path, key, names):
+    shutil.unpack_archive(Path(__file__).parent / f"reference/orbax_{key}.zip", tmp_path)
+    given = checkpoints.batches()
+    template = {name: js.Accumulator(6).allocate(**given[name]) for name in names.split()}
+    for name, found in restored(tmp_path / "step", template).items():
+        expected = js.Accumulator(6).add(**given[name])
+        if name == "cox":  # Its baseline is fitted again here, and rounding varies with JAX.
+            assert_close(*(x.compute(js.brier_score, [1, 2, 3]) for x in (found, expected)))
+        else:
+            assert_same_rows(found, expected)
+
+
+def test_text_passes_through_jit_but_is_not_traced():
+    rows = js.Accumulator(50).add(*d.rows, strata=d.strata.astype(str))
+    assert jax.jit(lambda x: x)(rows).compute(js.harrell_c) == rows.compute(js.harrell_c)
+    with pytest.raises(ValueError, match=r"`strata` holds text.*outside `jit`"):
+        jax.jit(lambda x: x.compute(js.harrell_c))(rows)
+
+
+def test_a_checkpoint_holds_only_labels_that_are_values():
+    with pytest.raises(ValueError, match="`strata` has labels that a checkpoint cannot hold"):
+        jax.tree.leaves(js.Accumulator(1).add([1], [1], [1], strata=[object()]))
+    header = b'["object", [1], false]'.ljust(128)
+    with pytest.raises(ValueError, match=r"`builtins\.len` is not a type"):
+        packing.unpack("strata", np.frombuffer(header + pickle.dumps([len]), np.uint8))
+
+
+def test_curves_must_share_the_index_of_their_batch(monkeypatch):
+    index = property(lambda _: pd.RangeIndex(1, 51))
+    monkeypatch.setattr(js.PredictedCurves, "index", index, raising=False)
+    with pytest.raises(ValueError, match="`risk` and `time` have different indexes"):
+        js.Accumulator(50).add(CURVES, pd.Series(d.time), d.event)
 
 
 @pytest.mark.parametrize("adders", ["eeee", "jjjj", "jeej"])

@@ -8,19 +8,30 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxsurv._accumulator.packing import needs_packing, pack, unpack
 from jaxsurv._engine.arrays import Column, is_float, namespace, on_host, to_float, widened
 from jaxsurv._engine.scans import pad_to
 from jaxsurv._inputs.checks import Checks, positive_integer
-from jaxsurv._inputs.containers import ArrayLike, at_hand, fetch, is_zoned, zoned
+from jaxsurv._inputs.containers import (
+    WHOLE_FLOATS,
+    ArrayLike,
+    at_hand,
+    fetch,
+    is_zoned,
+    kind_of,
+    zoned,
+)
 from jaxsurv._inputs.curves import PredictedCurves, Predictions
 from jaxsurv._inputs.gate import MAX_ROWS, Gate
 from jaxsurv._inputs.placement import Home, home_of, run_at
 
 T = TypeVar("T")
 Columns = dict[str, Column]
+_Layout = tuple[int, bool, tuple[str, ...]]  # `capacity`, `rolling` and the keys of the pytree.
 # Of what is pickled. Format 2 adds `rolling` and `frame`, and is written only if they are needed.
 _FORMATS = 1, 2
-_LABELS = "strata", "cluster", "resample_within"
+_LABELS = "strata", "cluster", "resample_within", "by"
+_GRID = "risk_grid"  # The curves' grid, among the packed columns.
 
 
 class _Chunk(NamedTuple):
@@ -38,10 +49,21 @@ def _joined(parts: list[Column]) -> Column:
     return zoned(joined) if is_zoned(parts[0].dtype) else joined
 
 
-def _kind(values: Column) -> str:
-    """What a column holds. Joining two kinds would turn one into the other."""
-    kinds = {"m": "durations", "M": "zoned dates" if is_zoned(values.dtype) else "dates"}
-    return kinds.get(values.dtype.kind, "labels" if values.dtype.kind in "USTO" else "numbers")
+def _unmerged(parts: list[Column]) -> list[Column]:
+    """Batches of labels, as objects if joining them would round long integers to floats."""
+    kinds = {x.dtype.kind for x in parts}
+    if len(kinds) > 1 and kinds <= set("biuf"):
+        whole = (np.asarray(x, float) for x in parts if x.dtype.kind in "iu")
+        if any((abs(x) >= WHOLE_FLOATS).any() for x in whole):
+            return [np.asarray(x).astype(object) for x in parts]
+    return parts
+
+
+def _check_kinds(name: str, was: Column, now: Column) -> None:
+    kinds = {kind_of(was), kind_of(now)}
+    as_objects = name in _LABELS and "O" in (was.dtype.kind, now.dtype.kind)
+    if len(kinds) > 1 and not (as_objects and "numbers" in kinds):  # Objects can hold numbers.
+        raise ValueError(f"`{name}` holds {kind_of(now)} in this batch, but held {kind_of(was)}.")
 
 
 def _read(gate: Gate, name: str, given: ArrayLike) -> Column:
@@ -91,7 +113,7 @@ def _check_frames(gate: Gate, was: PredictedCurves | None, now: PredictedCurves 
     if kinds[0] != kinds[1]:
         raise ValueError(message)
     for old, new in zip(*(map(fetch, jax.tree.leaves(x)) for x in (was, now)), strict=True):
-        if old.shape != new.shape or _kind(old) != _kind(new):
+        if old.shape != new.shape or kind_of(old) != kind_of(new):
             raise ValueError(message)
         if is_float(old) and is_float(new):  # One of them may have been narrowed by `jit`.
             old, new = to_float(old), to_float(new)
@@ -134,16 +156,25 @@ class Accumulator:
         self.rolling = bool(rolling)
         self._stored: Columns | _Chunk = {}
         self._frame: PredictedCurves | None = None
+        self._packed: Columns = {}  # What came as bytes from a pytree's leaves; see `_opened`.
 
-    def tree_flatten_with_keys(self) -> tuple[list[tuple[object, object]], tuple[int, bool]]:
+    def tree_flatten_with_keys(self) -> tuple[list[tuple[object, object]], _Layout]:
         """A checkpoint is keyed by these names, so each has a version."""
-        parts: dict[str, object] = {"count": self.count, "columns_v1": self._buffers()}
-        parts |= {} if self._frame is None else {"frame_v1": self._frame}
+        columns, frame, packed = dict(self._buffers()), self._frame, dict(self._packed)
+        for name in [name for name, x in columns.items() if needs_packing(x)]:
+            packed[name] = pack(name, columns.pop(name))
+        if frame is not None and needs_packing(frame.grid):
+            packed[_GRID], frame = pack("grid", frame.grid), frame.replace(grid=None)
+        parts: dict[str, object] = {"count": self.count, "columns_v1": columns}
+        parts |= {} if frame is None else {"frame_v1": frame}
+        parts |= {"packed_v1": packed} if packed else {}
         keyed = [(jax.tree_util.DictKey(name), x) for name, x in parts.items()]
-        return keyed, (self.capacity, self.rolling)  # type: ignore[return-value]
+        return keyed, (self.capacity, self.rolling, tuple(parts))  # type: ignore[return-value]
 
     def __getstate__(self) -> dict[str, Any]:
         """One set of rows on the host, however many batches they came in."""
+        if self._packed:
+            return self._opened().__getstate__()
         count = np.asarray(self.count)
         columns = {name: np.array(x) for name, x in self._rows().items()}
         state = {"format": 1, "capacity": self.capacity, "count": count, "columns": columns}
@@ -157,16 +188,29 @@ class Accumulator:
         self.capacity, self.count = state["capacity"], state["count"]
         self.rolling, self._frame = state.get("rolling", False), state.get("frame")
         self._stored = _Chunk(state["columns"], None, None) if state["columns"] else {}
+        self._packed = {}
 
     @classmethod
-    def tree_unflatten(cls, options: tuple[int, bool], leaves: Any) -> "Accumulator":
-        new = cls(options[0], rolling=options[1])
-        new.count, new._stored, *frame = leaves
-        new._frame = frame[0] if frame else None
+    def tree_unflatten(cls, layout: _Layout, leaves: Any) -> "Accumulator":
+        new, parts = cls(layout[0], rolling=layout[1]), dict(zip(layout[2], leaves, strict=True))
+        new.count, new._stored = parts["count"], parts["columns_v1"]
+        new._frame, new._packed = parts.get("frame_v1"), parts.get("packed_v1", {})
         return new
 
-    def _holding(self, *parts: object) -> "Accumulator":
-        return self.tree_unflatten((self.capacity, self.rolling), parts)
+    def _holding(
+        self, count: Any, stored: Columns | _Chunk, frame: PredictedCurves | None = None
+    ) -> "Accumulator":
+        new = type(self)(self.capacity, rolling=self.rolling)
+        new.count, new._stored, new._frame = count, stored, frame
+        return new
+
+    def _opened(self) -> "Accumulator":
+        """With its bytes unpacked. `tree_unflatten` cannot do that: its leaves may be anything."""
+        columns = self._buffers() | {name: unpack(name, x) for name, x in self._packed.items()}
+        frame = self._frame
+        if frame is not None and _GRID in columns:
+            frame = frame.replace(grid=columns.pop(_GRID))
+        return self._holding(self.count, columns, frame)
 
     def _rows(self) -> Columns:
         """The rows so far, when they are not traced."""
@@ -178,7 +222,8 @@ class Accumulator:
             batches.append(chunk.columns)
             chunk = chunk.earlier
         batches = [batch for batch in batches[::-1] if len(batch["time"])] or batches[-1:]
-        return {name: _joined([batch[name] for batch in batches]) for name in batches[0]}
+        parts = {name: [batch[name] for batch in batches] for name in batches[0]}
+        return {name: _joined(_unmerged(x) if name in _LABELS else x) for name, x in parts.items()}
 
     def _buffers(self) -> Columns:
         if not isinstance(self._stored, _Chunk):
@@ -226,20 +271,20 @@ class Accumulator:
             where: (b,) false for padding, which takes no room.
             **columns: Other per-row keywords of the metric, such as `weights`, `ipcw` or `strata`.
         """
+        if self._packed:
+            return self._opened().add(risk, time, event, where=where, **columns)
         gate = Gate("time", time, None, where)
         predicted, frame = _taken_apart(risk)
         given = {**predicted, "time": time, "event": event, **columns}
         batch = {name: widened(_read(gate, name, x)) for name, x in given.items()}
+        gate.check_index("risk", risk)  # The columns of curves do not carry it.
         held = self._stored.columns if isinstance(self._stored, _Chunk) else self._stored
         was, now = ({name: x.shape[1:] for name, x in c.items()} for c in (held, batch))
         if held and was != now:
             raise ValueError(f"This batch's columns and row shapes are {now}, but were {was}.")
         for name, earlier_rows in held.items():
-            if gate.n and len(earlier_rows) and _kind(earlier_rows) != _kind(batch[name]):
-                raise ValueError(
-                    f"`{name}` holds {_kind(batch[name])} in this batch, "
-                    f"but held {_kind(earlier_rows)}."
-                )
+            if gate.n and len(earlier_rows):
+                _check_kinds(name, earlier_rows, batch[name])
         if held:
             _check_frames(gate, self._frame, frame)
             frame = self._frame
@@ -295,6 +340,8 @@ class Accumulator:
 
         `metric` may also be `evaluate`, or `functools.partial(estimate, uno_c)`.
         """
+        if self._packed:
+            return self._opened().compute(metric, *args, **options)
         if not self._stored:
             raise ValueError("No batch has been added. `add` returns a new accumulator: keep it.")
         checks = Checks()
