@@ -43,4 +43,5 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder, orbax.StandardCheckpointer() as store:
         store.save(Path(folder) / "step", saved)
         store.wait_until_finished()
+        (Path(folder) / "step/commit_success.txt").write_text("")  # It names the folder.
         shutil.make_archive(str(Path(__file__).parent / sys.argv[1]), "zip", folder)
