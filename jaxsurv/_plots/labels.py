@@ -1,6 +1,7 @@
 """Users' names and times as text, for figures and tables alike."""
 
 import textwrap
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -47,5 +48,11 @@ def show_time(time: object, unit: str | None) -> str:
     return f"{show(time)} {unit.removesuffix('s') if days and time == 1 else unit}"
 
 
-def show_level(level: float) -> str:
-    return f"{100 * level:.4g}%"
+def show_level(level: float, among: Iterable[float] = ()) -> str:
+    """A percentage, with the digits that tell it from 100% and from those it is `among`."""
+    others = {1, *among} - {level}
+    for digits in range(4, 18):
+        text = f"{100 * level:.{digits}g}"
+        if all(f"{100 * x:.{digits}g}" != text for x in others):
+            break
+    return f"{text}%"

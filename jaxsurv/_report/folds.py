@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from jaxsurv._inputs.times import show
 from jaxsurv._report import tables
+from jaxsurv._report.document import Document, Table
 from jaxsurv._report.findings import Findings, Row, Time
-from jaxsurv._report.formats import Document, Presented, Table
+from jaxsurv._report.formats import Presented
 
 if TYPE_CHECKING:
     import pandas
@@ -57,10 +58,12 @@ class FoldTable(Presented):
     def _document(self) -> Document:
         rows = tables.shown([row for row in self.rows if row.versus is None])
         found: dict[str, dict[str, str]] = {}
+        among = tables.thresholds(rows)
         for row in rows:
-            cell = f"{tables.number(row.mean)} ({tables.number(row.sd)})" if row.runs else "n/a"
+            mean, sd = tables.rounded(row.mean, [row.sd], row.sd)
+            cell = f"{mean} ({sd})" if row.runs else "n/a"
             cell += f" in {row.runs} of {self.runs}" * (0 < row.runs < self.runs)
-            found.setdefault(tables.row_title(row, self._time_unit), {})[row.model] = cell
+            found.setdefault(tables.row_title(row, self._time_unit, among), {})[row.model] = cell
         if self.miscalibrated:
             counts = {model: f"{k} of {self.runs}" for model, k in self.miscalibrated.items()}
             found["D-calibration has p < 0.05"] = counts
@@ -84,7 +87,8 @@ def _values(runs: list[Findings], metrics: Sequence[str]) -> dict[Key, list[floa
             found.setdefault((*row[:4], row.threshold), []).append(row)
     for rows in found.values():
         if len(rows) != len(runs):
-            what = f"{tables.row_title(rows[0], runs[0].time_unit)} for {rows[0].model!r}"
+            among = tables.thresholds(row for run in runs for row in run.rows)
+            what = f"{tables.row_title(rows[0], runs[0].time_unit, among)} for {rows[0].model!r}"
             raise ValueError(
                 f"{what} is in the {len(runs)} reports {len(rows)} times. They need the same "
                 "horizons and thresholds, and the same models in the same order."

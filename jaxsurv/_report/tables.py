@@ -5,12 +5,17 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Protocol, TypeVar
 
 from jaxsurv._plots.labels import show_level, show_time
+from jaxsurv._report.document import Document, Table
 from jaxsurv._report.findings import Contrast, Findings, Row, Time
-from jaxsurv._report.formats import Document, Table
 from jaxsurv._report.sections import title
 
-_CHECKS = {"d_calibration": "D-calibration", "censoring": "Independent censoring"}
+_CHECKS = {
+    "d_calibration": "D-calibration",
+    "censoring": "Independent censoring",
+    "entry": "Independent entry",
+}
 _MOST_THRESHOLDS = 5
+_TINY, _HUGE = 1e-6, 1e6  # Numbers beyond these get an exponent.
 
 
 class Measured(Protocol):
@@ -25,23 +30,64 @@ class Measured(Protocol):
 M = TypeVar("M", bound=Measured)
 
 
-def row_title(row: Measured, unit: str | None) -> str:
+def row_title(row: Measured, unit: str | None, among: Iterable[float] = ()) -> str:
+    """`among` are the thresholds that the row's own must be told from."""
     at = "" if row.horizon is None else f" at {show_time(row.horizon, unit)}"
-    threshold = "" if row.threshold is None else f", threshold {show_level(row.threshold)}"
+    threshold = "" if row.threshold is None else f", threshold {show_level(row.threshold, among)}"
     return title(row.metric) + at + threshold
 
 
-def number(value: float, form: str = "z.3f") -> str:
-    return "n/a" if math.isnan(value) else format(value, form)
+def _number(value: float, form: str) -> str:
+    return "n/a" if math.isnan(value) else format(value, ".1e" if value >= 1e9 else form)
 
 
-def _thresholds(rows: Iterable[Measured]) -> list[float]:
+def _percent(share: float) -> str:
+    """It is 0.0% only for none, and 100.0% only for all."""
+    enough = (k for k in range(1, 9) if 0 < round(100 * share, k) < 100)
+    return _number(share, f".{next(enough, 1)}%")
+
+
+def _place(value: float) -> int:
+    """The decimal place of the first digit that is not zero."""
+    return -math.floor(math.log10(abs(value)))
+
+
+def rounded(value: float, others: list[float], width: float, sign: str = "") -> list[str]:
+    """A value and its limits or deviation, to three decimals or as many more as they need.
+
+    A `width` too small for three decimals gets two digits. Nothing is rounded to zero, except a
+    value whose limits lie on both sides of zero.
+    """
+    may_be_zero = others[0] < 0 < others[-1]
+    sizes = [abs(x) for x in others + [value] * (not may_be_zero) if 0 < abs(x) < math.inf]
+    largest = max(sizes, default=1)
+    if not 1e-12 * largest < width < math.inf:  # There is none, or it is only rounding error.
+        width = largest
+    fine = _place(width) + 1
+    decimals = fine if width < 0.001 else 3
+    decimals = max([decimals, *(_place(x) for x in sizes if x >= _TINY and not round(x, decimals))])
+    if may_be_zero and not round(value, decimals):
+        value = 0
+
+    def one(x: float) -> str:
+        if not math.isfinite(x):
+            return "n/a" if math.isnan(x) else f"{x:{sign}}"
+        if x == 0:
+            return "0" if largest < _TINY else f"{0:.{decimals}f}"
+        if _TINY <= abs(x) < _HUGE:
+            return f"{x:{sign}.{decimals}f}"
+        return f"{x:{sign}.{max(1, fine - _place(x))}e}"
+
+    return [one(x) for x in (value, *others)]
+
+
+def thresholds(rows: Iterable[Measured]) -> list[float]:
     return sorted({row.threshold for row in rows if row.threshold is not None})
 
 
 def shown(rows: Sequence[M]) -> list[M]:
     """With like rows together. Of a long decision curve, only its thresholds' quartiles stay."""
-    kept = _thresholds(rows)
+    kept = thresholds(rows)
     if len(kept) > _MOST_THRESHOLDS:
         kept = [kept[round(k * (len(kept) - 1) / 4)] for k in (1, 2, 3)]
     together: dict[object, list[M]] = {}
@@ -53,20 +99,24 @@ def shown(rows: Sequence[M]) -> list[M]:
 
 def left_out(rows: Sequence[Measured]) -> list[str]:
     """A note, if not all the rows are `shown`."""
-    count = len(_thresholds(rows))
+    count = len(thresholds(rows))
     note = f"Net benefit is shown at 3 of its {count} thresholds. `to_frame()` has them all."
     return [note] * (count > _MOST_THRESHOLDS)
 
 
-def _p(value: float) -> str:
-    return "<0.001" if value < 0.001 else number(value)
+def _p(value: float, level: float) -> str:
+    """It is not rounded across `1 - level`, where an interval's limit changes sign."""
+    alpha = round(1 - level, 12)
+    enough = (k for k in range(3, 9) if (round(value, k) < alpha) == (value < alpha))
+    return "<0.001" if value < 0.001 else _number(value, f".{next(enough, 3)}f")
 
 
-def _numbers(row: Row | Contrast) -> list[str]:
+def _numbers(row: Row | Contrast, level: float) -> list[str]:
     """The value and its interval; for a difference, with signs and a p-value."""
-    form = "z.3f" if row.p_value is None else "+z.3f"
-    ends = "n/a" if math.isnan(row.low) else f"{number(row.low, form)} to {number(row.high, form)}"
-    return [number(row.value, form), ends] + ([] if row.p_value is None else [_p(row.p_value)])
+    sign = "" if row.p_value is None else "+"
+    value, low, high = rounded(row.value, [row.low, row.high], row.high - row.low, sign)
+    ends = "n/a" if math.isnan(row.low) else f"{low} to {high}"
+    return [value, ends] + ([] if row.p_value is None else [_p(row.p_value, level)])
 
 
 def own_rows(report: Findings) -> list[Row]:
@@ -79,9 +129,10 @@ def _overall(report: Findings, numbers: list[str]) -> Iterator[Table]:
         [["Metric", "Model", *numbers]],
         [["Metric", "Difference", *numbers, "p"]],
     )
+    unit, among, level = report.time_unit, thresholds(report.rows), report.level
     for row in shown(report.rows):
         names = row.model if row.versus is None else f"{row.model} - {row.versus}"
-        cells = [row_title(row, report.time_unit), names, *_numbers(row)]
+        cells = [row_title(row, unit, among), names, *_numbers(row, level)]
         (estimates if row.versus is None else differences).append(cells)
     yield Table("Estimates", estimates, 2)
     yield Table("Paired differences between models", differences, 2)
@@ -92,18 +143,19 @@ def _subgroups(report: Findings, numbers: list[str]) -> Iterator[Table]:
         [["Group", "n", "Events", "Censored"]],
         dict[tuple[str, str], list[list[str]]](),
     )
+    unit, among, level = report.time_unit, thresholds(report.rows), report.level
     for name, group in report.groups.items():
-        censored = number(group.censored_share, ".1%")
+        censored = _percent(group.censored_share)
         sizes.append([name, f"{group.n:,}", f"{group.events:,}", censored])
         for row in shown(own_rows(group)):
             if row.model in report.models:
-                key = row_title(row, report.time_unit), row.model
-                by_metric.setdefault(key, []).append([*key, name, *_numbers(row)])
+                key = row_title(row, unit, among), row.model
+                by_metric.setdefault(key, []).append([*key, name, *_numbers(row, level)])
     estimates = [["Metric", "Model", "Group", *numbers]]
     estimates += [line for lines in by_metric.values() for line in lines]
     contrasts = [["Metric", "Model", "Difference", *numbers, "p"]]
     contrasts += [
-        [row_title(x, report.time_unit), x.model, f"{x.group} - {x.versus}", *_numbers(x)]
+        [row_title(x, unit, among), x.model, f"{x.group} - {x.versus}", *_numbers(x, level)]
         for x in shown(report.contrasts)
     ]
     yield Table("Groups", sizes, 1)
@@ -120,7 +172,8 @@ def _subgroups(report: Findings, numbers: list[str]) -> Iterator[Table]:
 def _checks(report: Findings) -> Table:
     cells = [["Test", "Of", "Chi-squared", "df", "p"]]
     for name, of, statistic, df, p_value in report.checks:
-        cells.append([_CHECKS[name], of, number(statistic, ",.2f"), f"{df:.0f}", _p(p_value)])
+        p = _p(p_value, report.level)
+        cells.append([_CHECKS[name], of, _number(statistic, ",.2f"), f"{df:.0f}", p])
     return Table("Tests of assumptions", cells, 2)
 
 
@@ -133,9 +186,9 @@ def _support(report: Findings) -> Table:
                 title("uno_c") if part.horizon is None else horizon,
                 f"{part.cases:,}",
                 "" if part.controls is None else f"{part.controls:,}",
-                number(part.largest_weight, ".2f"),
-                number(part.largest_share, ".1%"),
-                number(part.effective_n, ",.0f"),
+                _number(part.largest_weight, ".2f"),
+                _percent(part.largest_share),
+                _number(part.effective_n, ",.0f"),
             ]
         )
     return Table("Censoring weights", cells, 1)
@@ -145,7 +198,7 @@ def _heading(report: Findings) -> str:
     n = f"{report.n:,}" + (f" in {rows:,} rows" if (rows := report.start_stop_rows) else "")
     cause = "" if report.cause is None else f" of cause {report.cause}"
     tau = "no tau" if report.tau is None else f"tau = {show_time(report.tau, report.time_unit)}"
-    censored = number(report.censored_share, ".1%")
+    censored = _percent(report.censored_share)
     return f"n = {n}; {report.events:,} events{cause}; {censored} censored; {tau}"
 
 
