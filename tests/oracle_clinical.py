@@ -77,14 +77,53 @@ def threshold_metrics(score, time, event, horizon, thresholds, weights=None, ipc
         return np.array([tp / (tp + fn), tn / (tn + fp), tp / (tp + fp), tn / (tn + fn)])
 
 
-def responses(time, event, horizon, weights=None, ipcw=None):
-    """Outcomes and their weights: pseudo-values, by complex steps; or given `ipcw`, 1 and 0."""
-    w = _weights(time, weights)
-    if ipcw is not None:
-        cases, controls = split(time, event, horizon, w, ipcw)
-        return 1.0 * (cases > 0), cases + controls
-    slopes = [risk(time, event, horizon, w + 1e-30j * x).imag * 1e30 for x in np.eye(len(w))]
-    return risk(time, event, horizon, w) + w.sum() * np.array(slopes), w
+def tenths(p, w):
+    """Each row's tenth of the weight, by the midpoint of the rows that share its prediction."""
+    middle = np.array([w[p < x].sum() + w[p == x].sum() / 2 for x in p])
+    return np.minimum(10 * middle / w.sum() + 1e-9, 9).astype(int)
+
+
+def _nearest(band, hosts):
+    return min(hosts, key=lambda host: (abs(host - band), host))
+
+
+def merged_tenths(p, time, event, horizon, w):
+    """Each row's group, once the tenths that are followed too briefly have joined others."""
+    band = tenths(p, w)
+    live = {k: rows for k in range(10) if (rows := (band == k) & (w > 0)).any()}
+    hosts = [k for k, rows in live.items() if time[rows].max() > horizon]
+    for k, rows in live.items():
+        ends_in_event = event[rows & (time == time[rows].max())].all()
+        if not (ends_in_event and np.average(event[rows] == 0, weights=w[rows]) <= 0.25):
+            band[rows] = _nearest(k, hosts)
+    return band
+
+
+def grouped_ipcw(group, time, event, horizon, w):
+    """(n, 1) weights from a censoring curve in each group."""
+    found = np.zeros((len(time), 1))
+    for rows in (group == np.unique(group[w > 0])[:, None]) & (w > 0):
+        found[rows] = oracle.horizon_ipcw(time[rows], event[rows], np.array([horizon]), w[rows])
+    return found
+
+
+def entry_tenths_ipcw(p, time, event, horizon, entry):
+    """The same under delayed entry, for tenths whose risk sets are never empty on the way."""
+    population = entry_ipcw(time, event, horizon, entry)[:, 0]
+    band, found = tenths(p, population), np.zeros((len(p), 1))
+    for rows in band == np.unique(band)[:, None]:
+        own = entry_ipcw(time[rows], event[rows], horizon, entry[rows])
+        found[rows] = own * population[rows].sum()
+    return found
+
+
+def responses(p, time, event, horizon, weights=None, ipcw=None):
+    """Outcomes of 1 and 0, and their weights."""
+    if ipcw is None:
+        outcomes = time, event, horizon, _weights(time, weights)
+        ipcw = grouped_ipcw(merged_tenths(p, *outcomes), *outcomes)
+    cases, controls = split(time, event, horizon, weights, ipcw)
+    return 1.0 * (cases > 0), cases + controls
 
 
 def _regression(design, offset, y, w):
@@ -100,7 +139,7 @@ def _regression(design, offset, y, w):
 
 
 def calibration_line(p, time, event, horizon, weights=None, ipcw=None):
-    x, outcomes = np.log(-np.log1p(-p)), responses(time, event, horizon, weights, ipcw)
+    x, outcomes = np.log(-np.log1p(-p)), responses(p, time, event, horizon, weights, ipcw)
     design = np.stack([np.ones_like(x), x], 1)
     return np.array([_regression(design[:, :k], x, *outcomes)[-1] + k - 1 for k in (1, 2)])
 
@@ -119,7 +158,7 @@ def spline(p, shares=(0.1, 0.5, 0.9)):
 
 def smoothed_responses(p, time, event, horizon, ipcw=None):
     design = np.column_stack([np.ones(len(p)), spline(p)])
-    beta = _regression(design, 0, *responses(time, event, horizon, ipcw=ipcw))
+    beta = _regression(design, 0, *responses(p, time, event, horizon, ipcw=ipcw))
     return -np.expm1(-np.exp(design @ beta))
 
 

@@ -8,20 +8,27 @@ def _at_risk(time, entry, t):
     return (time >= t) & (True if entry is None else entry < t)
 
 
-def logrank(group, time, event, *, strata=None, entry=None, weights=None):
+def logrank(group, time, event, *, strata=None, entry=None, weights=None, cluster=None):
     weights = np.ones(len(time)) if weights is None else weights
+    robust = cluster is not None or len(set(weights[weights > 0])) > 1
+    weights = weights if robust else 1.0 * (weights > 0)
     strata = np.zeros(len(time)) if strata is None else strata
     member = (group == np.unique(group)[:, None]) * weights
     excess, covariance = np.zeros(len(member)), np.zeros((len(member),) * 2)
-    happened = (event > 0) & (weights > 0)
+    parts, happened = np.zeros(member.shape), (event > 0) & (weights > 0)
     for stratum, t in set(zip(strata[happened], time[happened], strict=True)):
         at_risk = member @ (_at_risk(time, entry, t) & (strata == stratum))
         events = member @ (happened & (time == t) & (strata == stratum))
         y, d = at_risk.sum(), events.sum()
         excess += events - d * at_risk / y
+        residual = (happened & (time == t)) - _at_risk(time, entry, t) * d / y
+        parts += (member - np.outer(at_risk / y, weights)) * residual * (strata == stratum)
         if y > d:
             spread = np.diag(at_risk / y) - np.outer(at_risk, at_risk) / y**2
             covariance += d * (y - d) / (y - min(d, 1)) * spread
+    if robust:
+        parts = parts if cluster is None else parts @ (cluster[:, None] == np.unique(cluster))
+        covariance = parts @ parts.T * (np.abs(covariance).max() > 0)
     values, vectors = np.linalg.eigh(covariance)
     kept = values > 1e-9
     if not kept.any():

@@ -271,11 +271,10 @@ def test_a_checkpoint_holds_only_labels_that_are_values():
         packing.unpack("strata", np.frombuffer(header + pickle.dumps([len]), np.uint8))
 
 
-def test_curves_must_share_the_index_of_their_batch(monkeypatch):
-    index = property(lambda _: pd.RangeIndex(1, 51))
-    monkeypatch.setattr(js.PredictedCurves, "index", index, raising=False)
+def test_curves_must_share_the_index_of_their_batch():
+    curves = CURVES.replace(index=pd.RangeIndex(1, 51))
     with pytest.raises(ValueError, match="`risk` and `time` have different indexes"):
-        js.Accumulator(50).add(CURVES, pd.Series(d.time), d.event)
+        js.Accumulator(50).add(curves, pd.Series(d.time), d.event)
 
 
 @pytest.mark.parametrize("adders", ["eeee", "jjjj", "jeej"])

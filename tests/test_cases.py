@@ -127,5 +127,6 @@ def test_follow_up_that_ends_at_the_horizon():
         metrics = js.brier_score, js.cumulative_dynamic_auc, js.calibration_ratio
         found = [metric(*rows, ipcw=ipcw) for metric in metrics]
         assert_close(found, [0.865 / 6, 22 / 27, observed / np.mean(rows[0])])
-    assert np.isnan(js.brier_score(*rows, ipcw=np.array([[1, 0, 1.25, 0, 0, 0]]).T))
-    assert np.isnan(js.brier_score(*rows[:3], 5.5))
+    assert np.isnan(js.calibration_ratio(*rows, ipcw=np.array([[1, 0, 1.25, 0, 0, 0]]).T))
+    for ipcw in None, js.horizon_ipcw(time, event, 5.5):
+        assert np.isnan(js.brier_score(*rows[:3], 5.5, ipcw=ipcw))

@@ -42,6 +42,8 @@ def test_weights_with_heavy_ties(d):
     assert_close(np.asarray(found)[live], oracle.ipcw(d.time, d.event, d.weights, d.strata)[live])
     found = js.horizon_ipcw(d.time, d.event, TIMES, weights=d.weights)
     expected = oracle.horizon_ipcw(d.time, d.event, TIMES, d.weights)
+    last = d.time[live].max(initial=-1)
+    expected[:, (last < TIMES) & (live & (d.time == last) & (d.event == 0)).any()] = np.nan
     assert_close(np.asarray(found)[live], expected[live])
 
 

@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given
 
 import jaxsurv as js
+from benchmarks import perfect
 from tests import oracle
 from tests import oracle_clinical as clinical
 from tests.data import assert_close, relative_error, tiny
@@ -37,8 +38,6 @@ def test_values_match_r(name, rows):
     assert_close(js.net_benefit(*rows, THRESHOLDS[:4], cause=1), R[name]["net_benefit"])
     found = js.calibration_line(*rows, cause=1)
     assert_close(found, R[name]["line"], 1e-5)
-    # Pseudo-values that leave each row out differ from these by a term in 1 / n.
-    assert_close(found, R[name]["jackknife_line"], 1 / 200)
 
 
 @given(tiny())
@@ -72,11 +71,27 @@ def test_censoring_by_the_decision_gives_the_default_net_benefit():
 def test_delayed_entry():
     expected = clinical.net_benefit(*ROWS, SOME, ipcw=ENTRY_IPCW, population=ENTRY_IPCW[:, 0])
     assert_close(js.net_benefit(*ROWS, SOME, entry=d.entry), expected)
-    expected = clinical.calibration_line(*ROWS, ipcw=ENTRY_IPCW)
-    assert_close(js.calibration_line(*ROWS, entry=d.entry), expected, 1e-5)
-    found = js.smooth_calibration(*ROWS, entry=d.entry)
+    found = js.smooth_calibration(*ROWS, entry=d.entry, method="cox")
     ici = np.average(abs(R["entry"] - d.p), weights=ENTRY_IPCW[:, 0])
     assert_close([found.observed, found.ici], [R["entry"], ici], 1e-5)
+
+
+def test_delayed_entry_within_tenths():
+    study = perfect.simulate(["entry"], 900, 0)
+    kept = study.options["where"]
+    p, time, event, entry = (
+        x[kept] for x in (study.probability, *study.outcome, study.options["entry"])
+    )
+    ipcw = clinical.entry_tenths_ipcw(p, time, event, 3, entry)
+    expected = clinical.calibration_line(p, time, event, 3, ipcw=ipcw)
+    assert_close(js.calibration_line(p, time, event, 3, entry=entry), expected, 1e-5)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_tenths_that_are_followed_too_briefly_merge(seed):
+    study = perfect.simulate(["censoring", "discrete" * (seed % 2)], 60, seed)
+    rows = study.probability, *study.outcome, 5
+    assert_close(js.calibration_line(*rows), clinical.calibration_line(*rows), 1e-4)
 
 
 def test_thresholds_meet_predictions_in_their_own_precision():
@@ -95,7 +110,10 @@ def test_the_ends_of_a_decision_curve():
 
 @pytest.mark.parametrize("knots", [3, 4, 7])
 def test_smooth_calibration_matches_rms(knots):
-    found, expected = js.smooth_calibration(*ROWS, knots=knots), np.array(R["smooth"][str(knots)])
+    found, expected = (
+        js.smooth_calibration(*ROWS, knots=knots, method="cox"),
+        np.array(R["smooth"][str(knots)]),
+    )
     assert_close(found, [d.p, expected, clinical.summaries(d.p, expected)], 2e-5)
 
 
@@ -119,10 +137,12 @@ def test_smooth_calibration_with_competing_risks():
 )
 def test_few_distinct_predictions_get_their_groups_own_risks(levels):
     p = np.array(levels)[np.digitize(d.p, [0.6, 0.75])]
-    y = clinical.responses(d.time, d.causes, H)[0]
+    risks = {x: clinical.risk(d.time, d.causes, H, 1.0 * (p == x)) for x in levels}
     found = js.smooth_calibration(p, *COMPETING[1:], cause=1)
-    assert_close(found.observed, [y[p == x].mean() for x in p], 1e-5)
-    assert len(np.unique(js.smooth_calibration(p, *ROWS[1:]).observed)) == len(set(levels))
+    assert_close(found.observed, [risks[x] for x in p], 1e-5)
+    assert len(np.unique(js.smooth_calibration(p, *ROWS[1:], method="cox").observed)) == len(
+        set(levels)
+    )
 
 
 def test_a_stretch_with_no_event_has_no_risk():
@@ -161,6 +181,8 @@ def test_a_horizon_past_follow_up_is_undefined():
         (js.net_benefit, {"thresholds": []}, "empty"),
         (js.net_benefit, {"thresholds": [[0.1]]}, "one-dimensional"),
         (js.threshold_metrics, {"thresholds": np.nan}, "must not be NaN"),
+        (js.smooth_calibration, {"method": "loess"}, "`method` must be one of"),
+        (js.smooth_calibration, {"method": "cox", "cause": 1}, "for the Cox model"),
         (js.smooth_calibration, {"knots": 2}, "`knots`"),
         (js.smooth_calibration, {"knots": 8}, "from 3 to 7"),
         (js.smooth_calibration, {"whole_follow_up": True, "cause": 1}, "for the Cox model"),
@@ -185,7 +207,11 @@ def test_influence_is_the_oracles_derivative_in_the_weights(name, more):
     direction = np.random.default_rng(0).normal(size=200)
 
     def value(weights):
-        return getattr(clinical, name)(*COMPETING, *more, weights=weights)
+        if name != "calibration_line":
+            return getattr(clinical, name)(*COMPETING, *more, weights=weights)
+        tenths = clinical.merged_tenths(*COMPETING, WEIGHTS)  # They have no derivative.
+        ipcw = clinical.grouped_ipcw(tenths, *COMPETING[1:], weights)
+        return clinical.calibration_line(*COMPETING, weights, ipcw)
 
     found = np.array([direction @ np.asarray(x) for x in jax.tree.leaves(terms)])
     expected = oracle.derivative(value, WEIGHTS, WEIGHTS * direction)

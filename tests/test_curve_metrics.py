@@ -155,8 +155,16 @@ def test_d_calibration(kind):
     ends = np.array([fit.time[fit.strata == k].max() for k in tied.strata]) if kind == "cox" else 16
     for options in {}, {"weights": tied.weights, "entry": tied.entry}:
         expected = brute.d_histogram(read, ends, tied.time, tied.event, 5, **options)
-        found = js.d_calibration(curves, tied.time, tied.event, bins=5, **options)
-        assert_close(found, [expected, *stats.chisquare(expected)], 1e-5)
+        found = js.d_calibration(curves, tied.time, tied.event, bins=5, discrete=False, **options)
+        # Rao and Scott's design effect, from each row's own histogram.
+        weights, entry = options.get("weights", np.ones(len(tied.time))), options.get("entry")
+        alone = [
+            brute.d_histogram(read, ends, tied.time, tied.event, 5, weights=x, entry=entry)
+            for x in np.eye(len(weights))
+        ]
+        spread = weights * ((np.array(alone) - 1 / 5) ** 2).sum(1)
+        statistic = stats.chisquare(expected)[0] / np.average(weights, weights=spread)
+        assert_close(found, [expected, statistic, stats.chi2.sf(statistic, 4)], 1e-5)
 
 
 def test_discrete_times_in_the_predicted_numbers_are_even():

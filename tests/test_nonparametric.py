@@ -42,8 +42,9 @@ def test_logrank_of_many_groups_with_any_labels():
 @pytest.mark.usefixtures("both_ways")
 @given(tiny())
 def test_logrank_with_every_kind_of_tie(d):
-    options = pick(d, "strata entry") | {"weights": d.weights / 2}
-    assert_close(js.logrank(*d.rows, **options), oracle.logrank(*d.rows, **options), 1e-5)
+    for weights in (d.weights > 0) / 2, d.weights / 2:
+        options = pick(d, "strata entry") | {"weights": weights}
+        assert_close(js.logrank(*d.rows, **options), oracle.logrank(*d.rows, **options), 1e-5)
 
 
 def test_traced_labels_need_room():

@@ -77,7 +77,7 @@ def test_clusters_and_weights_reach_the_intervals():
 
 def test_it_warns_plainly():
     found = js.evaluate({"a": -d.risk}, d.time, d.event, [0, 9, 30], tau=15)
-    assert "'a': its direction is probably reversed" in found.notes[0]
+    assert "'a': the direction is probably reversed" in found.notes[0]
     assert found.notes[1:] == [
         "There is no case at horizon 0.",
         "There is no control at horizon 30.",
@@ -140,7 +140,7 @@ def test_curves_read_later_are_of_the_input_as_it_was(report):
 def test_it_notes_a_late_tau_and_probabilities_that_run_against_their_score():
     found = js.evaluate(*d.rows, 9, tau=1500, probabilities=1 - d.probability[:, 1])
     assert "`tau` is past all follow-up" in found.notes[-2]
-    assert "probabilities of 'model' fall as its score rises" in found.notes[-1]
+    assert "probabilities of 'model' fall as the score rises" in found.notes[-1]
 
 
 def test_it_says_why_an_interval_is_left_out():

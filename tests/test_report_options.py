@@ -42,8 +42,8 @@ def test_uno_is_left_out_with_its_reason():
     expected = js.brier_score(d.probability, *OUTCOME, censoring=model)
     assert_close(numbers(report, "brier")[0], expected)
     assert "Cox model for censoring" in report.estimator
-    with pytest.raises(ValueError, match="cannot be fitted"):
-        js.evaluate(d.risk, *OUTCOME, censoring=js.Censoring(covariates=d.event))
+    with pytest.raises(ValueError, match="no maximum"):
+        js.evaluate(d.risk, *OUTCOME, censoring=js.Censoring(covariates=d.time))
 
 
 def test_it_tests_censoring_and_says_what_to_pass():
@@ -132,8 +132,14 @@ def test_the_full_report():
     p, outcome, thresholds = d.probability[:, 1], (d.time, d.event, 9), np.arange(1, 71) / 100
     p = np.where(p > 0.99, 1, p)  # As a model's rounding may leave them.
     report = js.evaluate(p, *outcome, probabilities=p, thresholds=thresholds, full=True)
-    slope = js.calibration_slope(*d.rows, where=p < 1)
+    slope = js.calibration_line(p, *outcome).slope
     assert_close(numbers(report, "calibration_slope")[0], [slope], 1e-5)
+    cox = js.evaluate(p, *outcome, probabilities=p, full=True, calibration="cox")
+    expected = (
+        js.calibration_slope(*d.rows, where=p < 1),
+        js.smooth_calibration(p, *outcome, method="cox").ici,
+    )
+    assert_close([numbers(cox, x)[0] for x in ("calibration_slope", "ici")], expected, 1e-5)
     assert_close(numbers(report, "ici")[0], [js.smooth_calibration(p, *outcome).ici], 1e-5)
     expected = js.compare(js.net_benefit, np.ones(686), p, *outcome, thresholds)
     assert_close(numbers(report, "net_benefit", versus="Treat all"), expected)

@@ -114,10 +114,9 @@ def test_weights_that_cannot_be_had_give_their_cause():
     assert np.isnan(traced(d.probability, *short, HORIZONS, **by_group)).tolist() == [0, 1, 1]
     with pytest.raises(ValueError, match="ends too early"):
         js.checked(traced)(d.probability, *short, HORIZONS, **by_group)
-    for certain in d.event, d.time:
-        separated = js.Censoring(covariates=np.column_stack([certain, d.risk]))
-        with pytest.raises(ValueError, match="cannot be fitted"):
-            js.brier_score(d.probability, *OUTCOME, censoring=separated)
+    separated = js.Censoring(covariates=np.column_stack([d.time, d.risk]))
+    with pytest.raises(ValueError, match="no maximum"):
+        js.brier_score(d.probability, *OUTCOME, censoring=separated)
 
 
 @pytest.mark.parametrize(
@@ -126,7 +125,7 @@ def test_weights_that_cannot_be_had_give_their_cause():
         ({"censoring": d.strata}, "must be a `Censoring`"),
         ({"censoring": model("cox")}, "quadratic"),
         ({"censoring": model("groups"), "ipcw": ONE + 1}, "not both"),
-        ({"censoring": model("groups"), "entry": d.entry}, "cannot go with `entry`"),
+        ({"censoring": model("cox"), "entry": d.entry}, "cannot go with `entry`"),
         ({"censoring": js.Censoring(strata=d.strata[1:])}, "`Censoring.strata` has shape"),
     ],
 )

@@ -95,6 +95,7 @@ def _taken_apart(risk: Predictions) -> tuple[dict[str, ArrayLike], PredictedCurv
     """The columns of a prediction, and for curves their frame: all that the rows share."""
     if not isinstance(risk, PredictedCurves):
         return {"risk": risk}, None
+    risk = risk._for_storage()
     columns = risk._columns()
     return {f"risk{name}": x for name, x in columns.items()}, risk.replace(**dict.fromkeys(columns))
 

@@ -5,11 +5,16 @@ JSON gives the dtype, the shape and whether dates are zoned. The array's memory 
 objects a pickled list.
 """
 
+import dataclasses
+import datetime
+import enum
 import io
 import json
+import numbers
 import operator
 import pickle
 import sys
+import uuid
 from typing import Any
 
 import numpy as np
@@ -18,24 +23,36 @@ from jaxsurv._engine.arrays import Column
 from jaxsurv._inputs.containers import at_hand, is_zoned, zoned
 
 _HEADER = 128  # Bytes.
+_VALUES = (
+    numbers.Number,
+    tuple,
+    enum.Enum,
+    uuid.UUID,
+    datetime.date,
+    datetime.timedelta,
+    datetime.tzinfo,
+)
 # What NumPy's and pandas' scalars call when they are unpickled, by library.
 _BUILDERS = {
     "numpy": ("scalar", "dtype"),
-    "pandas": ("_unpickle_timestamp", "_timedelta_unpickle"),
+    "pandas": ("_unpickle_timestamp", "_timedelta_unpickle", "Interval", "Period"),
     "pytz": ("_p", "_UTC"),
 }
 
 
 class _Labels(pickle.Unpickler):
-    """Nobody expects a checkpoint to run code. This builds only values, and imports nothing."""
+    """Builds only the usual kinds of label, and imports nothing."""
 
     def find_class(self, module: str, name: str) -> Any:
         if module not in sys.modules:
             raise pickle.UnpicklingError(f"import `{module}` first, as it defines `{name}`")
         found = operator.attrgetter(name)(sys.modules[module])
-        by_value = isinstance(found, type) and found.__hash__ not in (None, object.__hash__)
-        if not by_value and name not in _BUILDERS.get(module.partition(".")[0], ()):
-            raise pickle.UnpicklingError(f"`{module}.{name}` is not a type that hashes by value")
+        plain = isinstance(found, type) and (
+            issubclass(found, _VALUES) or (dataclasses.is_dataclass(found) and found.__hash__)
+        )
+        frequency = isinstance(found, type) and module == "pandas._libs.tslibs.offsets"
+        if not (plain or frequency) and name not in _BUILDERS.get(module.partition(".")[0], ()):
+            raise pickle.UnpicklingError(f"`{module}.{name}` is not a type of plain values")
         return found
 
 

@@ -10,6 +10,7 @@ from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.cox import fit_cox
 from jaxsurv._core.likelihood import hazard_of, hazard_steps
 from jaxsurv._core.node import per_row
+from jaxsurv._core.statistic import FIT
 from jaxsurv._core.timeline import Timeline
 from jaxsurv._core.weighting import ByGroup, Fitted, Ipcw
 from jaxsurv._engine.scaled import running_sum
@@ -41,6 +42,10 @@ class Modelled(ByGroup):
     """A Kaplan-Meier curve for each group; or with `covariates`, a Cox model stratified by them."""
 
     covariates: Array | None = per_row()
+
+    @property
+    def effort(self) -> int:
+        return 1 if self.covariates is None else FIT + 2 * self.covariates.shape[1]
 
     def runs_in_numpy(self) -> bool:
         return self.covariates is None

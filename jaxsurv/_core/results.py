@@ -95,7 +95,7 @@ def ranged(*hidden: str) -> Callable[[type[T]], type[T]]:
         }
         kind: Any = type(fields.__name__, (fields,), members | dict.fromkeys(hidden))
         jax.tree_util.register_pytree_with_keys(kind, flatten, unflatten)
-        export_node(kind, lambda x: Bounds(*(tuple(y) if type(y) is list else y for y in x)))
+        export_node(kind, lambda x: Bounds._make(tuple(y) if type(y) is list else y for y in x))
         return kind
 
     return decorate

@@ -21,6 +21,7 @@ Range = tuple[float, float]
 SHARE: Range = 0, 1
 POSITIVE: Range = 0, math.inf
 UNBOUNDED: Range = -math.inf, math.inf
+FIT = 16  # The `effort` of fitting a model.
 
 
 class Weighted(Cohort):
@@ -84,10 +85,12 @@ class Statistic(Node, Generic[T]):
         by_horizon: Whether the result is (H,), one value per horizon.
         limits: The range of its values, which intervals keep to. If its fields differ in that,
             it is a result with a range in each field.
+        effort: Roughly its work for each row, in concordances. It keeps a bootstrap's rounds short.
     """
 
     by_horizon: ClassVar[bool] = False
     limits: ClassVar[Range] = UNBOUNDED
+    effort: ClassVar[int] = 1
 
     def runs_in_numpy(self, cohort: Cohort) -> bool:
         """Whether `compute` also works on NumPy arrays. Small eager calls then compile nothing."""
@@ -128,6 +131,11 @@ class Task(Node, Generic[T]):
     cohort: Cohort = per_row(Node.padded)
     censoring: Weighting = per_row(Node.padded)
     valid: Array | None = None
+
+    @property
+    def effort(self) -> int:
+        horizons = 0 if self.cohort.cuts is None else self.cohort.cuts.size
+        return (self.statistic.effort + self.censoring.effort) * (1 + horizons // 8)
 
     def prepared(self, *, statistic: bool = True) -> Self:
         """Without `statistic`, only the cohort and its censoring are."""

@@ -10,14 +10,15 @@ from jaxsurv._core import padding
 from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.node import per_row
 from jaxsurv._core.risk_sets import RiskSets
-from jaxsurv._core.statistic import Weighted
+from jaxsurv._core.statistic import FIT, Weighted
 from jaxsurv._core.truncation import Survivors, Truncated
 from jaxsurv._core.weighting import Fitted, Ipcw, Weighting
-from jaxsurv._engine.bins import quantile_bins
+from jaxsurv._engine.bins import quantile_bins, sums_by
 from jaxsurv._engine.scans import segment_sums
 from jaxsurv._engine.sort import Ranking, indices, take
 
 BANDS = 10
+_MOST_LOST = 0.2501  # A quarter, and a little for rounding.
 
 
 def _highest(band: Array, values: Array) -> Array:
@@ -35,12 +36,17 @@ def _merged(band: Array, sound: Array, hosts: Array) -> Array:
 class WithinTenths(Weighting):
     """The weights at one horizon, from a curve G for each tenth of a score.
 
-    A tenth whose follow-up ends before the horizon joins the nearest one that reaches it. So a
-    small sample has fewer groups, by a rule that neither repeated rows nor the scale of the weights
-    can change. The tenths follow the case weights, so a resample has its own.
+    A tenth in which nobody reaches the horizon joins the nearest one in which somebody does, unless
+    it ends with an event and is mostly uncensored. So a small sample has fewer groups, by a rule
+    that neither repeated rows nor the scale of the weights can change. The tenths follow the case
+    weights, so a resample has its own.
     """
 
     score: Ranking = per_row(padding.ranked_last)
+
+    @property
+    def effort(self) -> int:
+        return FIT
 
     def runs_in_numpy(self) -> bool:
         return False
@@ -51,7 +57,9 @@ class WithinTenths(Weighting):
         # Events and censorings never share a rank, so one maximum can carry both.
         last = _highest(band, jnp.where(weights > 0, 2 * cohort.rank + ~cohort.event, -1))
         reaches = (last >> 1 >= cohort.cuts.reshape(())) | (last == last.max())
-        groups = cohort.replace(stratum=_merged(band, reaches | (last & 1 == 0), reaches))
+        lost, total = (sums_by(band, x, BANDS) for x in (weights * ~cohort.event, weights))
+        dies_out = (last & 1 == 0) & (lost <= _MOST_LOST * total)
+        groups = cohort.replace(stratum=_merged(band, reaches | dies_out, reaches))
         return Fitted().prepare(groups).weigh(groups, weights)
 
 

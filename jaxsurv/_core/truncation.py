@@ -120,7 +120,7 @@ class Truncated(Weighting):
         )
         if cohort.cuts is None:
             return found
-        return found._replace(known=found.known & curve.entered(cohort).any(0))
+        return found.also_needing(curve.entered(cohort).any(0))
 
 
 class TruncatedByGroup(ByGroup):
@@ -146,4 +146,4 @@ class TruncatedByGroup(ByGroup):
         found = self.limited(found, cohort, weights, timeline.first(curve.breaks(cohort)))
         if cohort.cuts is None:
             return found
-        return found._replace(known=found.known & ~curve.unseen(cohort).any(0))
+        return found.also_needing(~curve.unseen(cohort).any(0))

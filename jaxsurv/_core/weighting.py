@@ -43,6 +43,10 @@ class Ipcw(NamedTuple):
         late = cohort.leads & (weights > 0) & (cohort.rank > limit)
         return self._replace(known=~late.any(), limit=limit)
 
+    def also_needing(self, condition: Array) -> "Ipcw":
+        """Unknown too at the horizons that do not meet this condition."""
+        return self._replace(known=condition if self.known is None else self.known & condition)
+
     def where_known(self, result: T, *, by_horizon: bool) -> T:
         """`result`, with NaN wherever it rests on a weight that could not be had."""
         if (known := self.known) is None:
@@ -54,6 +58,11 @@ class Ipcw(NamedTuple):
 
 class Weighting(Node):
     """A source of censoring weights."""
+
+    @property
+    def effort(self) -> int:
+        """What it adds to a statistic's."""
+        return 0
 
     def runs_in_numpy(self) -> bool:
         """Whether `weigh` also works on NumPy arrays."""

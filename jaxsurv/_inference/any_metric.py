@@ -72,6 +72,7 @@ class UsersMetric(Statistic[Array]):
     of_weights: Callable[[Array], Array] | None = static()
     events: Array = per_row()
     value_range: Range = static()
+    effort = 2
 
     @property
     def limits(self) -> Range:  # type: ignore[override]

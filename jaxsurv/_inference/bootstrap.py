@@ -35,6 +35,7 @@ from jaxsurv._inference.resampling import (
     checked_key,
     design,
     in_rounds,
+    is_eager,
     over_mesh,
     over_replicates,
 )
@@ -42,7 +43,7 @@ from jaxsurv._inference.units import Evidence, evidence, read_clusters, without_
 from jaxsurv._inputs.checks import Checks, positive_integer
 from jaxsurv._inputs.containers import ArrayLike
 from jaxsurv._inputs.curves import Predictions
-from jaxsurv._inputs.placement import entry_point
+from jaxsurv._inputs.placement import current_platform, entry_point
 
 
 @ranged("_few_units")
@@ -104,6 +105,10 @@ class _Both(Statistic[list[Array]]):
     def by_horizon(self) -> bool:  # type: ignore[override]
         return self.first.by_horizon
 
+    @property
+    def effort(self) -> int:  # type: ignore[override]
+        return 2 * self.first.effort
+
     def prepare(self, cohort: Cohort) -> Self:
         return type(self)(self.first.prepare(cohort), self.second.prepare(cohort))
 
@@ -111,44 +116,45 @@ class _Both(Statistic[list[Array]]):
         return [self.first.compute(cohort), self.second.compute(cohort)]
 
 
-def _round(
-    task: Task[Array],
-    draws: Design,
-    key: Array,
-    numbers: Array,
-    *,
-    batch_size: int | None,
-    mesh: Mesh | None,
-) -> Any:
+class _Layout(NamedTuple):
+    """How a round of replicates is run.
+
+    Attributes:
+        prepared: Whether the task has been, once for all the rounds.
+    """
+
+    batch_size: int | None
+    mesh: Mesh | None
+    prepared: bool
+
+
+def _round(task: Task[Array], draws: Design, key: Array, numbers: Array, layout: _Layout) -> Any:
     """The statistic's result in each numbered resample, along a new first axis."""
 
     def on_one_device(shared: tuple[Task[Array], Design, Array], numbers: Array) -> Array:
         task, draws, key = shared
-        task = task.traced()
+        task = task if layout.prepared else task.traced()
         weights, function = task.cohort.weights, jax.jit(task.at)  # Traced once for both platforms.
 
         def batch(numbers: Array) -> Array:
             return jax.vmap(function)(weights[None] * draws.counts(key, numbers, len(weights)))
 
-        return over_replicates(batch, numbers, len(weights), batch_size)
+        return over_replicates(batch, numbers, len(weights), layout.batch_size)
 
-    return over_mesh(on_one_device, (task, draws, key), numbers, mesh)
+    return over_mesh(on_one_device, (task, draws, key), numbers, layout.mesh)
 
 
-@functools.partial(jax.jit, static_argnames=["batch_size", "mesh"])
+@functools.partial(jax.jit, static_argnames="layout")
 def _compiled_round(
-    task: Task[Array],
-    draws: Design,
-    key: Array,
-    numbers: Array,
-    *,
-    batch_size: int | None,
-    mesh: Mesh | None,
+    task: Task[Array], draws: Design, key: Array, numbers: Array, layout: _Layout
 ) -> Array:
     n = len(task.cohort.weights)
-    one_round = functools.partial(_round, batch_size=batch_size, mesh=mesh)
-    held = n * min(len(numbers), batch_limit(tuning().accelerator, n, batch_size))
-    return within_memory(one_round, *[held] * 4)(task, draws, key, numbers)
+    held = n * min(len(numbers), batch_limit(tuning().accelerator, n, layout.batch_size))
+    one_round = within_memory(functools.partial(_round, layout=layout), *[held] * 4)
+    return one_round(task, draws, key, numbers)
+
+
+_prepared = jax.jit(Task.traced)
 
 
 def run_rounds(
@@ -161,25 +167,27 @@ def run_rounds(
     mesh: Mesh | None,
     *,
     is_ours: bool,
-) -> list[Any]:
-    """Results by round: on the data as given, then on `count` or more resamples.
+) -> Any:
+    """Results along a new first axis: on the data as given, then on `count` or more resamples.
 
     The data go through as a replicate, so that they need no compiling of their own.
     """
     batch_size = None if batch_size is None else positive_integer("batch_size", batch_size)
+    words, most = checked_key(key), count + 1
+    if is_eager(task, draws, words):
+        most = batch_limit(current_platform(), len(task.cohort.weights), batch_size, task.effort)
+    layout = _Layout(batch_size, mesh, prepared=is_ours and most <= count and mesh is None)
     function: Callable[..., Any] = _compiled_round if is_ours else _round
-    one_round = functools.partial(
-        function, task, draws, checked_key(key), batch_size=batch_size, mesh=mesh
-    )
-    least = batch_limit(tuning().cpu, len(task.cohort.weights), batch_size)
+    task = _prepared(task) if layout.prepared else task
+    one_round = functools.partial(function, task, draws, words, layout=layout)
     # JAX's cache would keep a user's function alive, and with it their data.
-    return in_rounds(one_round if is_ours else jax.jit(one_round), count, least, progress, mesh)
+    return in_rounds(one_round if is_ours else jax.jit(one_round), count, most, progress, mesh)
 
 
 @jax.jit
-def _evidence(task: Task[Array], cluster: Ranking | None, one_round: Any) -> Any:
+def _evidence(task: Task[Array], cluster: Ranking | None, results: Any) -> Any:
     """The `events`, `step` and `clusters` of each field."""
-    task, result = task.prepared(statistic=False), jax.tree.map(lambda x: x[0], one_round)
+    task, result = task.prepared(statistic=False), jax.tree.map(lambda x: x[0], results)
     cohort = task.weighted(to_float(task.cohort.weights))
 
     def of_entry(entry: Array) -> Evidence:
@@ -197,7 +205,7 @@ def _deviation(values: Array) -> Array:
 
 @functools.partial(jax.jit, static_argnames=["count", "limits", "is_distance"])
 def _summarise(
-    models: tuple[list[Array], ...],
+    models: tuple[Array, ...],
     support: Evidence,
     units: Array,
     level: Array,
@@ -207,8 +215,8 @@ def _summarise(
     limits: Range,
     is_distance: bool,
 ) -> Bootstrap:
-    """One field, from its rounds under one model or two."""
-    values, *other = (poisoned(jnp.concatenate(x)[: count + 1] * 1.0, valid) for x in models)
+    """One field, from its replicates under one model or two."""
+    values, *other = (poisoned(x[: count + 1] * 1.0, valid) for x in models)
     lucky = None
     if other:
         lucky = is_lucky(_deviation(values), _deviation(other[0]))
@@ -241,13 +249,13 @@ def _bootstrap(
     task = first.replace(statistic=_Both(first.statistic, second[0].statistic)) if second else first
     count, level = checked_count(replicates, gate.n), gate.level(level)
     draws = design(gate, cluster, resample_within, size)
-    rounds = run_rounds(task, draws, key, count, batch_size, progress, mesh, is_ours=is_ours)
-    models = list(zip(*rounds, strict=True)) if second else [rounds]
+    results = run_rounds(task, draws, key, count, batch_size, progress, mesh, is_ours=is_ours)
+    models = results if second else [results]
     if not is_ours:
         first = first.replace(statistic=first.statistic.replace(of_weights=None))
-    support = _evidence(first, read_clusters(gate, cluster, size), models[0][0])
+    support = _evidence(first, read_clusters(gate, cluster, size), models[0])
 
-    def of_field(limits: Range, _: Array, support: Evidence, *models: list[Array]) -> Bootstrap:
+    def of_field(limits: Range, _: Array, support: Evidence, *models: Array) -> Bootstrap:
         return _summarise(
             models,
             support,
@@ -259,8 +267,7 @@ def _bootstrap(
             is_distance=isinstance(estimand.statistic, Distance),
         )
 
-    by_model = [jax.tree.map(lambda *x: list(x), *rounds) for rounds in models]
-    found = map_fields(of_field, estimand.limits, models[0][0], support, *by_model)
+    found = map_fields(of_field, estimand.limits, models[0], support, *models)
     return estimand.finish(found if second else estimand.in_range(found))
 
 

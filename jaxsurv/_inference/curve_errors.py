@@ -193,8 +193,8 @@ class CurveSpread(Statistic[Spread]):
             return Spread(value, se, xp.minimum(events, rows), step)
         # The outcome that shows how alike a cluster's rows are: an event among the first half.
         early = xp.where(sum_before(weights) < weights.sum() / 2, steps.events, 0)
-        outcomes = map(self.sets.timeline.unsort, (early, weights - early))
-        effect, clusters = design_effect(*outcomes, self.cluster), xp.minimum(events, units)
+        cases, controls = map(self.sets.timeline.unsort, (early, weights - early))
+        effect, clusters = design_effect(cases, controls, self.cluster), xp.minimum(events, units)
         events = xp.maximum(events / effect, 2)
         return Spread(value, se, events, step * effect, xp.minimum(clusters, events))
 

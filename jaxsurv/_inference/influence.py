@@ -62,13 +62,13 @@ def linear(
 
 def spread(part: Linear, base: Linear | None = None) -> Spread:
     """Of a metric, or of its difference from `base`."""
-    value, terms, units, *support = part
+    value, terms, units, events, step, clusters = part
     if base is not None:
         # A metric near zero may itself be a difference. Its terms then tell the size of its parts.
         value = difference(value, base.value, jnp.abs(terms).sum(-1))
         terms -= base.terms
     se = without_rounding(jnp.sqrt((terms**2).sum(-1)), part.value, units)
-    return Spread(value, defined(se, units > 1), *support)
+    return Spread(value, defined(se, units > 1), events, step, clusters)
 
 
 def _fields(

@@ -11,7 +11,7 @@ from jax import Array
 from jax.sharding import Mesh
 
 from jaxsurv._core.results import exported
-from jaxsurv._core.statistic import UNBOUNDED
+from jaxsurv._core.statistic import FIT, UNBOUNDED
 from jaxsurv._engine.arrays import float_type, to_float
 from jaxsurv._engine.ratios import defined
 from jaxsurv._inference.any_metric import (
@@ -23,11 +23,20 @@ from jaxsurv._inference.any_metric import (
     read_rows,
 )
 from jaxsurv._inference.bootstrap import run_rounds
-from jaxsurv._inference.resampling import checked_count, checked_key, counts_of, design, in_rounds
+from jaxsurv._inference.resampling import (
+    batch_limit,
+    checked_count,
+    checked_key,
+    counts_of,
+    design,
+    in_rounds,
+    is_eager,
+)
 from jaxsurv._inputs.containers import ArrayLike
-from jaxsurv._inputs.placement import entry_point
+from jaxsurv._inputs.placement import current_platform, entry_point
 from jaxsurv._inputs.plan import Plan, planner_of
 
+_FITS = 4  # A CPU gains little from more at once, and could not be stopped until they end.
 Fit = Callable[[Any], Any]
 Score = Callable[[Any, Any], Any]  # From predictions and case weights to the metric.
 
@@ -90,8 +99,8 @@ def _on_host(fit: Fit, score: Score, own: np.ndarray, counts: Callable[[Any], Ar
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _corrected(count: int, *rounds: Array) -> Optimism:
-    values = jnp.concatenate(rounds)[: count + 1]
+def _corrected(count: int, results: Array) -> Optimism:
+    values = results[: count + 1]
     apparent, gaps = values[0, 0], values[1:, 0] - values[1:, 1]
     finite = jnp.isfinite(gaps)
     mean = jnp.nanmean(defined(gaps, finite), axis=0)
@@ -159,9 +168,11 @@ def optimism(
         check_uses_weights(lambda weights: score(fit(own), weights), gate.n)
         on_both = functools.partial(_in_jax, fit, score, own)
         task = Plan(gate, UsersMetric(on_both, gate.live, UNBOUNDED)).padded(gate.n)
-        rounds = run_rounds(task, draws, key, count, batch_size, progress, mesh, is_ours=False)
+        if batch_size is None and current_platform().serial and is_eager(task):
+            batch_size = min(_FITS, batch_limit(current_platform(), gate.n, None, FIT))
+        results = run_rounds(task, draws, key, count, batch_size, progress, mesh, is_ours=False)
     else:
         counts = functools.partial(counts_of, draws, checked_key(key), n=gate.n)
         one_round = _on_host(fit, score, np.asarray(own, float), counts)
-        rounds = in_rounds(one_round, count, 1, progress, None)
-    return gate.finish(jax.tree.map(functools.partial(_corrected, count), *rounds))
+        results = in_rounds(one_round, count, 1, progress, None)
+    return gate.finish(jax.tree.map(functools.partial(_corrected, count), results))

@@ -135,47 +135,59 @@ def _threefry(words: Array) -> Array:
     return functools.reduce(jax.random.fold_in, words[2:], key)
 
 
-def batch_limit(platform: Platform, n: int, given: int | None) -> int:
-    """The most replicates to hold at once."""
+def batch_limit(platform: Platform, n: int, given: int | None, effort: int = 1) -> int:
+    """The most replicates to hold at once. Each takes `effort` times the work of a concordance."""
     if given is not None:
         return min(given, MAX_STORED // n)
-    most = min(platform.replicate_elements // n + 1, max(64, platform.cached_elements // n))
+    fitting = platform.replicate_elements // (n * (effort if platform.serial else 1)) + 1
+    most = min(fitting, max(64, platform.cached_elements // n))
     return most // 16 * 16 or most  # Whole vector registers.
 
 
-def in_rounds(
-    one_round: Callable[[np.ndarray], T],
-    count: int,
-    least: int,
-    progress: bool,
-    mesh: Mesh | None,
-) -> list[T]:
-    """`one_round` of the numbers -1 to `count` - 1 or more, in rounds if there is a bar to draw.
+def _filled_batch(count: int, most: int) -> int:
+    """The size of the fewest equal batches, rounded up to whole vector registers."""
+    size = even_batch(count, most)
+    return min(size + -size % 16, most)
 
-    Args:
-        least: The fewest replicates that are worth a round on one device.
+
+def is_eager(*inputs: object) -> bool:
+    """Whether work on these inputs runs now, and is not being traced."""
+    leaves = jax.device_put(0), *jax.tree.leaves(inputs)
+    return not any(isinstance(x, jax.core.Tracer) for x in leaves)
+
+
+def in_rounds(
+    one_round: Callable[[np.ndarray], T], count: int, most: int, progress: bool, mesh: Mesh | None
+) -> T:
+    """`one_round` of the numbers -1 to `count` - 1 or more, joined along the first axis.
+
+    Work that has been sent to a device cannot be stopped. So each round, of at most `most`
+    numbers for each device, is waited for before the next is sent, and Ctrl-C leaves little behind.
     """
     devices = 1 if mesh is None else mesh.size
     share = math.ceil((count + 1) / devices)
-    size = devices * (even_batch(share, max(least, math.ceil(share / 25))) if progress else share)
+    size = devices * (share if share <= most else _filled_batch(share, most))
     rounds, results = math.ceil((count + 1) / size), []
     for done in range(1, rounds + 1):
-        results.append(one_round(np.arange((done - 1) * size, done * size, dtype=np.int32) - 1))
-        if progress and not isinstance(jax.tree.leaves(results[-1])[0], jax.core.Tracer):
-            jax.block_until_ready(results[-1])
+        found = one_round(np.arange((done - 1) * size, done * size, dtype=np.int32) - 1)
+        if not is_eager(found):
+            results.append(found)
+            continue
+        results.append(jax.device_get(found) if rounds > 1 else jax.block_until_ready(found))
+        if progress:
             bar, end = "#" * (25 * done // rounds), "\n" * (done == rounds)
             line = f"\rbootstrap [{bar:25}] {min(done * size, count)}/{count}"
             print(line, end=end, file=sys.stderr, flush=True)
-    return results
+    if rounds == 1:
+        return results[0]
+    return jax.tree.map(lambda *x: namespace(*x).concatenate(x), *results)
 
 
 def over_replicates(function: Callable[[Array], T], numbers: Array, n: int, given: int | None) -> T:
     """`function` of the numbers, with one batch of them in the device's memory at a time."""
 
     def batch_size(platform: Platform) -> int:
-        most = batch_limit(platform, n, given)
-        size = even_batch(len(numbers), most)
-        return min(size + -size % 16, most)
+        return _filled_batch(len(numbers), batch_limit(platform, n, given))
 
     return by_platform(batch_size, functools.partial(in_batches, function, numbers))
 

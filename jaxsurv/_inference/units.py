@@ -54,7 +54,7 @@ def design_effect(cases: Array, controls: Array, cluster: Ranking) -> Array:
     residuals = cases - weights * divide(cases.sum(), weights.sum())
     apart, together = ((x**2).sum() for x in (residuals, by_unit(residuals, cluster)))
     effect = divide(together, apart)
-    clear = effect > 1 + 3 * jnp.sqrt(divide(2.0, clusters))  # By three standard errors.
+    clear = effect > 1 + 3 * jnp.sqrt(2 / jnp.maximum(clusters, 1))  # By three standard errors.
     return jnp.where(apart > 0, jnp.where(clear, jnp.minimum(effect, most), 1), most)
 
 

@@ -21,7 +21,6 @@ from jaxsurv._engine.arrays import (
     widened,
 )
 from jaxsurv._engine.ratios import defined, divide, from_0_to_1
-from jaxsurv._engine.scans import widen
 from jaxsurv._engine.sort import take
 from jaxsurv._inputs import logits as from_network
 from jaxsurv._inputs import mistakes
@@ -61,7 +60,8 @@ def _read_shares(
 ) -> tuple[Gate, Column, Column]:
     gate, values, points = _read_matrix(name, given, grid, where, axes)
     if gate.active is not None:
-        values = defined(values, widen(gate.active, values))
+        active = gate.active.reshape(gate.n, *[1] * (values.ndim - 1))
+        values = namespace(values, active).where(active, values, np.nan)
     if on_host(values):  # The extremes usually settle it, with no array the size of the values.
         extremes = [x.reduce(values, None, initial=0) for x in (np.fmin, np.fmax)]
         if not past_0_or_1(np.array(extremes)).any():

@@ -164,10 +164,10 @@ def uneven_ipcw(cohort: Cohort, ipcw: Column) -> None:
 
 
 def look_start_stop(cohort: Cohort) -> bool:
-    """Whether the late entries are exactly as many as the rows that end then without an event.
+    """Whether each late entry has a row of its own that ends just then without an event.
 
-    With whole times a few may be so by chance, and others hidden by real censoring. So every late
-    entry must have such a row, and most of their times must have none to spare.
+    With whole times, real censoring leaves some such rows to spare. If it leaves many, the entries
+    may have found theirs by chance.
     """
     columns = cohort.open_entry, cohort.entry, cohort.by_time.order, cohort.event, cohort.weights
     if cohort.entry is None or not at_hand(*columns):
@@ -178,5 +178,4 @@ def look_start_stop(cohort: Cohort) -> bool:
     late = (weights > 0) & (exits[entry] > 0)
     after, row, count = np.unique(entry[late], return_index=True, return_counts=True)
     spare = ended[after] - ended[open_entry[late][row]] - count
-    matched = (exits[entry] > exits[open_entry])[late].all()
-    return bool(late.sum() >= 10 and matched and spare.min() >= 0 and np.mean(spare == 0) > 0.5)
+    return bool(late.sum() >= 10 and spare.min() >= 0 and 4 * spare.sum() <= late.sum() - 10)

@@ -12,7 +12,7 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from jaxsurv._engine.tuning import tuning
+from jaxsurv._engine.tuning import Platform, tuning
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -48,11 +48,15 @@ def home_of(arguments: Iterable[object], mesh: Mesh | None = None) -> Home:
     return NamedSharding(sharding.mesh if mesh is None else mesh, PartitionSpec())  # type: ignore[attr-defined]
 
 
-def lays_out_on_host(rows: int) -> bool:
-    """Whether NumPy, and not the device that an eager call will run on, should prepare its rows."""
+def current_platform() -> Platform:
+    """That of the device which an eager call will run on."""
     device = jax.default_device.value or jax.default_backend()
-    on_cpu = getattr(device, "platform", device) == "cpu"
-    return rows <= (tuning().cpu if on_cpu else tuning().accelerator).host_rows
+    return tuning().cpu if getattr(device, "platform", device) == "cpu" else tuning().accelerator
+
+
+def lays_out_on_host(rows: int) -> bool:
+    """Whether NumPy, and not that device, should prepare an eager call's rows."""
+    return rows <= current_platform().host_rows
 
 
 def soonest_device(rows: int) -> jax.Device | str | None:

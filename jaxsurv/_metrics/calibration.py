@@ -10,7 +10,7 @@ from jaxsurv._core import padding
 from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.node import per_row, static
 from jaxsurv._core.results import exported
-from jaxsurv._core.statistic import POSITIVE, SHARE, Basis, Statistic, Weighted
+from jaxsurv._core.statistic import FIT, POSITIVE, SHARE, Basis, Statistic, Weighted
 from jaxsurv._core.timeline import Timeline
 from jaxsurv._engine.bins import quantile_bins, sums_by
 from jaxsurv._engine.ratios import defined, divide, from_0_to_1, share
@@ -47,6 +47,7 @@ class RiskByBin(Statistic[Calibration]):
     """A calibration curve under the cohort's censoring weights. The bins follow its own weights."""
 
     limits = Calibration._make([SHARE, SHARE, POSITIVE])  # type: ignore[assignment]
+    effort = FIT // 2
     probability: Array = per_row()
     score: Ranking = per_row(padding.ranked_last)
     bins: int = static()

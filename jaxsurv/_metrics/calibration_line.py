@@ -8,7 +8,7 @@ from jax import Array, lax
 
 from jaxsurv._core.node import per_row
 from jaxsurv._core.results import exported
-from jaxsurv._core.statistic import Statistic, Weighted
+from jaxsurv._core.statistic import FIT, Statistic, Weighted
 from jaxsurv._engine.ratios import defined, divide
 from jaxsurv._inputs.censoring import Censoring
 from jaxsurv._inputs.containers import ArrayLike
@@ -36,6 +36,7 @@ class CalibrationLine(NamedTuple):
 class Line(Statistic[CalibrationLine]):
     """Two regressions on the (n,) predictions, which are on the scale of `log_log`."""
 
+    effort = FIT
     predicted: Array = per_row()
 
     def compute(self, cohort: Weighted) -> CalibrationLine:

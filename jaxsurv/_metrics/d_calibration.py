@@ -104,7 +104,7 @@ def d_calibration(
     Examples:
         >>> from jaxsurv import PredictedCurves
         >>> curves = PredictedCurves.from_survival([[0.8, 0.2], [0.8, 0.2]], grid=[1, 2])
-        >>> print(d_calibration(curves, time=[2, 1], event=[1, 0], bins=2).histogram)
+        >>> print(d_calibration(curves, time=[1.9, 1], event=[1, 0], bins=2).histogram)
         [0.375 1.625]
     """
     gate = (_Unsorted if entry is None else CohortGate)(time, event, weights, where, entry=entry)

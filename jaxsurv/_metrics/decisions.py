@@ -139,6 +139,10 @@ class NetBenefitWithinPositives(NetBenefit):
 
     timeline: Timeline = prepared()
 
+    @property
+    def effort(self) -> int:  # type: ignore[override]
+        return math.prod(self.shape)
+
     def prepare(self, cohort: Cohort) -> Self:
         timeline = Timeline.of(cohort)
         return self.replace(timeline=timeline, reached=timeline.sort(self.reached))

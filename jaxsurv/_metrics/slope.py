@@ -13,7 +13,7 @@ from jaxsurv._core import padding
 from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.likelihood import Sorted, mean_loss
 from jaxsurv._core.node import per_row, prepared
-from jaxsurv._core.statistic import Statistic, Weighted
+from jaxsurv._core.statistic import FIT, Statistic, Weighted
 from jaxsurv._engine.arrays import is_float, namespace, on_host, widened
 from jaxsurv._engine.ratios import bounded, defined, divide
 from jaxsurv._engine.scans import sum_before
@@ -50,6 +50,7 @@ def _root(rising: Callable[[Array], Array], start: Array, wanted: Array) -> Arra
 
 
 class Slope(Statistic[Array]):
+    effort = FIT
     risk: Array = per_row()
     order: Array = per_row(padding.own_number)
     sets: Sorted = prepared()

@@ -15,7 +15,7 @@ from jaxsurv._core.kinds import Distance
 from jaxsurv._core.likelihood import Sorted, efron_terms, without_gone
 from jaxsurv._core.node import per_row, prepared, static
 from jaxsurv._core.results import exported
-from jaxsurv._core.statistic import Weighted
+from jaxsurv._core.statistic import FIT, Weighted
 from jaxsurv._core.timeline import Timeline
 from jaxsurv._engine.arrays import namespace
 from jaxsurv._engine.ratios import defined, divide
@@ -72,6 +72,7 @@ class Smoother(Distance[SmoothCalibration]):
         with_curve: Whether to give the fields that have one entry per row.
     """
 
+    effort = FIT
     probability: Array = per_row()
     log_hazard: Array = per_row()
     order: Array = per_row(padding.own_number)

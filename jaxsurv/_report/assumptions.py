@@ -61,10 +61,9 @@ def _test(
 ) -> LogRank:
     rows = np.flatnonzero(sample.live)
     rows = rows[:: len(rows) // min(_MOST_ROWS, _MOST_WORK // count) + 1]
-    model, weights = sample.weighting, np.asarray(sample.cohort.weights)
-    columns = *process[1:], weights, getattr(model, "group", None), cluster
-    time, happens, start, weights, stratum, cluster = (
-        None if x is None else np.asarray(x)[rows] for x in columns
+    columns: Any = *process[1:], sample.cohort.weights, getattr(sample.weighting, "group", None)
+    time, happens, start, weights, stratum, cluster = jax.tree.map(
+        lambda x: np.asarray(x)[rows], (*columns, cluster)
     )
     if start is None:  # The rows are in order already.
         by_time = Ranking(positions(rows), run_start(changes(time)))

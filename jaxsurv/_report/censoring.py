@@ -60,25 +60,19 @@ def _fitted(sample: Sample, groups: dict[str | None, np.ndarray]) -> Curves:
 
 def used_censoring(
     sample: Sample, study: Study, outcomes: Outcomes, rows: list[Row]
-) -> tuple[Curve | None, Deferred[Curves]]:
-    """The curve G that all rows shared, if there was one, and every curve by its label."""
+) -> tuple[Curve | None, Deferred[Curves] | None]:
+    """The curve G that all rows shared, if there was one, and if there were others, all of them."""
     if sample.cohort.entry is not None:  # Its weights need no G.
-        return None, Deferred(dict)
+        return None, None
     shared, labels = None, outcomes.strata
     if isinstance(sample.weighting, Modelled):
-        labels = outcomes.censoring and outcomes.censoring.strata
+        labels = getattr(outcomes.censoring, "strata", None)
     elif labels is None or any(row.metric in ("brier", "integrated_brier") for row in rows):
         (fitted,) = study.values(KaplanMeier(of_censoring=True), study.fits[:1])
         shared = curve_of(sample.gate, fitted)
-    named = None if labels is None else sample.gate.named_groups("strata", labels)
-
-    def curves() -> Curves:
-        if named is None:
-            return (
-                {None: shared} if shared else _fitted(sample, {None: np.flatnonzero(sample.live)})
-            )
-        return ({"All rows": shared} if shared else Curves()) | _fitted(
-            sample, dict(_members(sample, *named))
-        )
-
-    return shared, Deferred(curves)
+    if labels is None:
+        everyone: dict[str | None, np.ndarray] = {None: np.flatnonzero(sample.live)}
+        return shared, None if shared else Deferred(lambda: _fitted(sample, everyone))
+    named = sample.gate.named_groups("strata", labels)
+    overall: Curves = {"All rows": shared} if shared else {}
+    return shared, Deferred(lambda: overall | _fitted(sample, dict(_members(sample, *named))))

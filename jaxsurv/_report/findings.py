@@ -57,7 +57,7 @@ def listed(
     kind: type[R], labels: tuple[Any, ...], result: Any, threshold: float | None = None
 ) -> R:
     """A `Row` or a `Contrast`, from its first fields and a scalar result of inference."""
-    numbers = map(float, (result.value, result.se, result.low, result.high))
+    numbers: list[float] = [float(x) for x in (result.value, result.se, result.low, result.high)]
     p_value = float(result.p_value) if hasattr(result, "p_value") else None
     return within(kind._make([*labels, *numbers, p_value, threshold]), bounds_of(result))
 
@@ -110,7 +110,6 @@ class Findings:
     support: list[Support]
     notes: list[str]
     censoring: Curve | None
-    _censoring_curves: Deferred[dict[str | None, Curve]]
     _roc: Deferred[dict[str, dict[Time, Roc]]]
     _calibration: Deferred[
         tuple[dict[str, dict[Time, Calibration]], dict[str, dict[Time, Estimate]]]
@@ -123,10 +122,13 @@ class Findings:
     contrasts: list[Contrast] = dataclasses.field(default_factory=list)
     risks: dict[str, dict[Time, np.ndarray]] = dataclasses.field(default_factory=dict)
     smooth: dict[str, dict[Time, SmoothCalibration]] = dataclasses.field(default_factory=dict)
+    _censoring_curves: Deferred[dict[str | None, Curve]] | None = None
 
     @property
     def censoring_curves(self) -> dict[str | None, Curve]:
-        return self._censoring_curves.value
+        if self._censoring_curves is not None:
+            return self._censoring_curves.value
+        return {} if self.censoring is None else {None: self.censoring}
 
     @property
     def roc(self) -> dict[str, dict[Time, Roc]]:

@@ -14,6 +14,7 @@ from jaxsurv._report.methods import in_words
 from jaxsurv._report.sample import Sample
 from jaxsurv._report.sections import CONCORDANCES
 from jaxsurv._report.support import last_rows
+from jaxsurv._report.tables import percent
 
 
 def _dominated(part: Support) -> bool:
@@ -126,7 +127,7 @@ def about_results(rows: list[Row], support: list[Support]) -> Iterator[str]:
         elif _dominated(part):
             yield (
                 f"A few censoring weights dominate {where}: the largest is "
-                f"{part.largest_share:.0%} of the total and the effective n is "
+                f"{percent(part.largest_share)} of the total and the effective n is "
                 f"{part.effective_n:,.0f}. Use an earlier "
                 f"{'`tau`' if part.horizon is None else 'horizon'}."
             )

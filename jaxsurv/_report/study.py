@@ -137,7 +137,7 @@ class Study:
 
     def estimate(self, statistic: Statistic[Array], fit: Fit, level: Array) -> Estimate:
         """A statistic with many values, as `estimate` gives it."""
-        task = Task(statistic.padded(self.size), fit.unweighted, self._weighting)
+        task: Task[Array] = Task(statistic.padded(self.size), fit.unweighted, self._weighting)
         return estimated(task, self._clusters, level)
 
     def linear(self, statistic: Statistic[Array], fit: Fit, *, ipcw: bool) -> Linear:

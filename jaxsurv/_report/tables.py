@@ -41,7 +41,7 @@ def _number(value: float, form: str) -> str:
     return "n/a" if math.isnan(value) else format(value, ".1e" if value >= 1e9 else form)
 
 
-def _percent(share: float) -> str:
+def percent(share: float) -> str:
     """It is 0.0% only for none, and 100.0% only for all."""
     enough = (k for k in range(1, 9) if 0 < round(100 * share, k) < 100)
     return _number(share, f".{next(enough, 1)}%")
@@ -145,7 +145,7 @@ def _subgroups(report: Findings, numbers: list[str]) -> Iterator[Table]:
     )
     unit, among, level = report.time_unit, thresholds(report.rows), report.level
     for name, group in report.groups.items():
-        censored = _percent(group.censored_share)
+        censored = percent(group.censored_share)
         sizes.append([name, f"{group.n:,}", f"{group.events:,}", censored])
         for row in shown(own_rows(group)):
             if row.model in report.models:
@@ -187,7 +187,7 @@ def _support(report: Findings) -> Table:
                 f"{part.cases:,}",
                 "" if part.controls is None else f"{part.controls:,}",
                 _number(part.largest_weight, ".2f"),
-                _percent(part.largest_share),
+                percent(part.largest_share),
                 _number(part.effective_n, ",.0f"),
             ]
         )
@@ -198,7 +198,7 @@ def _heading(report: Findings) -> str:
     n = f"{report.n:,}" + (f" in {rows:,} rows" if (rows := report.start_stop_rows) else "")
     cause = "" if report.cause is None else f" of cause {report.cause}"
     tau = "no tau" if report.tau is None else f"tau = {show_time(report.tau, report.time_unit)}"
-    censored = _percent(report.censored_share)
+    censored = percent(report.censored_share)
     return f"n = {n}; {report.events:,} events{cause}; {censored} censored; {tau}"
 
 

@@ -14,11 +14,10 @@ def _curve(found):
     return jnp.nansum(found.predicted * found.observed) * found.ici, *found[2:]
 
 
-def _line(d, **options):
+def _second_horizon(d, _):
     # By the first horizon there are too few cases for a finite slope. With `get`, the tests of
     # bad `horizons` pass over this call, as they do the others that take one `horizon`.
-    rows = d["first_probability"], d["time"], d["event"]
-    return js.calibration_line(*rows, d.get("horizons")[1], **options)
+    return d.get("horizons")[1]
 
 
 ENTRIES = {
@@ -40,5 +39,10 @@ ENTRIES = {
         loops=6,  # One is the fit. The others are in the linear algebra of its few coefficients.
         iterates=True,
     ),
-    "calibration_line": Entry(_line, kind="other", loops=6, iterates=True),
+    "calibration_line": Entry(
+        plain(js.calibration_line, *_AT_HORIZON[:3], _second_horizon),
+        kind="other",
+        loops=6,
+        iterates=True,
+    ),
 }

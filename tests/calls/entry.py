@@ -29,13 +29,29 @@ class Entry(NamedTuple):
     iterates: bool = False
 
 
-def plain(function, *names, **fixed):
-    def call(d, **options):
-        keywords = {key: d[x[1:]] if str(x)[0] == "@" else x for key, x in fixed.items()}
-        return function(*(d[name] for name in names), **keywords, **options)
+class Call:
+    """`function` of some of a dict's entries. A name may also be a function of the dict."""
 
-    return call
+    def __init__(self, function, names, fixed, summary=lambda found: found):
+        self.function, self.names, self.fixed, self.summary = function, names, fixed, summary
+
+    def arguments(self, d, **options):
+        keywords = {key: d[x[1:]] if str(x)[0] == "@" else x for key, x in self.fixed.items()}
+        return [x(d, options) if callable(x) else d[x] for x in self.names], keywords | options
+
+    def through(self, route, d, **options):
+        """The result of `route`, such as `estimate`, on the function and its arguments."""
+        args, keywords = self.arguments(d, **options)
+        return route(self.function, *args, **keywords)
+
+    def __call__(self, d, **options):
+        args, keywords = self.arguments(d, **options)
+        return self.summary(self.function(*args, **keywords))
+
+
+def plain(function, *names, **fixed):
+    return Call(function, names, fixed)
 
 
 def then(call, summary):
-    return lambda d, **options: summary(call(d, **options))
+    return Call(call.function, call.names, call.fixed, summary)

@@ -20,7 +20,9 @@ def _restricted_mean(d, **options):
 
 ENTRIES = {
     # One loop numbers traced labels, and one eliminates the groups.
-    "logrank": Entry(plain(js.logrank, "positive", "time", "event"), "other", loops=2),
+    "logrank": Entry(
+        plain(js.logrank, "positive", "time", "event"), "other", repeats=False, loops=2
+    ),
     "aalen_johansen": Entry(_intervals, "other", repeats=False),
     "restricted_mean": Entry(
         _restricted_mean, "other", from_origin=True, in_time_units=True, repeats=False

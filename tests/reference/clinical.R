@@ -21,19 +21,32 @@ smooth_with_entry <- function() {
   1 - as.vector(summary(survfit(fit, newdata = d), times = h)$surv)
 }
 
-line <- function(y) {
-  fit <- function(formula, start) coef(glm(
-    formula, gaussian(make.link("cloglog")), cbind(d, y = y), start = start,
+# Outcomes of 1 and 0, weighted by a reverse Kaplan-Meier curve in each tenth of the predictions.
+line <- function(status) {
+  tenth <- floor(10 * (rank(d$p) - 0.5) / nrow(d) + 1e-9)
+  hosts <- sort(unique(tenth[d$time > h]))
+  for (k in setdiff(tenth, hosts)) {
+    own <- tenth == k
+    dies_out <- all(status[own & d$time == max(d$time[own])] > 0) && mean(status[own] == 0) <= 0.25
+    if (!dies_out) tenth[own] <- hosts[which.min(abs(hosts - k))]
+  }
+  later <- d$time + 1e-4 * (status == 0)  # Events leave before tied censorings.
+  d$w <- unsplit(lapply(split(seq_along(tenth), tenth), function(rows) {
+    fit <- survfit(Surv(later[rows], status[rows] == 0) ~ 1)
+    seen <- d$time[rows] > h | status[rows] > 0
+    ifelse(seen, 1 / stepfun(fit$time, c(1, fit$surv))(pmin(d$time[rows], h + 2e-4)), 0)
+  }), tenth)
+  d$y <- 1 * (d$time <= h & status == 1)
+  fit <- function(formula, start) coef(do.call(glm, list(
+    formula, gaussian(make.link("cloglog")), d, weights = d$w, start = start,
     control = list(epsilon = 1e-15, maxit = 200)
-  ))
+  )))
   unname(c(fit(y ~ offset(x), 0), fit(y ~ x, c(0, 1))[2]))
 }
 
 for_outcome <- function(status) {
   d$status <- status
   d$state <- factor(status, 0:2)
-  curve <- do.call(survfit, list(Surv(time, state) ~ 1, d))  # `pseudo` repeats this call.
-  left_out <- jackknife(prodlim(Hist(time, status) ~ 1, data = d), times = h, cause = 1)
   scores <- Score(list(d$p), Hist(time, status) ~ 1, d, times = h, cause = 1, metrics = "brier",
                   summary = "ipa", se.fit = FALSE)
   benefit <- function(threshold) {
@@ -43,8 +56,7 @@ for_outcome <- function(status) {
   }
   list(
     scaled_brier = scores$Brier$score$IPA[2],
-    line = line(matrix(pseudo(curve, times = h), nrow(d))[, 2]),
-    jackknife_line = line(as.vector(if (max(status) == 1) 1 - left_out else left_out)),
+    line = line(status),
     net_benefit = sapply(given$thresholds[1:4], benefit)
   )
 }
