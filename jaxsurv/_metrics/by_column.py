@@ -30,11 +30,13 @@ class ByColumn(NamedTuple):
     Attributes:
         exit: (n,) each row's column.
         entry: (n,) the column in force at its entry, or None.
+        competing: (n,) its column in pairs with a row that had another cause.
         within: For each of the cohort's `sides`, its pairs within columns, and all its pairs.
     """
 
     exit: Array
     entry: Array | None
+    competing: Array
     within: list[tuple[Pairs, Pairs]]
 
     @classmethod
@@ -45,6 +47,7 @@ class ByColumn(NamedTuple):
         score: Callable[[Array], Array],
         *,
         smooth: bool,
+        competing: Array | None = None,
     ) -> "ByColumn":
         """From the column in force at each rank, and each row's score in a column of its own."""
 
@@ -60,9 +63,10 @@ class ByColumn(NamedTuple):
         else:
             entry = column_at(cohort.entry)
             within = [layouts(ranking(with_entries(cohort)), own, entry)]
+        competing = own if competing is None else competing
         if cohort.case is not None:  # The same kind of pairs, with time running backwards.
-            within.append(layouts(ranking(-2 * cohort.rank - cohort.case), own))
-        return cls(own, entry, within)
+            within.append(layouts(ranking(-2 * cohort.rank - cohort.case), competing))
+        return cls(own, entry, competing, within)
 
     def sums(
         self,
@@ -78,7 +82,8 @@ class ByColumn(NamedTuple):
             (lead, partner, competing), (within, every) = side, layouts
             columns, met = [self.exit], (0 * self.exit, self.exit)
             if competing:
-                met = self.exit + 1, jnp.full_like(self.exit, jnp.iinfo(jnp.int32).max)
+                columns = [self.competing]
+                met = self.competing + 1, jnp.full_like(self.exit, jnp.iinfo(jnp.int32).max)
             elif self.entry is not None:
                 columns, met = [self.exit, self.entry], (self.entry, self.exit)
                 lead, partner = doubled_in_pairs(every, lead, partner)
