@@ -1,7 +1,7 @@
 """Searching sorted values, and sums over pairs whose scores change from block to block."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import jax
@@ -10,6 +10,7 @@ from jax import Array, lax
 
 from jaxsurv._engine.arrays import namespace
 from jaxsurv._engine.blocks import Block, Sums
+from jaxsurv._engine.dense import add
 from jaxsurv._engine.ratios import bounded
 from jaxsurv._engine.scans import (
     changes,
@@ -20,20 +21,23 @@ from jaxsurv._engine.scans import (
     sum_before,
     widen,
 )
-from jaxsurv._engine.sort import IN_RANGE, grouped, indices, ranking, take
+from jaxsurv._engine.sort import IN_RANGE, grouped, indices, integer_key, ranking, take
 from jaxsurv._engine.tuning import by_platform, either, serial, tuning
 
 
 def first_past(
-    before: Callable[[Array], Array], start: Array, end: Array | int, most: int
+    before: Callable[[Array], Array], start: Array, end: Array | int | None, most: int
 ) -> Array:
     """The first index from `start` at which `before` fails, or `end`. It bisects.
 
     `before` holds up to some index and fails from there on. No range is longer than `most`.
+    Ranges of exactly 2^k - 1 need no `end`, which is faster.
     """
 
     def step(found: Array, stride: Array | int) -> Array:
         ahead = found + stride
+        if end is None:
+            return jnp.where(before(ahead - 1), ahead, found)
         xp = namespace(ahead, end)
         passes = (ahead <= end) & before(xp.maximum(xp.minimum(ahead, end) - 1, 0))
         return namespace(passes).where(passes, ahead, found)
@@ -52,68 +56,86 @@ def first_past(
     return either(serial, in_loop, unrolled) if isinstance(found, jax.core.Tracer) else unrolled()
 
 
-def between(low: Array, high: Array, fraction: Array) -> Array:
+def between(low: Array, high: Array, shares: Array) -> Array:
     """Linear interpolation, which gives equal results for equal arguments wherever it is used."""
-    return low + bounded((high - low) * fraction, summed=False)  # Never a fused product.
+    start, end = (bounded(x, summed=False) for x in (low * shares[0], high * shares[1]))
+    return start + end  # Never a fused product.
+
+
+def key_of(scores: Sequence[Array]) -> Array:
+    """Integers in the order of some scores, which lie between -2 and 2.
+
+    The scores may be given twice, from a low origin and from a high one. The nearer is used.
+    """
+    if len(scores) == 1:
+        return integer_key(scores[0])
+    upper = scores[0] + scores[1] > 0
+    key = integer_key(jnp.where(upper, scores[1], scores[0]))
+    half = 1 << key.dtype.itemsize * 8 - 2
+    return jnp.where(upper, key + half, key - half)
 
 
 class Search(NamedTuple):
-    """Leads in pieces of one size, and the partners that search each piece for their own score.
+    """Leads' marks in pieces of one size, and the partners that search each for their own score.
 
-    A piece lies within one block, and all the scores are read afresh for it.
+    A piece lies within one block, and all the scores are read afresh for it. A lead's mark is its
+    score. If scores are interpolated it has two, at the ends of the range that ties with it.
 
     Attributes:
-        table: (T, n) the partners' scores at T points.
+        tables: Each (T, n): the partners' scores at T points, as `key_of` takes them.
         first: (n,) the first block that each partner meets.
         last: (n,) the block after its last.
-        leads: (pieces, size) each piece's rows by increasing score, filled up with n.
-        scores: (pieces, size + 1) their scores, filled up with infinity.
-        past: The same shape: where the run of equal scores ends.
+        leads: (pieces, size) each piece's marks in order, filled up with the number of marks.
+        keys: (pieces, size + 1) their keys, filled up with the largest.
+        past: The same shape: where the run of equal keys ends. None if leads have two marks.
         block: (pieces,) each piece's block.
-        point: (pieces,) the point at which the table is read.
-        fraction: (pieces,) how far to go on towards the next point; None for no way.
+        point: (pieces,) the point at which the tables are read.
+        shares: (2, pieces) the weights of that point and the next; None to read it alone.
         used: How many pieces are in use.
     """
 
-    table: Array
+    tables: list[Array]
     first: Array
     last: Array
     leads: Array
-    scores: Array
-    past: Array
+    keys: Array
+    past: Array | None
     block: Array
     point: Array
-    fraction: Array | None
+    shares: Array | None
     used: Array
 
     @classmethod
     def of(
-        cls, table: Array, block: Array, score: Array, point: Array, fraction: Array | None
+        cls, tables: list[Array], block: Array, marks: Array, point: Array, shares: Array | None
     ) -> "Search":
         """Without `first` and `last`.
 
         Args:
             block: (n,) each lead's block, and the number of blocks for a row that is no lead.
-            score: (n,) its score there.
-            point: For each block, like `fraction`.
+            marks: (n,) its key there. With `shares`, (2 n,): the lowest key that ties with each
+                lead, and then the lowest that is above each.
+            point: For each block, like `shares`.
         """
-        n, blocks = len(block), len(point)
+        n, blocks = len(marks), len(point)
         size = (1 << (n // blocks).bit_length()) - 1 or 1
-        order = grouped(ranking(score).order, block)
-        block, score = take(block, order), take(score, order)
-        edges = starts_of(block, blocks + 1)
+        order = grouped(ranking(marks).order, tiled := jnp.tile(block, n // len(block)))
+        ordered, marks = take(tiled, order), take(marks, order)
+        edges = starts_of(ordered, blocks + 1)
         pieces = -(-jnp.diff(edges) // size)
         ends, piece = pieces.cumsum(dtype=jnp.int32), indices(blocks + n // size)
         own = first_past(lambda k: take(ends, k) <= piece, 0 * piece, blocks - 1, blocks)
         start = take(edges, own) + (piece - take(ends - pieces, own)) * size
         end = jnp.minimum(start + size, take(edges, own + 1))[:, None]
         place = start[:, None] + indices(size + 1)[None]
-        filled, place = place < end, jnp.minimum(place, n - 1)
-        past = jnp.minimum(take(run_end(changes(block, score)), place) + 1, end) - start[:, None]
+        filled, place, past = place < end, jnp.minimum(place, n - 1), None
+        if shares is None:
+            past = take(run_end(changes(ordered, marks)), place) + 1
+            past = jnp.minimum(past, end) - start[:, None]
         leads = jnp.where(filled, take(order, place), n)[:, :-1]
-        scores = jnp.where(filled, take(score, place), jnp.inf)
-        reading = take(point, own), None if fraction is None else take(fraction, own)
-        return cls(table, block, block, leads, scores, past, own, *reading, ends[-1])
+        keys = jnp.where(filled, take(marks, place), jnp.iinfo(marks.dtype).max)
+        reading = take(point, own), None if shares is None else shares[:, own]
+        return cls(tables, block, block, leads, keys, past, own, *reading, ends[-1])
 
 
 def starts_of(ascending: Array, count: int) -> Array:
@@ -140,35 +162,45 @@ def _sums_up_to(place: Array, values: Array, size: int) -> Array:
 def search_sums(search: Search, rows: Block, _: None, both: bool) -> Sums:
     """For `pair_sum`, where partners weigh `a` and leads `b`. A higher lead earns 1, a tie 1/2."""
     (pieces, size), n = search.leads.shape, len(rows.a)
-    weights = take(pad_to(rows.b, n + 1), pad_to(search.leads, size + 1, n, axis=1))
+    # A lead earns half its weight for a partner below it, and half for one that is not above it.
+    halves = jnp.concatenate([rows.b / 2] * (1 if search.shares is None else 2))
+    marks = len(halves)
+    weights = take(pad_to(halves, marks + 1), pad_to(search.leads, size + 1, marks, axis=1))
     above = sum_along(weights, 1, reverse=True) + weights
 
     def with_tiles(width: int) -> Sums:
         """A serial device takes a few partners at a time, and skips those that play no part."""
         first, last = (in_blocks(x, width) for x in (search.first, search.last))
-        table, a = pad_to(search.table, first.size, axis=1), in_blocks(rows.a, width)
-        table = table.reshape(len(table), -1, width)
+        tables = [pad_to(x, first.size, axis=1).reshape(len(x), -1, width) for x in search.tables]
+        a = in_blocks(rows.a, width)
         earliest, latest = jnp.where(first < last, first, pieces).min(1), last.max(1)
 
         def of_piece(piece: Array, sums: tuple[Array, Array]) -> tuple[Array, Array]:
-            block, point, scores = search.block[piece], search.point[piece], search.scores[piece]
-            past, higher = search.past[piece], above[piece]
+            block, point, keys = search.block[piece], search.point[piece], search.keys[piece]
+            higher = above[piece]
+
+            def read(table: Array, tile: Array) -> Array:
+                if search.shares is None:
+                    return table[point, tile]
+                following = table[jnp.minimum(point + 1, len(table) - 1), tile]
+                before, after = search.shares[:, piece]  # The marks allow for any rounding.
+                return table[point, tile] * before + following * after
 
             def of_tile(tile: Array, sums: tuple[Array, Array]) -> tuple[Array, Array]:
-                score = table[point, tile]
-                if search.fraction is not None:
-                    following = table[jnp.minimum(point + 1, len(table) - 1), tile]
-                    score = between(score, following, search.fraction[piece])
-                low = first_past(lambda k: take(scores, k) < score, 0 * first[0], size, size)
-                high = jnp.where(take(scores, low) == score, take(past, low), low)
+                key = key_of([read(x, tile) for x in tables])
+                limit = key + (search.past is None)
+                places = [first_past(lambda k: take(keys, k) < limit, 0 * first[0], None, size)]
+                if search.past is not None:
+                    (low,), past = places, search.past[piece]
+                    places.append(jnp.where(take(keys, low) == key, take(past, low), low))
                 meets = (first[tile] <= block) & (block < last[tile])
-                credit = (take(higher, low) + take(higher, high)) / 2
+                credit = add(*(take(higher, x) for x in places))
                 credit = sums[0][tile] + jnp.where(widen(meets, credit), credit, 0)
                 found = lax.dynamic_update_index_in_dim(sums[0], credit, tile, 0)
                 if not both:
                     return found, sums[1]
-                half = jnp.tile(jnp.where(meets, a[tile] / 2, 0), 2)
-                return found, sums[1] + _sums_up_to(jnp.concatenate([low, high]), half, size)
+                half = jnp.tile(jnp.where(meets, a[tile] / 2, 0), len(places))
+                return found, sums[1] + _sums_up_to(jnp.concatenate(places), half, size)
 
             start = sums[0], sums[1][piece]
             if len(first) == 1:
@@ -179,13 +211,14 @@ def search_sums(search: Search, rows: Block, _: None, both: bool) -> Sums:
                 found, own = lax.fori_loop(jnp.int32(tiles.argmax()), end, of_tile, start)
             return found, lax.dynamic_update_index_in_dim(sums[1], own, piece, 0)
 
-        zeros = jnp.zeros_like(a), jnp.zeros_like(search.scores[:, 1:])
+        zeros = jnp.zeros_like(a), jnp.zeros_like(search.leads, a.dtype)
         count = pieces if len(first) == 1 else search.used
         leading, trailing = lax.fori_loop(0, count, of_piece, zeros)
         leading = lax.collapse(leading, 0, 2)[:n]
         if not both:
             return Sums(leading)
-        return Sums(leading, jnp.zeros_like(rows.b).at[search.leads].set(trailing, mode="drop"))
+        trailing = jnp.zeros_like(halves).at[search.leads].set(trailing, mode="drop")
+        return Sums(leading, trailing.reshape(-1, n).sum(0))
 
     tile = max(tuning().scan_elements, size + 1)
     return by_platform(lambda platform: min(n, tile) if platform.serial else n, with_tiles)

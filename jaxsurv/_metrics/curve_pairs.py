@@ -12,13 +12,21 @@ from jax import Array, lax
 from jaxsurv._censoring.cox_curves import CoxCurves, Steps, log_of
 from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.likelihood import hazard_of
-from jaxsurv._core.node import Node, per_row, prepared
+from jaxsurv._core.node import Node, per_row, prepared, static
 from jaxsurv._core.statistic import SHARE, Statistic, Weighted
-from jaxsurv._engine.arrays import Column, constant, float_type, namespace, on_host, to_float
+from jaxsurv._engine.arrays import (
+    Column,
+    constant,
+    float_type,
+    is_float,
+    namespace,
+    on_host,
+    to_float,
+)
 from jaxsurv._engine.dense import add
 from jaxsurv._engine.derivatives import bounded_scalar
 from jaxsurv._engine.kernels import Kernel
-from jaxsurv._engine.ratios import share
+from jaxsurv._engine.ratios import divide, share
 from jaxsurv._engine.scaled import Scaled
 from jaxsurv._engine.scans import in_blocks
 from jaxsurv._engine.sort import grouped, indices, permuted, take
@@ -27,7 +35,35 @@ from jaxsurv._inputs import predictions
 from jaxsurv._inputs.containers import ArrayLike, fetch
 from jaxsurv._inputs.curves import PredictedCurves, own_times
 from jaxsurv._inputs.outcomes import CohortGate
+from jaxsurv._inputs.places import knot_times
 from jaxsurv._metrics.comparable import Side, sides
+
+_NEAR = 2**-7  # Probabilities this near to 0 or 1 are measured from there.
+
+
+def _as_fraction(x: Array, error: Array | float) -> tuple[Array, Array]:
+    """The numerator and denominator of a simple fraction within `error` of x; or else x and 1.
+
+    It follows the continued fraction, as far as denominators that `error` can tell apart.
+    """
+
+    def step(_: Array, state: Array) -> Array:
+        rest, p, q, last_p, last_q = state
+        term = jnp.round(1 / rest)
+        further = jnp.stack([1 / rest - term, term * p + last_p, term * q + last_q, p, q])
+        return jnp.where(fits(p, q)[None], state, further)
+
+    def fits(p: Array, q: Array) -> Array:
+        return (jnp.abs(x - p / q) <= error) & (q * q * error <= 0.5)
+
+    one = jnp.ones_like(x)
+    start = jnp.stack([x - jnp.round(x), jnp.round(x), one, one, 0 * one])
+    # Nine steps reach any denominator up to 2,000.
+    _, p, q, _, _ = by_platform(
+        serial, lambda loop: lax.fori_loop(0, 9, step, start, unroll=not loop)
+    )
+    found = fits(p, q) & (jnp.abs(q) > 1)
+    return jnp.where(found, p * jnp.sign(q), x), jnp.where(found, jnp.abs(q), 1)
 
 
 class Table(Node):
@@ -35,15 +71,48 @@ class Table(Node):
 
     Attributes:
         risk: (n, K). Within a column, differences are those of the probability of the event.
+        upper: The same, for the rows near 1 in a column that also has rows near 0; or None.
+        blur: (K + 1,) how far the rounding of times can move a fraction after each knot.
+        eps: The precision of the curves as they were given, or of the work if that is less.
     """
 
     risk: Array = per_row()
+    upper: Array | None = per_row()
     knot: Array = per_row()
     fraction: Array | None = per_row()
+    blur: Array | None
+    eps: float = static()
 
-    def by_knot(self) -> Array:
-        """(K + 1, n), from time 0."""
-        return jnp.pad(self.risk.T, [(1, 0), (0, 0)])
+    def by_knot(self) -> list[Array]:
+        """`risk` and any `upper` as (K + 1, n), from time 0."""
+        return [jnp.pad(x.T, [(1, 0), (0, 0)]) for x in (self.risk, self.upper) if x is not None]
+
+    def shares(self, knot: Array, fraction: Array) -> tuple[Array, Array]:
+        """(2, m) the weights of the knots around some times, and whether they are simple fractions.
+
+        Those that are lose the rounding of the times: 10.3 is three tenths of the way to 11.
+        """
+        assert self.blur is not None
+        p, q = _as_fraction(constant(fraction), take(constant(self.blur), knot))
+        return jnp.stack([(q - p) / q, p / q]), q > 1
+
+    def margin(
+        self, low: Array, high: Array, knot: Array, shares: Array, simple: Array
+    ) -> tuple[Array, Array]:
+        """How far rounding can part a curve from one that crosses it, between `low` and `high`.
+
+        That is relative, so tiny risks keep their order. But simple fractions, such as tenths or
+        votes of trees, may have been rounded as one minus another number, so theirs is absolute.
+        The second result says which curves are such.
+        """
+        inside = (knot > 0) & (shares[1] > 0)  # All curves start together, and knots are exact.
+        roundings = jnp.where(simple, 4, 1)  # Exact crossings are at simple fractions.
+        ends = jnp.stack([low, high])
+        whole = ends == jnp.round(ends)
+        simple &= (whole | (_as_fraction(ends, self.eps)[1] > 1)).all(0)
+        simple &= ~whole[0] | (low != high)  # Nothing crosses a curve that stays at 0 or 1.
+        size = jnp.where(simple, 1, (jnp.abs(ends) * shares).sum(0))
+        return jnp.where(inside, roundings * size * self.eps, 0), simple
 
     def comparison(self, kernel: Kernel | None) -> tuple[Callable[[Any], Array], Any]:
         """A function, and the per-row arrays of which it takes the rows of some leads.
@@ -51,11 +120,25 @@ class Table(Node):
         It gives (leads, n): how far each lead's risk is above each row's, at the lead's time,
         and on the kernel's scale.
         """
-        places = indices(len(self.knot)), self.knot, self.fraction
+        row = indices(len(self.knot))
         if kernel is None:
-            return functools.partial(_exact_gaps, self.by_knot()), places
+            tables = self.by_knot()
+            table, count = lax.optimization_barrier(jnp.concatenate(tables)), len(tables[0])
+            knots = [self.knot, jnp.minimum(self.knot + 1, count - 1)]
+            if self.upper is not None:  # Each lead reads the table whose origin is nearer to it.
+                knots = [k + count * (table[k, row] + table[k + count, row] > 0) for k in knots]
+            linear = None
+            if self.fraction is not None:
+                shares, simple = self.shares(self.knot, self.fraction)
+                low, high = (table[k, row] for k in knots)
+                margin, simple = self.margin(low, high, self.knot, shares, simple)
+                # Other curves are tied only if they cross, having started far further apart.
+                linear = *shares, margin, jnp.where(simple, 0, 256 * margin)
+                linear = lax.optimization_barrier(linear)  # Or it is worked out for each pair.
+            return functools.partial(_exact_gaps, table), (row, knots, linear)
+        places = row, self.knot, self.fraction
         scaled = self.replace(risk=self.risk * kernel.scale)
-        table = scaled.by_knot()
+        table = scaled.by_knot()[0]
 
         def gaps(leads: Any) -> Array:
             gathered = functools.partial(_gathered_gaps, table, leads[:3])
@@ -85,18 +168,17 @@ def _multiplied_gaps(risk: Array, leads: Any) -> Array:
 
 def _exact_gaps(table: Array, leads: Any) -> Array:
     """Subtracting before interpolating keeps equal curves tied."""
-    row, knot, fraction = leads
+    row, knots, linear = leads
 
     def gaps(knot: Array) -> Array:
         return table[knot, row][:, None] - take(table, knot)
 
-    if fraction is None:
-        return gaps(knot)
-    start = gaps(knot) * (1 - fraction[:, None])
-    end = gaps(jnp.minimum(knot + 1, len(table) - 1)) * fraction[:, None]
-    # Curves that cross at this very time are tied, whichever way the two terms were rounded.
-    crossing = jnp.abs(start + end) <= 16 * jnp.finfo(table.dtype).eps * jnp.abs(start)
-    return jnp.where(crossing, 0, start + end)
+    if linear is None:
+        return gaps(knots[0])
+    before, after, margin, least = (x[:, None] for x in linear)
+    start, end = gaps(knots[0]) * before, gaps(knots[1]) * after
+    margin = jnp.where(jnp.abs(start) >= least, margin, 0)
+    return jnp.where(jnp.abs(start + end) <= margin, 0, start + end)
 
 
 class Hazards(Node):
@@ -120,7 +202,8 @@ class Hazards(Node):
             own, others = self.steps.at(stratum, knot), self.log_hazard[None]
             other = Scaled(*(take(x, self.stratum).T for x in self.steps.of_all(knot[:, 0])))
             if kernel is None:
-                return (score - others) * (own.factor > 0) + log_ratio(own, other)
+                ratio = log_ratio(own, other)  # It is added first, as `ByStratum` has to.
+                return jnp.where(own.factor > 0, score + ratio - others, ratio)
             gap = jnp.expm1(-hazard_of(other, others)) - jnp.expm1(-hazard_of(own, score))
             return gap * kernel.scale
 
@@ -128,20 +211,57 @@ class Hazards(Node):
 
 
 def log_ratio(hazard: Scaled, other: Scaled) -> Array:
-    """The logarithm of one cumulative hazard over another; 0 if both are zero."""
+    """The logarithm of one cumulative hazard over another; 0 if only rounding parts them."""
     some = (hazard.factor > 0) | (other.factor > 0)
-    return jnp.where(some, log_of(hazard), 0) - jnp.where(some, log_of(other), 0)
+    top = jnp.where(other.factor > 0, other.top, 0)  # Taken out first, as it may be large.
+    logs = (jnp.where(some, log_of(Scaled(x.top - top, x.factor)), 0) for x in (hazard, other))
+    ratio = jnp.subtract(*logs)
+    return jnp.where(jnp.abs(ratio) <= 16 * jnp.finfo(ratio.dtype).eps, 0, ratio)
 
 
-def _narrowed(values: np.ndarray) -> np.ndarray:
-    """Working floats, each column measured from the end of its range where most of it lies.
+def _eps(*given: Column) -> float:
+    """The coarsest precision among the floats."""
+    return max(float(jnp.finfo(x.dtype).eps) for x in given if is_float(x))
 
-    Or survival near 1, as a rare event gives, would lose its order.
+
+def _from_origins(held: dict[bool, Column], live: Column) -> list[Column]:
+    """A `Table`'s `risk` and perhaps `upper`, from incidence (False), survival (True) or both.
+
+    Floats are precise only near 0. So a column with rows near 1 is measured from 1, and one whose
+    rows are all close together from one of them. Rows that play no part have no say in that.
     """
-    sample = np.sort(values[:: len(values) // 255 + 1], 0)
-    low, middle, high = sample[0], sample[len(sample) // 2], sample[-1]
-    origin = np.where(middle - low <= high - middle, low, high)
-    return np.subtract(values, origin, out=np.empty(values.shape, float_type()), casting="unsafe")
+    given, xp = next(iter(held.values())), namespace(live)
+    sample = {side: constant(x) for side, x in held.items()}
+    if xp is np:
+        rows = np.flatnonzero(live)[:: np.count_nonzero(live) // 512 + 1]
+        sample = {side: x.take(rows, 0) for side, x in held.items()}
+    ends = [sample[side] if side in held else 1 - sample[not side] for side in (False, True)]
+    ends = ends if xp is np else [jnp.where(live[:, None], x, 1) for x in ends]
+    least = [x.min(0, keepdims=True) for x in ends]
+    span = jnp.finfo(given.dtype).eps + abs(1 - least[0] - least[1])
+    origin = [xp.where(span < x / 256, x, 0) for x in least]
+    low, high = (xp.any((x > 0) & (x < _NEAR), 0, keepdims=True) for x in ends)
+    # A row near 0 was so at all earlier times, and one near 1 stays there.
+    low, high = low[:, ::-1].cumsum(1)[:, ::-1] > 0, high.cumsum(1) > 0
+    other = ~low if True in held else high
+
+    def measured(upper: Array) -> Column:
+        shift = xp.where(upper, -origin[1], origin[0])
+        if len(held) == 2:
+            terms = xp.where(upper, -held[True], held[False]), shift
+        else:
+            terms = (1 - upper - shift, given) if True in held else (given, upper + shift)
+        if xp is np:
+            return np.subtract(*terms, out=np.empty(given.shape, float_type()), casting="unsafe")
+        return to_float(terms[0]) - to_float(terms[1])
+
+    both = low & high
+    if xp is np and not both.any():
+        return [measured(other)]
+    return [measured(other & ~both), measured(other | both)]
+
+
+_from_origins_on_device = jax.jit(_from_origins)
 
 
 def read_curves(gate: CohortGate, curves: PredictedCurves, *, exact: bool) -> Table | Hazards:
@@ -161,13 +281,27 @@ def read_curves(gate: CohortGate, curves: PredictedCurves, *, exact: bool) -> Ta
     gate.cohort = gate.cohort.replace(tau=end)
     if risks is not None:
         return risks
-    held, of_survival = curves._held(survival=exact)
-    values: Column = gate.column("curves", constant(held) if exact else held, wide=True)
-    if on_host(values) and values.itemsize > float_type().itemsize and gate.n:
-        values = _narrowed(np.asarray(values))
-    values = to_float(values)
+    held: dict[bool, Column] = {side: x for x, side in map(curves._held, (False, True))}
+    for side, values in held.items():
+        held[side] = gate.column("curves", constant(values) if exact else values, wide=True)
+    (of_survival, given), *others = held.items()
+    blur, working = None, np.zeros(0, float_type())
+    if exact and fraction is not None:
+        times = knot_times(grid)
+        xp, eps = namespace(times), _eps(gate.time, grid, fraction)
+        blur = to_float(xp.pad(2 * eps * divide(times[1:], xp.diff(times)), (0, 1)) + _eps(working))
+    live, narrowed, upper = gate.live, on_host(given) and given.itemsize > working.itemsize, []
+    if not gate.n or not (others or narrowed or blur is not None):
+        risk = to_float(-given if of_survival else given)
+    elif narrowed or on_host(given, live):  # Narrowing cannot wait for traced weights.
+        counted = live if on_host(live) and live.any() else np.ones(gate.n, bool)
+        risk, *upper = _from_origins(held, counted)
+    else:
+        risk, *upper = _from_origins_on_device(held, live)
     fraction = None if fraction is None else to_float(fraction)
-    return Table(-values if of_survival else values, knot, fraction)
+    return Table(
+        risk, upper[0] if upper and exact else None, knot, fraction, blur, _eps(given, working)
+    )
 
 
 def read_kernel(
@@ -238,7 +372,8 @@ class CurvePairs(Statistic[Array]):
             def of_side(side: Side, lead: Array) -> tuple[Array, ...]:
                 paired = _paired(leads[1], rows, competing=side.competing)
                 if kernel is None:
-                    credit = jnp.where(paired, (jnp.sign(constant(gap)) + 1) / 2, 0)
+                    half = jnp.where(gap == 0, 0.5, 0).astype(gap.dtype)
+                    credit = jnp.where(paired, jnp.where(gap > 0, 1, half), 0)
                 else:
                     credit = _smooth(gap, paired, kernel.logistic)
                 matrices = credit, paired.astype(credit.dtype)

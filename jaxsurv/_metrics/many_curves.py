@@ -2,6 +2,7 @@
 
 from typing import Any, Self
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -13,8 +14,8 @@ from jaxsurv._engine.dense import add
 from jaxsurv._engine.derivatives import pair_sum, sum_over_labels
 from jaxsurv._engine.pairs import Scores
 from jaxsurv._engine.ratios import divide, share
-from jaxsurv._engine.scans import changes, running_max, sum_before
-from jaxsurv._engine.search import Search, between, first_past, search_sums, starts_of
+from jaxsurv._engine.scans import running_max, shift, sum_before
+from jaxsurv._engine.search import Search, between, first_past, key_of, search_sums, starts_of
 from jaxsurv._engine.sort import indices, permuted, ranking, take
 from jaxsurv._metrics.by_column import ByColumn
 from jaxsurv._metrics.comparable import pair_sums, sides
@@ -26,7 +27,7 @@ _PROBES = 128  # Pairs of curves that are watched for crossings.
 
 
 def block_count(table: Table) -> int:
-    """The most blocks of time. The grid ends some, and linear curves need cuts between."""
+    """About how many blocks there are. The grid ends some, and linear curves need more cuts."""
     knots = table.risk.shape[1] + 1
     return knots if table.fraction is None else 2 * knots + _CUTS
 
@@ -74,23 +75,35 @@ def _rising(values: Array) -> Array:
 def _linear_blocks(
     cohort: Cohort, table: Array, knot: Array, fraction: Array
 ) -> tuple[Array, Array, Array]:
-    """Each row's block, and the knot and fraction at which each block is read.
+    """Each row's block, its block as a row with another cause, and the row that reads each block.
 
-    A third of the cuts even out the blocks' weight of pairs, a third their numbers of event times,
-    and a third the crossings of curves. A block is read at the event that halves its weight.
+    If there are cuts enough, one follows each event time. Or else a third of them even out the
+    blocks' weight of pairs, a third their numbers of event times, and a third the crossings of
+    curves. A block is read at the event that halves its weight. Rows of weight 0 have no say.
     """
-    n, cuts, stakes = len(knot), _CUTS + len(table), _stakes(cohort)
-    leads, crossings = stakes > 0, _crossings(table, knot, fraction, cohort.weights)
+    n, cuts, rank = len(knot), _CUTS + len(table), cohort.rank
+    leads = cohort.leads & (cohort.weights > 0)
+    crossings = _crossings(table, knot, fraction, cohort.weights)
     among_leads = running_max(leads.astype(jnp.int32), reverse=True)
-    times = leads & changes(running_max(jnp.where(leads, cohort.rank + 1, 0)))
-    weight = _rising(stakes)
-    progress = weight + _rising(times.astype(jnp.int32)) + _rising(crossings * among_leads)
-    block = take(knot + (progress * (cuts / 3)).astype(jnp.int32), cohort.rank)
-    edges = starts_of(block, cuts + len(table) + 1)
-    passed = take(jnp.append(0, weight), edges)
+    latest = running_max(jnp.where(leads, indices(n), -1))  # The last lead so far.
+    times = (leads & (shift(latest, fill=-1) < rank)).astype(jnp.int32)
+    weight = _rising(_stakes(cohort))
+    progress = shift(weight + _rising(times)) + _rising(crossings * among_leads)
+    cut = jnp.where(times.sum() <= cuts, sum_before(times), (progress * cuts / 3).astype(jnp.int32))
+    # Curves may touch at a time in the grid and not after it, so such a time is a block too.
+    block = running_max(take(1 + 2 * knot + (fraction > 0) + cut, rank))
+    edges = starts_of(block, cuts + 2 * len(table) + 2)
+    passed, start = take(jnp.append(0, weight), edges), edges[:-1]
     middle = (passed[:-1] + passed[1:]) / 2
-    row = first_past(lambda row: take(weight, row) < middle, edges[:-1], edges[1:] - 1, n)
-    return block, *(take(x, jnp.minimum(row, n - 1)) for x in (knot, fraction))  # type: ignore[return-value]
+
+    def early(row: Array) -> Array:
+        return (take(weight, row) < middle) | (take(latest, row) < start)
+
+    row = jnp.minimum(first_past(early, start, edges[1:] - 1, n), n - 1)
+    # Only the search allows for rounding, so it gets each row that meets all the leads of a block.
+    before_all = take(shift(latest, fill=-1), rank) < take(edges, block)
+    competing = block - (before_all & ~cohort.leads)
+    return block, competing, jnp.minimum(jnp.maximum(take(latest, row), start), n - 1)
 
 
 class InBlocks(Statistic[Array]):
@@ -103,27 +116,44 @@ class InBlocks(Statistic[Array]):
 
     def prepare(self, cohort: Cohort) -> Self:
         order, cohort = cohort.by_time.order, cohort.in_time_order()
-        risks = self.risks.replace(risk=permuted(jnp.asarray(self.risks.risk), order))
-        table, fraction = lax.optimization_barrier(risks.by_knot()), None
-        knot = running_max(take(permuted(jnp.asarray(risks.knot), order), cohort.rank))
-        if risks.fraction is None:
-            block, point = knot, indices(len(table))
-        else:
-            own = permuted(risks.fraction, order)
-            block, point, fraction = _linear_blocks(cohort, table, knot, own)
+        moved = {name: vars(self.risks)[name] for name in Table._pads}
+        risks = self.risks.replace(**jax.tree.map(lambda x: permuted(x, order), moved))
+        tables, rows = lax.optimization_barrier(risks.by_knot()), indices(len(order))
+        block = competing = knot = running_max(take(risks.knot, cohort.rank))
+        point, shares = indices(len(tables[0])), None
+        if risks.fraction is not None:
+            block, competing, reader = _linear_blocks(cohort, tables[0], knot, risks.fraction)
+            point = take(knot, reader)
+            shares, simple = risks.shares(point, take(risks.fraction, reader))
 
-        def score(column: Array) -> Array:
-            row, k = indices(len(column)), take(point, column)
-            if fraction is None:
-                return table[k, row]
-            following = table[jnp.minimum(k + 1, len(table) - 1), row]
-            return between(table[k, row], following, take(fraction, column))
+        def ends(column: Array) -> list[tuple[Array, Array]]:
+            k = take(point, column)
+            return [(x[k, rows], x[jnp.minimum(k + 1, len(x) - 1), rows]) for x in tables]
 
-        columns = ByColumn.of(cohort, lambda rank: take(block, rank), score, smooth=False)
-        leads = jnp.where(cohort.leads, block, len(point))
-        return self.replace(
-            columns=columns, search=Search.of(table, leads, score(block), point, fraction)
+        def scores(column: Array) -> list[Array]:
+            return [
+                x[0] if shares is None else between(*x, shares[:, column]) for x in ends(column)
+            ]
+
+        columns = ByColumn.of(
+            cohort,
+            lambda rank: take(block, rank),
+            lambda column: key_of(scores(column)),
+            smooth=False,
+            competing=competing,
         )
+        own = scores(block)
+        marks = key_of(own)
+        if shares is not None:
+            reading = knot, shares[:, block], take(simple, block)
+            margins = [risks.margin(*x, *reading)[0] for x in ends(block)]
+            low, high = (
+                key_of([x + sign * y for x, y in zip(own, margins, strict=True)])
+                for sign in (-1, 1)
+            )
+            marks = jnp.concatenate([low, high + 1])
+        leads = jnp.where(cohort.leads, block, len(point))
+        return self.replace(columns=columns, search=Search.of(tables, leads, marks, point, shares))
 
     def compute(self, cohort: Weighted) -> Array:
         def across(lead: Array, partner: Array, first: Array, last: Array) -> Array:
