@@ -1,4 +1,8 @@
-"""Every choice of method that depends on the device or on a size. None changes a result.
+"""Every choice of method that depends on the device or on a size.
+
+Only `dense_curves` and `block_pairs` can change a result by more than rounding. They choose when
+Antolini's C is read in blocks of time, which is approximate for linear curves that cross between
+over a thousand distinct event times.
 
 A function is traced before JAX knows where it will run. So where the platforms choose differently,
 both methods are traced, and lowering keeps the one for its device. Tests override the choices to
@@ -100,7 +104,8 @@ class Tuning:
         smooth_tree: The same for smooth sums, whose tables are filled once per term of the kernel.
         dense_line: The most rows for which the exact AUC visits all pairs.
         dense_curves: The most rows for which the concordance of curves always visits all pairs.
-        block_pairs: How many pairs per row cost as much as one of its blocks of time.
+        block_pairs: How many pairs per row cost as much as one of its blocks of time. Blocks are
+            used where they cost less, and may misread a pair of linear curves that crosses in one.
         stratum_pairs: The same for one stratum of a Cox model's curves.
         product_lanes: The fewest sets of weights for which exact sums become matrix products.
         sweep_horizons: The fewest horizons that a serial device walks along the scores for at once.

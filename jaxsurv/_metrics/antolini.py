@@ -121,10 +121,14 @@ def antolini_c(
 ) -> Plan[Array]:
     """Concordance of predicted curves, each pair compared at the time of its event.
 
-    Rows are censored at the end of the curves' grid. The result is exact for step curves, and for
-    up to 10,000 rows. With more, linear curves are read at about a thousand times between the
-    grid's, each for the events nearest to it, which comes within 1e-3. Arguments not listed here
-    are those of `harrell_c`.
+    Rows are censored at the end of the curves' grid, so a later event leads no pair. Curves that
+    meet at the event's time are tied.
+
+    The result is exact for step curves and Cox curves, for up to 10,000 rows, for up to 1,024
+    distinct event times, and for curves that never cross. Otherwise the events are cut into about a
+    thousand blocks of time, each of which reads all the curves once. A pair that crosses within a
+    block may then be misread, which has moved the result by under 1e-3 on curves built to defeat
+    it. Arguments not listed here are those of `harrell_c`.
 
     Args:
         risk: `PredictedCurves`. Or (n, H) risks on `grid`, of which both rows of a pair are read at
