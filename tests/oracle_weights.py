@@ -78,3 +78,21 @@ def auc_within(risk, time, event, horizons, strata, *, temperature=None, **optio
         oracle.mean_and_gradient(np.outer(a, b) * same, x, temperature)[0]
         for a, b, x in zip(cases.T, controls.T, columns.T, strict=True)
     ]
+
+
+def truncated_by_group(time, event, entry, horizons, weights, groups):
+    """(n, n) what each column's row stands for at each line's time; and (n, H) weights."""
+    at_times, by_horizon, total = (
+        np.zeros((len(time),) * 2),
+        np.zeros((len(time), len(horizons))),
+        0,
+    )
+    for rows in groups == np.unique(groups)[:, None]:
+        own = weights * rows
+        size = (own / oracle.curve(time, event, entry, own, entry=entry)).sum()
+        total += size
+        at_risk = own @ ((time[:, None] >= time) & (entry[:, None] < time))
+        survival = oracle.curve(time, event, time, own, before=True, entry=entry)
+        at_times[:, rows] = (size * survival / np.where(at_risk > 0, at_risk, np.inf))[:, None]
+        by_horizon[rows] = truncated(time, event, entry, horizons, own)[1][rows] * size / own.sum()
+    return at_times * weights.sum() / total, by_horizon * weights.sum() / total

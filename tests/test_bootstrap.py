@@ -1,5 +1,7 @@
 """Resampling, bootstrap intervals and the correction for optimism."""
 
+import sys
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -173,3 +175,33 @@ def test_a_fit_that_fails_on_some_resamples(key):
     assert found.n_valid == (counts[:, 0] > 0).sum() < 9
     with pytest.raises(ZeroDivisionError):
         js.optimism(lambda w: d.risk * (1 / int(w[0])), js.harrell_c, d.time, d.event, key=key)
+
+
+def test_an_interrupt_leaves_no_more_than_one_round_running(key, monkeypatch):
+    module, sent = sys.modules["jaxsurv._inference.bootstrap"], []
+    one_round = module._compiled_round
+
+    def interrupted(*args, **options):
+        assert all(x.is_ready() for x in sent)
+        if len(sent) == 2:
+            raise KeyboardInterrupt
+        sent.append(one_round(*args, **options))
+        return sent[-1]
+
+    monkeypatch.setattr(module, "_compiled_round", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        js.bootstrap(js.uno_c, *cohort(300).rows, key=key, replicates=1_000_000)
+    assert len(sent[0]) <= 256
+
+
+def test_a_band_widens_for_few_clusters(key):
+    rows, cluster = cohort(100).rows, np.arange(100) % 5
+    found = js.bootstrap(js.cumulative_dynamic_auc, *rows, HORIZONS, key=key, cluster=cluster)
+    (low, high), (plain_low, plain_high) = found.band(), js.Bootstrap(*found).band()
+    assert (
+        (low > 0).all()
+        and (low < found.low).all()
+        and (high > found.high).all()
+        and (high < 1).all()
+    )
+    assert (high - low > 1.5 * (plain_high - plain_low)).all()

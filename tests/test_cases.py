@@ -130,3 +130,50 @@ def test_follow_up_that_ends_at_the_horizon():
     assert np.isnan(js.calibration_ratio(*rows, ipcw=np.array([[1, 0, 1.25, 0, 0, 0]]).T))
     for ipcw in None, js.horizon_ipcw(time, event, 5.5):
         assert np.isnan(js.brier_score(*rows[:3], 5.5, ipcw=ipcw))
+
+
+def test_weighted_log_rank():
+    group, event = [1, 1, 0, 1, 1, 0, 1, 1, 0, 0, 0, 0], [1, 1, 1, 0, 1, 1, 0, 1, 1, 0, 1, 0]
+    weights = np.array([2, 3, 1.5, 4, 2, 2.5, 1.5, 3, 2, 4, 1.5, 2])
+    for scale in 1, 10:
+        found = js.logrank(group, np.arange(1, 13), event, weights=scale * weights)
+        assert round(float(found.p_value), 3) == 0.061  # R's robust score test.
+
+
+def test_a_batch_with_fixed_weights():
+    ipcw = js.horizon_ipcw([1, 2, 5, 6], [1, 0, 0, 1], 3)[:2]
+    step = jax.value_and_grad(lambda p: js.brier_score(p, [1, 2], [1, 0], 3, ipcw=ipcw))
+    assert_close(step(np.array([0.5, 0.5])), [0.125, -0.5, 0])
+
+
+def test_a_curve_is_known_once_it_is_at_zero():
+    survival = [[2 / 3, 1 / 3, 0], [0.9, 0.8, 0.7]]
+    curves = js.PredictedCurves.from_survival(survival, [1, 2, 3], interpolation="step")
+    assert_close([curves.survival(7), curves.restricted_mean(7)], [0, np.nan, 2, np.nan])
+    assert js.brier_score(curves[:1], [2], [1], 7) == 0
+    with pytest.raises(ValueError, match="past the end"):
+        js.brier_score(curves, [2, 9], [1, 1], 7)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("count", [6, 24, 98])
+def test_a_median_on_a_step(count, dtype):
+    hazards, grid = 1 / np.arange(count, 0, -1, dtype)[None], np.arange(1, count + 1)
+    assert (
+        js.PredictedCurves.from_hazards(hazards, grid, interpolation="step").median() == count / 2
+    )
+
+
+def test_tiny_hazards_keep_their_order():
+    curves = js.PredictedCurves.from_hazards(np.float32([[3e-9], [2e-9], [1e-9]]), [4])
+    assert js.antolini_c(curves, [1, 2, 3], [1, 1, 0]) == 1
+
+
+def test_a_group_that_is_never_censored():
+    time, p = np.arange(1, 13), [0.8, 0.7, 0.4, 0.6, 0.5, 0.3, 0.2, 0.4, 0.1, 0.3, 0.2, 0.1]
+    rows = p, time, ~np.isin(time, [8, 10])
+    model = js.Censoring(covariates=[0, 1, 0, 1, 0, 0, 1, 1, 0, 1, 0, 0])
+    found = [js.brier_score(*rows, horizon, censoring=model) for horizon in (5.5, 9.5)]
+    assert_close(found, [0.11167, 0.2532], 1e-5)  # The second is R's.
+    with pytest.raises(ValueError, match=r"nobody is left to stand for them.* time 10"):
+        js.brier_score(*rows, 10.5, censoring=model)

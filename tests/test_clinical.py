@@ -265,3 +265,22 @@ def test_estimate_sends_a_smooth_curve_to_the_bootstrap():
     for metric in js.smooth_calibration, ici:
         with pytest.raises(ValueError, match="Use `bootstrap`"):
             js.estimate(metric, *ROWS)
+
+
+def test_arbitrary_clusters_leave_net_benefit_its_interval():
+    study = perfect.simulate((), 4000, 0)
+    rows = np.ones(4000), study.probability, *study.outcome, 5, [0.2, 0.99]
+    alone, together = (
+        js.compare(js.net_benefit, *rows, cluster=np.arange(4000) % k) for k in (4000, 20)
+    )
+    ratio = (together.high - together.low) / (alone.high - alone.low)
+    assert (abs(np.log(ratio)) < 0.35).all()
+
+
+def test_a_subjects_copies_add_no_precision():
+    def found(copies):
+        rows = (np.repeat(x, copies) for x in ROWS[:3])
+        cluster = np.repeat(np.arange(200), copies)
+        return js.estimate(js.net_benefit, *rows, H, [0.2, 0.95], cluster=cluster)
+
+    assert_close(found(3), found(1), 1e-5)

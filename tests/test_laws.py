@@ -161,10 +161,10 @@ def test_follow_up_after_the_horizon_moves_nothing(name, design):
 
 # Law 3: with fixed weights, a mean over rows is the mean over its batches.
 
-MEANS = "brier_score integrated_brier_score log_loss integrated_log_loss time_error hazard_loss pmf_loss"
+MEANS = "brier_score integrated_brier_score log_loss integrated_log_loss time_error"
 
 
-@over(MEANS.split(), ["plain", "late entry"])
+@over([*MEANS.split(), "hazard_loss", "pmf_loss"], ["plain", "late entry"])
 def test_a_mean_and_its_gradient_are_those_of_the_batches(name, design):
     d, options = under(name, design, D)
     call, first = CALLS[name], CALLS[name].names[0]

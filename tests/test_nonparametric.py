@@ -187,3 +187,10 @@ def test_misuse_is_named():
     dates = np.int64(d.time).astype("M8[D]")
     with pytest.raises(ValueError, match="not dates"):
         js.kaplan_meier(dates, d.event).restricted_mean(dates[0])
+
+
+def test_clustered_logrank():
+    d = cohort(200)
+    options = pick(d, "strata entry weights") | {"cluster": np.arange(200) % 30}
+    rows = np.arange(200) % 3, d.time, d.event
+    assert_close(js.logrank(*rows, **options), oracle.logrank(*rows, **options), 1e-5)

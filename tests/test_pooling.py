@@ -6,6 +6,7 @@ import pytest
 from scipy import special, stats
 
 import jaxsurv as js
+from jaxsurv._inference import student
 from tests.data import HORIZONS, assert_close, cohort
 
 VALUES, ERRORS = np.array([0.81, 0.97, 0.9, 0.95, 0.99, 0.86, 0.93, 0.96]), np.arange(3, 11) / 400
@@ -122,3 +123,58 @@ def test_an_undefined_estimate_spoils_only_its_own_entry():
 def test_bad_input_is_named(estimates, options, pattern):
     with pytest.raises(ValueError, match=pattern):
         js.pool(estimates, **{"method": "rubin", **options})
+
+
+@pytest.mark.parametrize("df", [0.3, 1, 1.78, 2.5, 7.7, 29.9, 30.1, 1e4])
+def test_t_at_any_degrees_of_freedom(df):
+    for alpha in np.array([0.5, 0.05, 0.001]):
+        t = stats.t.isf(alpha / 2, df)
+        np.testing.assert_allclose(student.fractional_tails(t, np.float64(df)), alpha, 1e-9)
+        np.testing.assert_allclose(student.fractional_quantile(alpha, np.float64(df)), t, 1e-9)
+
+
+def test_fractional_degrees_of_freedom_under_jit_too():
+    def pooled(values):
+        return js.pool(plain(values, [0.015] * 2), method="rubin")
+
+    for found in (function(np.array([0.7, 0.73])) for function in (pooled, jax.jit(pooled))):
+        assert found.scale == "plain"
+        assert_close(
+            [found.df, (found.high - found.value) / found.se],
+            [16 / 9, stats.t.isf(0.025, 16 / 9)],
+            1e-5,
+        )
+
+
+def test_the_scale_does_not_come_from_the_shape_of_an_interval():
+    time = np.arange(1, 11)
+    auc = js.estimate(js.cumulative_dynamic_auc, [9, 8, 7, 5, 6, 4, 3, 2, 1, 0], time, time > 0, 4)
+    rough = auc._replace(low=0.5, high=1.0)
+    found = [js.pool([x] * 5, method="rubin") for x in (auc, rough)]
+    assert found[0] == found[1] and found[0].scale == "logit" and found[0].high < 1
+    assert js.pool([js.Estimate(*auc)] * 5, method="rubin").scale == "plain"
+    assert js.pool([js.Estimate(*auc), auc], method="rubin").scale == "logit"
+
+
+def test_rows_and_resampled_differences_carry_their_range():
+    centres = [cohort(60, seed) for seed in range(3)]
+    rows = [js.evaluate(*d.rows).rows[0] for d in centres]
+    parts = [js.estimate(js.harrell_c, *d.rows) for d in centres]
+    assert_close(*(js.pool(x, method="random_effects") for x in (rows, parts)), 1e-5)
+    key = {"key": jax.random.key(0), "replicates": 20}
+    gaps = [
+        js.bootstrap_compare(js.harrell_c, k * d.risk, *d.rows, **key)
+        for k, d in zip((1e-9, -1), centres, strict=False)
+    ]
+    found = js.pool(gaps, method="random_effects")
+    assert (found.scale, found.low, found.high) == ("plain", -1, 1) and found.p_value > 0.05
+    with pytest.raises(ValueError, match="of one metric"):
+        js.pool([parts[0], gaps[0]], method="rubin")
+
+
+def test_restricted_means_stay_under_their_own_tau():
+    curves = [js.kaplan_meier(*cohort(30, seed).rows[1:]) for seed in range(2)]
+    found = js.pool([x.restricted_mean([2, 9]) for x in curves], method="random_effects")
+    alone = js.pool([x.restricted_mean(2) for x in curves], method="random_effects")
+    assert_close([x[0] for x in found[:4]], alone[:4], 1e-5)
+    assert 1.9 < alone.high < 2

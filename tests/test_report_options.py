@@ -1,5 +1,6 @@
 """What `evaluate` computes for curves, subgroups, censoring models and start-stop rows."""
 
+import lifelines
 import numpy as np
 import pandas as pd
 import pytest
@@ -157,3 +158,40 @@ def test_the_full_report():
 def test_bad_options_are_named(options, message):
     with pytest.raises(ValueError, match=message):
         js.evaluate(*d.rows, **options)
+
+
+def test_stratified_curves_need_no_horizon():
+    time, event, strata = np.arange(1, 7), [1, 1, 1, 0, 1, 1], [0, 1, 0, 0, 1, 1]
+    score = np.linspace(1, -1, 6)
+    curves = js.breslow(score, time, event, strata=strata).curves(score, strata=strata)
+    expected = js.integrated_brier_score(curves, time, event, np.linspace(1, 3, 21))
+    assert_close(numbers(js.evaluate(curves, time, event), "integrated_brier")[0], [expected])
+
+
+def test_integrated_scores_end_where_a_groups_follow_up_does():
+    short = (d.strata == 0) & (d.time > 7)
+    outcome, model = (np.where(short, 7, d.time), d.event * ~short), js.Censoring(strata=d.strata)
+    assert "from 1 to 6" in js.evaluate(CURVES, *outcome, censoring=model).estimator
+
+
+@pytest.mark.parametrize("unit", [10, 3])
+def test_the_type_of_time_does_not_move_an_integrated_score(unit):
+    def score(time, grid):
+        curves = js.PredictedCurves.from_survival([[0.7, 0.3], [0.8, 0.5], [0.9, 0.8]], grid)
+        return numbers(js.evaluate(curves, time, [1, 1, 0]), "integrated_brier")[0]
+
+    time, grid = np.array([1, 4, 5]), np.array([1, 4])
+    expected = score(time * 1.0, grid * 1.0)
+    assert_close(score(np.float32(time / unit), grid / unit), expected)
+    assert_close(score(time / unit, np.float32(grid / unit)), expected)
+    assert_close(score(time.astype("m8[D]"), grid.astype("m8[D]")), expected)
+
+
+def test_a_stratified_model_from_lifelines_is_refused_until_it_is_aligned():
+    table = pd.DataFrame({"x": d.risk, "time": d.time, "event": d.event, "site": d.strata})
+    model = lifelines.CoxPHFitter().fit(table, "time", "event", strata="site")
+    survival = model.predict_survival_function(table).T
+    curves = js.PredictedCurves.from_survival(survival, survival.columns, interpolation="step")
+    with pytest.raises(ValueError, match="different indexes"):
+        js.evaluate(curves, table.time, table.event)
+    assert js.antolini_c(curves[curves.index.argsort()], table.time, table.event) > 0.7

@@ -261,3 +261,20 @@ def test_resamples_refit_the_model():
     weights = np.asarray(js.bootstrap_weights(key, 200, 2)[1])
     expected = js.brier_score(*rows, censoring=model("cox"), weights=weights)
     assert_close(found.replicates[1], expected)
+
+
+def test_entry_by_group():
+    options = {"entry": d.entry, "weights": d.weights, "cause": 1}
+    at_times, grid = oracle_weights.truncated_by_group(
+        d.time, d.event, d.entry, HORIZONS, d.weights, d.strata
+    )
+    rows = d.probability, d.time, d.causes, HORIZONS
+    expected = oracle.brier_score(*rows, ipcw=grid, weights=d.weights, cause=1)
+    assert_close(js.brier_score(*rows, censoring=model("groups"), **options), expected, 1e-5)
+
+    outlasts = (d.time > d.time[:, None]) | ((d.time == d.time[:, None]) & (d.event == 0))
+    partner = np.where(outlasts, at_times, np.diag(at_times)[None])
+    pairs = oracle.pair_weights(d.time, d.causes, tau=12, **options)
+    expected = oracle.mean_and_gradient(pairs * np.diag(at_times)[:, None] * partner, d.risk, None)
+    found = js.uno_c(d.risk, d.time, d.causes, tau=12, censoring=model("groups"), **options)
+    assert_close(found, expected[0], 1e-5)

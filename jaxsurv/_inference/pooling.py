@@ -86,6 +86,8 @@ def _random_effects(parts: Estimate, limits: Range, level: Array) -> Pooled:
     value = xp.where(lucky, (parts.low + parts.high) / 2, parts.value)
     se = xp.where(lucky, (parts.high - parts.low) / (2 * z), parts.se)
     y, variance = scales.stretched(value, limits), (se * scales.stretch(value, limits)) ** 2
+    # One with no width either, as when two models rank its rows alike, counts as the least precise.
+    variance = xp.where(variance == 0, xp.maximum(variance.max(0), 1e-30)[None], variance)
 
     def weighted(weights: Array) -> tuple[Array, Array]:
         """The mean, and Cochran's Q about it."""

@@ -26,7 +26,8 @@ from jaxsurv._inputs.ipcw import pair_censoring
 from jaxsurv._inputs.outcomes import CohortGate
 from jaxsurv._inputs.plan import Plan, metric
 from jaxsurv._metrics.by_column import ByColumn
-from jaxsurv._metrics.curve_pairs import CurvePairs, Table, read_curves, read_kernel
+from jaxsurv._metrics.curve_pairs import CurvePairs
+from jaxsurv._metrics.curve_risks import Table, read_curves, read_kernel
 from jaxsurv._metrics.many_curves import ByStratum, InBlocks, block_count
 
 

@@ -22,7 +22,8 @@ from jaxsurv._inputs.outcomes import CohortGate
 from jaxsurv._inputs.plan import Plan, metric
 from jaxsurv._metrics.auc import Auc
 from jaxsurv._metrics.concordance import Concordance
-from jaxsurv._metrics.curve_pairs import CurvePairs, read_curves, read_kernel
+from jaxsurv._metrics.curve_pairs import CurvePairs
+from jaxsurv._metrics.curve_risks import read_curves, read_kernel
 
 
 def _is_logistic(surrogate: str, temperature: ArrayLike | None) -> bool:
@@ -80,10 +81,11 @@ def concordance_loss(
     Arguments not listed here are theirs.
 
     Args:
-        risk: (n,) scores; or `PredictedCurves`, for DeepHit's ranking term. Each pair's
-            probabilities of the event are then compared as in `antolini_c`, in time quadratic in n.
+        risk: (n,) scores; or `PredictedCurves`, whose probabilities of the event are compared
+            as in `antolini_c`, in time quadratic in n. DeepHit ranks the same probabilities, but
+            with an exponential penalty and another divisor, so its numbers differ.
         temperature: The score difference over which a pair goes from wrong to right. Probabilities
-            differ by less than 1, so for curves start at 0.1, as DeepHit does.
+            differ by less than 1, so for curves start at 0.1.
         surrogate: "sigmoid" is 1 minus the smooth concordance. "logistic" is the mean of
             `softplus(-difference / temperature)`: convex, and it keeps pulling on wrong pairs.
         ipcw: (n,) this batch's rows of `ipcw`, computed once on the whole cohort, for Uno's pair

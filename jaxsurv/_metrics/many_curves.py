@@ -20,7 +20,7 @@ from jaxsurv._engine.sort import indices, permuted, ranking, take
 from jaxsurv._metrics.by_column import ByColumn
 from jaxsurv._metrics.comparable import pair_sums, sides
 from jaxsurv._metrics.concordance import Concordance
-from jaxsurv._metrics.curve_pairs import Hazards, Table, log_ratio
+from jaxsurv._metrics.curve_risks import Hazards, Table, log_ratio
 
 _CUTS = 1024  # Fewer would let curves that all cross at once move the result by over 1e-3.
 _PROBES = 128  # Pairs of curves that are watched for crossings.

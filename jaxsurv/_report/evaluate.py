@@ -87,7 +87,10 @@ def _report(
         rows=rows,
         support=behind,
         checks=list(assumptions.d_calibrations(sample, outcomes)),
-        notes=[*left_out, *notes.about_results(rows, behind)],
+        notes=[
+            *left_out,
+            *notes.about_results(rows, behind, late_entry=outcomes.entry is not None),
+        ],
         censoring=shared,
         smooth=smooth,
         risks=curves.risks(sample),

@@ -106,7 +106,7 @@ def about_follow_up(tests: list[Check], sample: Sample) -> Iterator[str]:
         )
 
 
-def about_results(rows: list[Row], support: list[Support]) -> Iterator[str]:
+def about_results(rows: list[Row], support: list[Support], *, late_entry: bool) -> Iterator[str]:
     concordances = [r for r in rows if r.metric in CONCORDANCES and r.versus is None]
     if models := _names(row.model for row in concordances if row.high < 0.5):
         yield (
@@ -129,5 +129,6 @@ def about_results(rows: list[Row], support: list[Support]) -> Iterator[str]:
                 f"A few censoring weights dominate {where}: the largest is "
                 f"{percent(part.largest_share)} of the total and the effective n is "
                 f"{part.effective_n:,.0f}. Use an earlier "
-                f"{'`tau`' if part.horizon is None else 'horizon'}."
+                f"{'`tau`' if part.horizon is None else 'horizon'}"
+                f"{'; or if few rows are at risk early on, a later start' * late_entry}."
             )
