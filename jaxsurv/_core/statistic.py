@@ -9,7 +9,7 @@ from jax import Array, lax
 
 from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.horizons import Horizon, Horizons, Rows
-from jaxsurv._core.node import Node, per_row, prepared
+from jaxsurv._core.node import Node, per_row, prepared, static
 from jaxsurv._core.weighting import Ipcw, Weighting
 from jaxsurv._engine.arrays import float_type, namespace, rounded
 from jaxsurv._engine.meshes import varying_alike
@@ -85,7 +85,7 @@ class Statistic(Node, Generic[T]):
         by_horizon: Whether the result is (H,), one value per horizon.
         limits: The range of its values, which intervals keep to. If its fields differ in that,
             it is a result with a range in each field.
-        effort: Roughly its work for each row, in concordances. It keeps a bootstrap's rounds short.
+        effort: Roughly its work for each row, in concordances. It keeps a bootstrap's batch short.
     """
 
     by_horizon: ClassVar[bool] = False
@@ -125,17 +125,20 @@ class Task(Node, Generic[T]):
 
     Attributes:
         valid: Whether traced input passed its checks; None if no check was traced.
+        is_traced: Whether `traced` has been through it.
     """
 
     statistic: Statistic[T] = per_row(Node.padded)
     cohort: Cohort = per_row(Node.padded)
     censoring: Weighting = per_row(Node.padded)
     valid: Array | None = None
+    is_traced: bool = static(False)
 
     @property
     def effort(self) -> int:
         horizons = 0 if self.cohort.cuts is None else self.cohort.cuts.size
-        return (self.statistic.effort + self.censoring.effort) * (1 + horizons // 8)
+        copies = 1 if self.cohort.entry is None else 2
+        return (self.statistic.effort + self.censoring.effort) * (1 + horizons // 8) * copies
 
     def prepared(self, *, statistic: bool = True) -> Self:
         """Without `statistic`, only the cohort and its censoring are."""
@@ -145,14 +148,15 @@ class Task(Node, Generic[T]):
 
     def traced(self) -> Self:
         """The task prepared for a compiled program, with weights that are floats."""
+        if self.is_traced:
+            return self
         task = varying_alike(self)
         if len(task.cohort.weights) > tuning().long_rows:
             # Or XLA would work through arrays that the caller closed over while it compiles.
             task = jax.tree.map(lambda x: lax.optimization_barrier(x) if jnp.ndim(x) else x, task)
         task = task.prepared()
-        return task.replace(
-            cohort=task.cohort.replace(weights=jnp.asarray(task.cohort.weights, float_type()))
-        )
+        weights = jnp.asarray(task.cohort.weights, float_type())
+        return task.replace(cohort=task.cohort.replace(weights=weights), is_traced=True)
 
     def weighted(self, weights: Array) -> Weighted:
         cohort = self.censoring.closed(self.cohort, weights)

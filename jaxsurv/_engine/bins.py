@@ -4,7 +4,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxsurv._engine.arrays import constant, namespace
+from jaxsurv._engine.arrays import constant, namespace, on_host
 from jaxsurv._engine.runs import Runs
 from jaxsurv._engine.scans import sum_before
 from jaxsurv._engine.sort import IN_RANGE, Ranking, indices, place, take
@@ -29,6 +29,9 @@ def quantile_bins(score: Ranking, weights: Array, count: int) -> Array:
 
 def sums_by(label: Array, values: Array, count: int) -> Array:
     """The sum of the values with each label, from 0 to `count` - 1."""
+
+    if on_host(label, values):
+        return namespace(values).bincount(label, values, count)
 
     def scattered() -> Array:
         block = max(_BLOCK, count)  # Each has its own sums, as a long accumulator would drift.

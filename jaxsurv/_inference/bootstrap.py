@@ -28,22 +28,13 @@ from jaxsurv._inference.intervals import (
     resampled_interval,
     t_limits,
 )
-from jaxsurv._inference.resampling import (
-    Design,
-    batch_limit,
-    checked_count,
-    checked_key,
-    design,
-    in_rounds,
-    is_eager,
-    over_mesh,
-    over_replicates,
-)
+from jaxsurv._inference.resampling import Design, checked_count, checked_key, design
+from jaxsurv._inference.rounds import Schedule, batch_limit
 from jaxsurv._inference.units import Evidence, evidence, read_clusters, without_rounding
 from jaxsurv._inputs.checks import Checks, positive_integer
 from jaxsurv._inputs.containers import ArrayLike
 from jaxsurv._inputs.curves import Predictions
-from jaxsurv._inputs.placement import current_platform, entry_point
+from jaxsurv._inputs.placement import entry_point
 
 
 @ranged("_few_units")
@@ -116,41 +107,29 @@ class _Both(Statistic[list[Array]]):
         return [self.first.compute(cohort), self.second.compute(cohort)]
 
 
-class _Layout(NamedTuple):
-    """How a round of replicates is run.
-
-    Attributes:
-        prepared: Whether the task has been, once for all the rounds.
-    """
-
-    batch_size: int | None
-    mesh: Mesh | None
-    prepared: bool
-
-
-def _round(task: Task[Array], draws: Design, key: Array, numbers: Array, layout: _Layout) -> Any:
+def _round(task: Task[Array], draws: Design, key: Array, numbers: Array, schedule: Schedule) -> Any:
     """The statistic's result in each numbered resample, along a new first axis."""
 
     def on_one_device(shared: tuple[Task[Array], Design, Array], numbers: Array) -> Array:
         task, draws, key = shared
-        task = task if layout.prepared else task.traced()
+        task = task.traced()
         weights, function = task.cohort.weights, jax.jit(task.at)  # Traced once for both platforms.
 
         def batch(numbers: Array) -> Array:
             return jax.vmap(function)(weights[None] * draws.counts(key, numbers, len(weights)))
 
-        return over_replicates(batch, numbers, len(weights), layout.batch_size)
+        return schedule.over_batches(batch, numbers, len(weights))
 
-    return over_mesh(on_one_device, (task, draws, key), numbers, layout.mesh)
+    return schedule.over_mesh(on_one_device, (task, draws, key), numbers)
 
 
-@functools.partial(jax.jit, static_argnames="layout")
+@functools.partial(jax.jit, static_argnames="schedule")
 def _compiled_round(
-    task: Task[Array], draws: Design, key: Array, numbers: Array, layout: _Layout
+    task: Task[Array], draws: Design, key: Array, numbers: Array, schedule: Schedule
 ) -> Array:
     n = len(task.cohort.weights)
-    held = n * min(len(numbers), batch_limit(tuning().accelerator, n, layout.batch_size))
-    one_round = within_memory(functools.partial(_round, layout=layout), *[held] * 4)
+    held = n * min(len(numbers), batch_limit(tuning().accelerator, n, schedule.batch))
+    one_round = within_memory(functools.partial(_round, schedule=schedule), *[held] * 4)
     return one_round(task, draws, key, numbers)
 
 
@@ -173,15 +152,14 @@ def run_rounds(
     The data go through as a replicate, so that they need no compiling of their own.
     """
     batch_size = None if batch_size is None else positive_integer("batch_size", batch_size)
-    words, most = checked_key(key), count + 1
-    if is_eager(task, draws, words):
-        most = batch_limit(current_platform(), len(task.cohort.weights), batch_size, task.effort)
-    layout = _Layout(batch_size, mesh, prepared=is_ours and most <= count and mesh is None)
+    words, n = checked_key(key), len(task.cohort.weights)
+    schedule = Schedule.of(count, n, task.effort, batch_size, mesh, (task, draws, words))
+    if is_ours and schedule.batches is not None and mesh is None:
+        task = _prepared(task)  # Once, and not in every round.
     function: Callable[..., Any] = _compiled_round if is_ours else _round
-    task = _prepared(task) if layout.prepared else task
-    one_round = functools.partial(function, task, draws, words, layout=layout)
+    one_round = functools.partial(function, task, draws, words, schedule=schedule)
     # JAX's cache would keep a user's function alive, and with it their data.
-    return in_rounds(one_round if is_ours else jax.jit(one_round), count, most, progress, mesh)
+    return schedule.run(one_round if is_ours else jax.jit(one_round), count, progress)
 
 
 @jax.jit

@@ -141,9 +141,10 @@ def _part_by_part(
     return jax.tree.map(lambda x: x.reshape(first.shape + x.shape[1:]), found)
 
 
-def estimated(task: Task[Array], cluster: Ranking | None, level: Array) -> Estimate:
-    """`estimate`, for rows that have been checked and padded already."""
-    return _estimate((_compiled(task, cluster),), task.statistic.limits, level)
+@jax.jit
+def spread_of(task: Task[Array], cluster: Ranking | None) -> Spread:
+    """What `estimate` makes its interval from, for rows that are checked and padded already."""
+    return spread(_linearised(task, cluster))
 
 
 def _inferred(

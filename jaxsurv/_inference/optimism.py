@@ -23,20 +23,12 @@ from jaxsurv._inference.any_metric import (
     read_rows,
 )
 from jaxsurv._inference.bootstrap import run_rounds
-from jaxsurv._inference.resampling import (
-    batch_limit,
-    checked_count,
-    checked_key,
-    counts_of,
-    design,
-    in_rounds,
-    is_eager,
-)
+from jaxsurv._inference.resampling import checked_count, checked_key, counts_of, design
+from jaxsurv._inference.rounds import Schedule
 from jaxsurv._inputs.containers import ArrayLike
-from jaxsurv._inputs.placement import current_platform, entry_point
+from jaxsurv._inputs.placement import entry_point
 from jaxsurv._inputs.plan import Plan, planner_of
 
-_FITS = 4  # A CPU gains little from more at once, and could not be stopped until they end.
 Fit = Callable[[Any], Any]
 Score = Callable[[Any, Any], Any]  # From predictions and case weights to the metric.
 
@@ -56,6 +48,10 @@ class Optimism(NamedTuple):
     optimism: Array
     corrected: Array
     n_valid: Array
+
+
+class _Refitted(UsersMetric):
+    effort = 256 * FIT  # A guess, on the high side: a fit may take thousands of steps.
 
 
 def _is_traceable(fit: Fit, n: int) -> bool:
@@ -167,12 +163,10 @@ def optimism(
     if _is_traceable(fit, gate.n):
         check_uses_weights(lambda weights: score(fit(own), weights), gate.n)
         on_both = functools.partial(_in_jax, fit, score, own)
-        task = Plan(gate, UsersMetric(on_both, gate.live, UNBOUNDED)).padded(gate.n)
-        if batch_size is None and current_platform().serial and is_eager(task):
-            batch_size = min(_FITS, batch_limit(current_platform(), gate.n, None, FIT))
+        task = Plan(gate, _Refitted(on_both, gate.live, UNBOUNDED)).padded(gate.n)
         results = run_rounds(task, draws, key, count, batch_size, progress, mesh, is_ours=False)
     else:
         counts = functools.partial(counts_of, draws, checked_key(key), n=gate.n)
         one_round = _on_host(fit, score, np.asarray(own, float), counts)
-        results = in_rounds(one_round, count, 1, progress, None)
+        results = Schedule(1, 1, None).run(one_round, count, progress)
     return gate.finish(jax.tree.map(functools.partial(_corrected, count), results))

@@ -1,31 +1,22 @@
-"""Bootstrap resamples as counts, and running a function over many of them."""
+"""Bootstrap resamples as counts."""
 
 import functools
-import math
-import sys
-from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxsurv._core import padding
 from jaxsurv._engine.arrays import Column, float_type, namespace
-from jaxsurv._engine.batches import even_batch, in_batches
-from jaxsurv._engine.meshes import replicated
 from jaxsurv._engine.scans import changes, run_end, run_start, sum_before
 from jaxsurv._engine.sort import IN_RANGE, grouped, indices, place, ranking, take
-from jaxsurv._engine.tuning import Platform, by_platform
 from jaxsurv._inputs.checks import positive_integer
 from jaxsurv._inputs.containers import ArrayLike, fetch
 from jaxsurv._inputs.gate import Gate
 from jaxsurv._inputs.placement import entry_point
 
-S = TypeVar("S")
-T = TypeVar("T")
 MAX_REPLICATES = 10_000_000
 MAX_DRAWS = 10**12
 MAX_STORED = 2_000_000_000
@@ -133,75 +124,6 @@ def _threefry(words: Array) -> Array:
     """Other generators give numbers that depend on how a `vmap` batches their keys."""
     key = jax.random.wrap_key_data(words[:2], impl="threefry2x32")
     return functools.reduce(jax.random.fold_in, words[2:], key)
-
-
-def batch_limit(platform: Platform, n: int, given: int | None, effort: int = 1) -> int:
-    """The most replicates to hold at once. Each takes `effort` times the work of a concordance."""
-    if given is not None:
-        return min(given, MAX_STORED // n)
-    fitting = platform.replicate_elements // (n * (effort if platform.serial else 1)) + 1
-    most = min(fitting, max(64, platform.cached_elements // n))
-    return most // 16 * 16 or most  # Whole vector registers.
-
-
-def _filled_batch(count: int, most: int) -> int:
-    """The size of the fewest equal batches, rounded up to whole vector registers."""
-    size = even_batch(count, most)
-    return min(size + -size % 16, most)
-
-
-def is_eager(*inputs: object) -> bool:
-    """Whether work on these inputs runs now, and is not being traced."""
-    leaves = jax.device_put(0), *jax.tree.leaves(inputs)
-    return not any(isinstance(x, jax.core.Tracer) for x in leaves)
-
-
-def in_rounds(
-    one_round: Callable[[np.ndarray], T], count: int, most: int, progress: bool, mesh: Mesh | None
-) -> T:
-    """`one_round` of the numbers -1 to `count` - 1 or more, joined along the first axis.
-
-    Work that has been sent to a device cannot be stopped. So each round, of at most `most`
-    numbers for each device, is waited for before the next is sent, and Ctrl-C leaves little behind.
-    """
-    devices = 1 if mesh is None else mesh.size
-    share = math.ceil((count + 1) / devices)
-    size = devices * (share if share <= most else _filled_batch(share, most))
-    rounds, results = math.ceil((count + 1) / size), []
-    for done in range(1, rounds + 1):
-        found = one_round(np.arange((done - 1) * size, done * size, dtype=np.int32) - 1)
-        if not is_eager(found):
-            results.append(found)
-            continue
-        results.append(jax.device_get(found) if rounds > 1 else jax.block_until_ready(found))
-        if progress:
-            bar, end = "#" * (25 * done // rounds), "\n" * (done == rounds)
-            line = f"\rbootstrap [{bar:25}] {min(done * size, count)}/{count}"
-            print(line, end=end, file=sys.stderr, flush=True)
-    if rounds == 1:
-        return results[0]
-    return jax.tree.map(lambda *x: namespace(*x).concatenate(x), *results)
-
-
-def over_replicates(function: Callable[[Array], T], numbers: Array, n: int, given: int | None) -> T:
-    """`function` of the numbers, with one batch of them in the device's memory at a time."""
-
-    def batch_size(platform: Platform) -> int:
-        return _filled_batch(len(numbers), batch_limit(platform, n, given))
-
-    return by_platform(batch_size, functools.partial(in_batches, function, numbers))
-
-
-def over_mesh(function: Callable[[S, Array], T], shared: S, numbers: Array, mesh: Mesh | None) -> T:
-    """`function(shared, numbers)`, with each device taking a share of the numbers."""
-    if mesh is None:
-        return function(shared, numbers)
-    spec = PartitionSpec(mesh.axis_names)
-    spread = jax.shard_map(
-        function, mesh=mesh, in_specs=(PartitionSpec(), spec), out_specs=spec, check_vma=False
-    )
-    found = spread(shared, jax.device_put(numbers, NamedSharding(mesh, spec)))
-    return jax.tree.map(replicated, found)
 
 
 @functools.partial(jax.jit, static_argnames="n")

@@ -52,6 +52,9 @@ class RiskByBin(Statistic[Calibration]):
     score: Ranking = per_row(padding.ranked_last)
     bins: int = static()
 
+    def runs_in_numpy(self, cohort: Cohort) -> bool:
+        return True
+
     def bin_of(self, cohort: Weighted) -> Array:
         return quantile_bins(self.score, cohort.weights, self.bins)
 
@@ -61,7 +64,7 @@ class RiskByBin(Statistic[Calibration]):
 
     def compute(self, cohort: Weighted) -> Calibration:
         label, population = self.bin_of(cohort), one_horizon.population(cohort)
-        counts = jnp.where(population > 0, cohort.counts, 0)
+        counts = cohort.counts * (population > 0)
         expected, total, count = (
             sums_by(label, x, self.bins)
             for x in (population * from_0_to_1(self.probability), population, counts)

@@ -57,6 +57,10 @@ class Concordance(Statistic[Array]):
     outlasting: Pairs = prepared()
     competing: Pairs | None = prepared()
 
+    @property
+    def effort(self) -> int:  # type: ignore[override]
+        return 1 if self.kernel is None else 4
+
     def runs_in_numpy(self, cohort: Cohort) -> bool:
         return self.kernel is None
 

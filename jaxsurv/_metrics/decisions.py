@@ -14,7 +14,7 @@ from jaxsurv._core.node import per_row, prepared
 from jaxsurv._core.results import exported
 from jaxsurv._core.statistic import SHARE, Basis, Weighted
 from jaxsurv._core.timeline import Timeline
-from jaxsurv._engine.arrays import Column, namespace, on_host, to_float, widened
+from jaxsurv._engine.arrays import Column, namespace, to_float, widened
 from jaxsurv._engine.bins import sums_by
 from jaxsurv._engine.derivatives import map_scalars
 from jaxsurv._engine.ratios import defined, divide, from_0_to_1, share
@@ -57,10 +57,7 @@ def _sides(reached: Array, needed: Array, values: Array) -> tuple[Array, Array]:
     if needed.ndim == 0:
         positive = reached >= needed
         return xp.where(positive, 0, values).sum(), xp.where(positive, values, 0).sum()
-    if on_host(reached, values):
-        by_level = xp.bincount(reached, values, count)
-    else:
-        by_level = sums_by(reached, values, count)
+    by_level = sums_by(reached, values, count)
     above = sum_before(by_level, reverse=True, inclusive=True)
     return take(sum_before(by_level), needed), take(above, needed)
 

@@ -94,8 +94,6 @@ class _Comparison:
         self.residual = self.events - self.expected
 
     def by_group(self, values: Array) -> Array:
-        if on_host(values):
-            return self.xp.bincount(self.test.group, values, self.test.groups)
         return sums_by(self.test.group, values, self.test.groups)
 
     def while_at_risk(self, steps: Array) -> Array:
@@ -124,13 +122,13 @@ class _Comparison:
     def hypergeometric(self, row: Array | float) -> Array:
         """The links of the classical test, in which a weight of `row` is one row."""
         survivors, xp = self.survivors, self.xp
-        variance = row * self.hazard * divide(survivors, xp.maximum(survivors, self.at_risk - row))
+        variance = self.hazard * divide(survivors, xp.maximum(survivors, self.at_risk - row))
 
         def links_of(member: Array) -> Array:
             share = self.share(xp.where(member, self.weights, 0))
             return self.by_group(self.while_at_risk(variance * share))
 
-        return self.each_group(links_of)
+        return row * self.each_group(links_of)
 
     def robust(self, cluster: Ranking | None) -> Array:
         """The links from each row's, or each cluster's, own part in the groups' excesses."""

@@ -110,6 +110,7 @@ class InBlocks(Statistic[Array]):
     """The events are cut into short blocks of time, each of which reads all the curves once."""
 
     limits = SHARE
+    effort = 4
     risks: Table = per_row(Node.padded)
     columns: ByColumn = prepared()
     search: Search = prepared()

@@ -20,8 +20,8 @@ from jaxsurv._core.weighting import Ipcw, Weighting
 from jaxsurv._engine.arrays import on_host, rounded, to_float
 from jaxsurv._engine.sort import Ranking
 from jaxsurv._engine.tuning import in_numpy, tuning
-from jaxsurv._inference.influence import Linear, estimated, linear
-from jaxsurv._inference.intervals import Estimate
+from jaxsurv._inference.influence import Linear, linear, spread_of
+from jaxsurv._inference.intervals import Estimate, interval
 from jaxsurv._inputs.placement import lays_out_on_host
 
 T = TypeVar("T")
@@ -138,7 +138,8 @@ class Study:
     def estimate(self, statistic: Statistic[Array], fit: Fit, level: Array) -> Estimate:
         """A statistic with many values, as `estimate` gives it."""
         task: Task[Array] = Task(statistic.padded(self.size), fit.unweighted, self._weighting)
-        return estimated(task, self._clusters, level)
+        found = jax.device_get(spread_of(task, self._clusters))
+        return rounded(interval(found, statistic.limits, level))
 
     def linear(self, statistic: Statistic[Array], fit: Fit, *, ipcw: bool) -> Linear:
         """A scalar and its influence. With `ipcw`, that allows for fitting those weights."""
