@@ -16,6 +16,7 @@ nav:
   - devices.md
   - definitions.md
   - migrating.md
+  - simulations.md
   - performance.md
   - api.md
   - architecture.md

@@ -88,7 +88,7 @@ def main():
     rows = [x for name in SETTINGS for x in lines(rng, name, (1000, 150), options.studies, truth)]
     heads = "Bias if ignored", "Bias", "SE / spread", "Coverage", "Coverage, n = 150", "No result"
     table = pages.table(["Setting", "Metric", *heads], rows, 2)
-    pages.publish(table, "censoring.md", "dependent", options.write)
+    pages.publish(table, "simulations.md", "dependent", options.write)
 
 
 if __name__ == "__main__":

@@ -94,7 +94,8 @@ def distances(rng, studies):
 
 def _pooled(parts, **options):
     """`parts` is an `Estimate` of (studies, parts) arrays."""
-    return js.pool([js.Estimate(*x) for x in zip(*(x.T for x in parts), strict=True)], **options)
+    columns = range(parts.value.shape[1])
+    return js.pool([jax.tree.map(lambda x, k=k: x[:, k], parts) for k in columns], **options)
 
 
 def centres(rng, studies):
@@ -104,7 +105,8 @@ def centres(rng, studies):
         ratios = np.exp(rng.normal(0, 0.2, (studies * count, 1)))
         study = functools.partial(js.estimate, js.calibration_ratio, horizons=1.0)
         parts = over_studies(study, (risk / ratios).clip(0, 1), time, event)
-        found = _pooled([x.reshape(studies, count) for x in parts], method="random_effects")
+        parts = jax.tree.map(lambda x: x.reshape(studies, -1), parts)
+        found = _pooled(parts, method="random_effects")
         new = found._replace(low=found.prediction_low, high=found.prediction_high)
         predicted = covered(new, np.exp(rng.normal(0, 0.2, studies))) if count > 2 else ""
         yield f"{count} centres of 300", covered(found, 1), predicted
@@ -119,7 +121,7 @@ def imputations(rng, studies, n=100, seen=60):
         drawn = rng.normal(mean, sd, (studies, count, n - seen))
         filled = np.concatenate([known.repeat(count, 1), drawn], 2)
         value, se = filled.mean(2), filled.std(2, ddof=1) / n**0.5
-        found = _pooled([value, se, value - 2 * se, value + 2 * se], method="rubin")
+        found = _pooled(js.Estimate(value, se, value - 2 * se, value + 2 * se), method="rubin")
         yield f"{count} imputations", covered(found, 0), ""
 
 
@@ -129,7 +131,7 @@ def main():
     options, rng = parser.parse_args(), np.random.default_rng(0)
 
     def publish(section, heads, rows, labels=1):
-        pages.publish(pages.table(heads, rows, labels), "uncertainty.md", section, options.write)
+        pages.publish(pages.table(heads, rows, labels), "simulations.md", section, options.write)
 
     heads = [f"{x}, n = {n:,}" for n in SIZES for x in ("Coverage", "Nulls rejected")]
     publish("clinical", ["Metric", *heads], smooth_in_weights(rng, options.studies))

@@ -110,7 +110,7 @@ def main():
     options, rng = parser.parse_args(), np.random.default_rng(0)
     rows = [*metric_rows(rng, options.studies), *bin_rows(rng, options.studies)]
     heads = ["Sample", "Metric", "NaN", "Coverage", "Bootstrap", "Nulls rejected", "Bootstrap"]
-    pages.publish(pages.table(heads, rows, 2), "uncertainty.md", "corners", options.write)
+    pages.publish(pages.table(heads, rows, 2), "simulations.md", "corners", options.write)
 
 
 if __name__ == "__main__":

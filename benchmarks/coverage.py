@@ -70,7 +70,7 @@ def main():
     settings = np.random.default_rng(0), options.studies, 8_000_000
     rows = sorted(coverage(*settings), key=lambda row: list(METRICS).index(row[0]))
     heads = ["Metric", "Censoring", "n", "Coverage", "SE / spread", "True nulls rejected"]
-    pages.publish(pages.table(heads, rows, 2), "uncertainty.md", "coverage", options.write)
+    pages.publish(pages.table(heads, rows, 2), "simulations.md", "coverage", options.write)
 
 
 if __name__ == "__main__":

@@ -64,7 +64,7 @@ def errors(n):
         yield title, f"{exact:.4f}", f"{error:.0e}"
 
 
-def _true_curves(rng, n, *, censoring=np.inf, step=False, whole=False, late=False, discrete=False):
+def _true_curves(rng, n, *, censoring=np.inf, step=False, whole=False, late=False):
     """The p-value for curves on 12 points, from which the times are drawn."""
     grid = np.arange(1.0, 13)
     incidence = -np.expm1(-np.outer(np.exp(rng.normal(0, 0.7, n)), grid / 3))
@@ -77,15 +77,14 @@ def _true_curves(rng, n, *, censoring=np.inf, step=False, whole=False, late=Fals
         incidence, grid, interpolation="step" if step else "linear"
     )
     options = {"entry": entry, "where": entry < time} if late else {}
-    return js.d_calibration(curves, time, latent <= censored, discrete=discrete, **options).p_value
+    return js.d_calibration(curves, time, latent <= censored, **options).p_value
 
 
 DESIGNS = {
     "No censoring": {},
     "A third censored": {"censoring": 9},
     "Delayed entry": {"late": True},
-    "Whole times, `discrete=True`": {"whole": True, "step": True, "discrete": True},
-    "Whole times, without it": {"whole": True, "step": True},
+    "Whole times": {"whole": True, "step": True},
 }
 
 
@@ -105,7 +104,7 @@ def main():
     table = pages.table(heads, errors(options.rows))
     pages.publish(table, "performance.md", "antolini", options.write)
     table = pages.table(("True curves", "Rejected of 50, %", "Of 500, %"), levels(options.runs))
-    pages.publish(table, "uncertainty.md", "d-calibration", options.write)
+    pages.publish(table, "simulations.md", "d-calibration", options.write)
 
 
 if __name__ == "__main__":

@@ -58,7 +58,7 @@ def main():
     options = parser.parse_args()
     heads = ["Design", "n", "Survival", "Its restricted mean", "Incidence", "Time lost"]
     table = pages.table(heads, coverage(np.random.default_rng(0), options.studies))
-    pages.publish(table, "uncertainty.md", "curves", options.write)
+    pages.publish(table, "simulations.md", "curves", options.write)
 
 
 if __name__ == "__main__":

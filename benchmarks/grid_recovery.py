@@ -106,7 +106,7 @@ def main():
     table = pages.table(["Hazard in interval", 1, 2, 3, 4], recovery(500_000))
     pages.publish(table, "curves.md", "recovery", options.write)
     table = pages.table(["Rows", 30, 100, "1,000"], coverage(np.random.default_rng(0), 2000))
-    pages.publish(table, "curves.md", "coverage", options.write)
+    pages.publish(table, "simulations.md", "curve-metrics", options.write)
 
 
 if __name__ == "__main__":

@@ -121,15 +121,16 @@ JOBS = {
         rows=lambda d: (*_rows(d), d.entry),
     ),
     "ici": _job(
-        "Smooth calibration",
+        "Smooth calibration, Cox",
         lambda *rows: js.smooth_calibration(*rows, HORIZON, whole_follow_up=True)[2:5],
         *if_installed("SurvivalEVAL", Peer("SurvivalEVAL", _survivaleval, 1e-4, 10**6)),
         *_in_r("R survival", "smooth", 1e-4, 10**5),
     ),
+    "smooth": _job("Smooth calibration", lambda *rows: js.smooth_calibration(*rows, HORIZON)[2:5]),
     "line": _job(
         "Calibration line",
         functools.partial(js.calibration_line, horizon=HORIZON),
-        *_in_r("R prodlim", "line", 2e-3, 10**5),
+        *_in_r("R survival", "line", 2e-3, 10**6),
     ),
     "net_benefit_se": _job(
         "Decision curve with SE, 99 thresholds",

@@ -18,8 +18,7 @@ _GRID = np.append(np.geomspace(1e-6, 0.2, 30)[:-1], np.linspace(0.2, 10, 50))
 
 
 def simulate(design, n, seed):
-    """One study of n subjects, less any who do not enter or are not sampled. None is followed
-    past time 10."""
+    """One study of n subjects, less any who do not enter or are not sampled."""
     rng, cluster = np.random.default_rng(seed), np.arange(n) % max(n // 25, 10)
 
     def normal():
@@ -106,6 +105,16 @@ def false_notes(design, study):
     return [note for note in notes if not note.startswith(true)]
 
 
+def weighted_logrank(n, seed):
+    """The p-value of a treatment that does nothing, but goes to the sicker, under its weights."""
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=n)
+    treated = rng.random(n) < (chance := special.expit(x))
+    time, end = rng.exponential(np.exp(-x / 2)), rng.exponential(2, n)
+    weights = 1 / np.where(treated, chance, 1 - chance)
+    return js.logrank(treated, np.minimum(time, end), time < end, weights=weights).p_value
+
+
 def _share(flags):
     return f"{100 * np.mean(flags):.1f}" if len(flags) else ""
 
@@ -142,6 +151,10 @@ def main():
             rows.append(_line(design, n, arguments.studies))
             jax.clear_caches()
         pages.publish(pages.table(headings, rows), "simulations.md", section, arguments.write)
+    sizes, seeds = (40, 100, 400, 2000), range(4 * arguments.studies)
+    rejected = [_share([weighted_logrank(n, seed) < 0.05 for seed in seeds]) for n in sizes]
+    table = pages.table(["Rows", *sizes], [["True nulls rejected, %", *rejected]])
+    pages.publish(table, "simulations.md", "log-rank", arguments.write)
 
 
 if __name__ == "__main__":

@@ -129,3 +129,15 @@ def test_a_median_is_sent_to_the_bootstrap():
         js.compare(median, d.other, *d.rows)
     found = js.bootstrap(median, *d.rows, **KEY)
     assert found.low < np.median(d.risk) < found.high
+
+
+@INFERENCE
+def test_a_users_metric_that_rests_on_few_events_has_a_wide_interval(infer):
+    def early_auc(*rows, weights):
+        return js.cumulative_dynamic_auc(*rows, horizon, weights=weights)
+
+    many = cohort(200, tied=False)
+    horizon = np.sort(many.time[many.event > 0])[2]
+    own = infer(early_auc, *many.rows, value_range=(0, 1))
+    ours = infer(js.cumulative_dynamic_auc, *many.rows, horizon)
+    assert_close([own.low, own.high], [ours.low, ours.high], 0.05)

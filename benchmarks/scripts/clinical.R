@@ -31,11 +31,17 @@ smooth <- function() {
 }
 
 line <- function() {
-  y <- 1 - as.vector(jackknife(prodlim(Hist(time, event) ~ 1, d), times = h))
+  tenth <- floor(10 * (rank(d$p) - 0.5) / nrow(d))
+  w <- unsplit(lapply(split(d, tenth), function(part) {
+    fit <- survfit(Surv(time, 1 - event) ~ 1, part, se.fit = FALSE, timefix = FALSE)
+    seen <- part$time > h | part$event > 0
+    ifelse(seen, 1 / stepfun(fit$time, c(1, fit$surv), right = TRUE)(pmin(part$time, h)), 0)
+  }), tenth)
+  y <- d$event * (d$time <= h)
   x <- log(-log(1 - d$p))
   family <- gaussian(make.link("cloglog"))
-  c(glm.fit(matrix(1, nrow(d)), y, start = 0, offset = x, family = family)$coefficients,
-    glm.fit(cbind(1, x), y, start = c(0, 1), family = family)$coefficients[2])
+  c(glm.fit(matrix(1, nrow(d)), y, w, start = 0, offset = x, family = family)$coefficients,
+    glm.fit(cbind(1, x), y, w, start = c(0, 1), family = family)$coefficients[2])
 }
 
 input <- file("stdin", "r")

@@ -15,6 +15,9 @@ from jaxsurv._core.node import per_row, static
 from jaxsurv._core.statistic import UNBOUNDED, Basis, Range, Statistic, Weighted
 from jaxsurv._engine.arrays import float_type
 from jaxsurv._engine.batches import moves
+from jaxsurv._engine.scans import sum_before
+from jaxsurv._engine.sort import permuted, place, ranking
+from jaxsurv._inference.intervals import FEW
 from jaxsurv._inputs.curves import Predictions
 from jaxsurv._inputs.fields import ranges_of
 from jaxsurv._inputs.gate import Gate
@@ -67,11 +70,18 @@ def as_result(value: Any) -> Any:
 
 
 class UsersMetric(Statistic[Array]):
-    """Any function of the case weights. All the events count towards each of its values."""
+    """Any function of the case weights.
+
+    All the events count towards each of its values, unless it shows that it rests on a few.
+
+    Attributes:
+        by_time: The rows from the earliest to the latest.
+    """
 
     of_weights: Callable[[Array], Array] | None = static()
     events: Array = per_row()
     value_range: Range = static()
+    by_time: Array | None = None
     effort = 2
 
     @property
@@ -81,6 +91,20 @@ class UsersMetric(Statistic[Array]):
     def compute(self, cohort: Weighted) -> Array:
         assert self.of_weights is not None
         return self.of_weights(cohort.counts)
+
+    def events_needed(self, cohort: Weighted) -> Array:
+        """For each value, the number of early events without which it is NaN; infinite if many."""
+        assert self.by_time is not None
+        counted = permuted(self.events & (cohort.weights > 0), self.by_time).astype(jnp.int32)
+        number = place(counted * sum_before(counted, inclusive=True), self.by_time)
+
+        def undefined(count: Array) -> Array:
+            kept = jnp.where((number > 0) & (number <= count), 0, cohort.weights)
+            found = jax.tree.leaves(self.compute(cohort.replace(weights=kept)))
+            return jnp.concatenate([jnp.isnan(x).reshape(-1) for x in found])
+
+        lost = jax.vmap(undefined)(jnp.arange(1, FEW, dtype=jnp.int32))
+        return jnp.where(lost.any(0), lost.argmax(0) + 1.0, jnp.inf).astype(cohort.weights.dtype)
 
     def basis(self, cohort: Weighted, entry: Array) -> Basis:
         ranges = jax.tree.leaves(self.limits, is_leaf=lambda x: type(x) is tuple)
@@ -156,7 +180,8 @@ def _users_plan(
         return as_result(metric(*args, weights=weights, **options))
 
     check_uses_weights(of_weights, gate.n)
-    return Plan(gate, UsersMetric(of_weights, gate.column("event", args[2]) != 0, limits))
+    events, time = gate.column("event", args[2]) != 0, gate.column("time", args[1], "time")
+    return Plan(gate, UsersMetric(of_weights, events, limits, ranking(time).order))
 
 
 class Estimand:

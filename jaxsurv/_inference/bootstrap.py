@@ -30,7 +30,7 @@ from jaxsurv._inference.intervals import (
 )
 from jaxsurv._inference.resampling import Design, checked_count, checked_key, design
 from jaxsurv._inference.rounds import Schedule, batch_limit
-from jaxsurv._inference.units import Evidence, evidence, read_clusters, without_rounding
+from jaxsurv._inference.units import Evidence, at_most, evidence, read_clusters, without_rounding
 from jaxsurv._inputs.checks import Checks, positive_integer
 from jaxsurv._inputs.containers import ArrayLike
 from jaxsurv._inputs.curves import Predictions
@@ -181,7 +181,7 @@ def _deviation(values: Array) -> Array:
     return without_rounding(jnp.nanstd(finite, axis=0, ddof=1), values[0], 1)
 
 
-@functools.partial(jax.jit, static_argnames=["count", "limits", "is_distance"])
+@functools.partial(jax.jit, static_argnames=["count", "limits", "is_distance", "is_ours"])
 def _summarise(
     models: tuple[Array, ...],
     support: Evidence,
@@ -192,6 +192,7 @@ def _summarise(
     count: int,
     limits: Range,
     is_distance: bool,
+    is_ours: bool,
 ) -> Bootstrap:
     """One field, from its replicates under one model or two."""
     values, *other = (poisoned(x[: count + 1] * 1.0, valid) for x in models)
@@ -201,6 +202,8 @@ def _summarise(
         values = difference(other[0], values)
     value, replicates = values[0], values[1:]
     finite = defined(replicates, jnp.isfinite(replicates))
+    if not is_ours:  # A resample lacks all of k rows once in exp(k) times, and so has no value.
+        support = at_most(support, -jnp.log(jnp.isnan(replicates).mean(0, dtype=value.dtype)))
     found = Spread(value, defined(_deviation(values), units > 1), *support)
     low, high = resampled_interval(finite, found, limits, level, lucky)
     if is_distance and not other:
@@ -242,6 +245,7 @@ def _bootstrap(
             gate.valid,
             count=count,
             limits=limits,
+            is_ours=is_ours,
             is_distance=isinstance(estimand.statistic, Distance),
         )
 

@@ -26,7 +26,7 @@ from jaxsurv._inference.any_metric import (
     map_fields,
 )
 from jaxsurv._inference.intervals import Comparison, Estimate, Spread, interval, is_lucky, test
-from jaxsurv._inference.units import by_unit, evidence, read_clusters, without_rounding
+from jaxsurv._inference.units import at_most, by_unit, evidence, read_clusters, without_rounding
 from jaxsurv._inputs.containers import ArrayLike, fetch
 from jaxsurv._inputs.curves import Predictions
 from jaxsurv._inputs.placement import entry_point
@@ -81,11 +81,18 @@ def _fields(
     result, pull, cohort = vjp
     values = jnp.concatenate([x.reshape(-1) for x in jax.tree.leaves(result)])
 
+    statistic = task.statistic
+    needed = statistic.events_needed(cohort) if isinstance(statistic, UsersMetric) else None
+
     def of_entry(entry: Array) -> Linear:
         chosen = varying_alike(((indices(len(values)) == entry).astype(values.dtype), values))[0]
         (gradient,) = pull(by_field(result, chosen))
         basis = task.statistic.basis(cohort, entry)
-        return linear(values[entry], gradient, basis, weights, cluster)
+        found = linear(values[entry], gradient, basis, weights, cluster)
+        if needed is None:
+            return found
+        events, step, clusters = at_most(found[3:], needed[entry])
+        return found._replace(events=events, step=step, clusters=clusters)
 
     return by_field(result, map_items(of_entry, indices(len(values)), len(weights)))
 

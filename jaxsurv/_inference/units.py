@@ -8,6 +8,7 @@ from jaxsurv._core.statistic import Basis
 from jaxsurv._engine.ratios import divide
 from jaxsurv._engine.scans import changes, sum_before, widen
 from jaxsurv._engine.sort import Ranking, permuted
+from jaxsurv._inference.intervals import FEW
 from jaxsurv._inputs.containers import ArrayLike
 from jaxsurv._inputs.gate import Gate
 
@@ -66,3 +67,14 @@ def evidence(basis: Basis, cluster: Ranking | None) -> Evidence:
         clusters = jnp.minimum(*(_count(by_unit(x, cluster)) for x in sides))
         events, rows = jnp.maximum(events / effect, clusters), rows / effect
     return events, basis.span / jnp.maximum(jnp.where(basis.of_pairs, events, rows), 1), clusters
+
+
+def at_most(found: Evidence, count: Array) -> Evidence:
+    """The same for a value that has shown itself to rest on `count` units, if those are few."""
+    events, step, clusters = found
+    fewer = jnp.where(count < FEW, jnp.minimum(events, count), events)
+    return (
+        fewer,
+        step * jnp.maximum(divide(events, fewer), 1),
+        clusters if clusters is None else jnp.minimum(clusters, fewer),
+    )

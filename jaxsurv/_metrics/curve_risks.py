@@ -276,7 +276,9 @@ def read_curves(gate: CohortGate, curves: PredictedCurves, *, exact: bool) -> Ta
     gate.cohort = gate.cohort.replace(tau=end)
     if risks is not None:
         return risks
-    held: dict[bool, Column] = {side: x for x, side in map(curves._held, (False, True))}
+    # A kernel hardly sees the small gaps that survival would add to incidence.
+    wanted = (False, True) if exact else (False,)
+    held: dict[bool, Column] = {side: x for x, side in map(curves._held, wanted)}
     for side, values in held.items():
         held[side] = gate.column("curves", constant(values) if exact else values, wide=True)
     (of_survival, given), *others = held.items()
