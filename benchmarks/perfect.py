@@ -136,7 +136,8 @@ def _line(design, n, studies):
             noted.append(bool(false_notes(design, study)))
         if seed % 5 == 0:
             at_zero.append(ici(study).low == 0)
-    shares = map(_share, (*covered, at_zero, rejected, noted))
+    missing = np.arange(studies) >= min(map(len, covered))
+    shares = map(_share, (*covered, at_zero, rejected, noted, missing))
     return [" + ".join(design) or "plain", f"{np.nanmedian(slopes):.2f}", *shares]
 
 
@@ -145,6 +146,7 @@ def main():
     parser.add_argument("--studies", type=int, default=500)
     arguments = parser.parse_args()
     headings = ["Design", "Median slope", *TRUTH, "ICI", "D-calibration rejected", "False note"]
+    headings.append("No result")
     for section, designs, n in ("perfect", DESIGNS, 2000), ("perfect-small", DESIGNS[:8], 200):
         rows = []
         for design in designs:

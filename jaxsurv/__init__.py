@@ -37,6 +37,7 @@ from jaxsurv._metrics.slope import calibration_slope
 from jaxsurv._metrics.smooth_calibration import SmoothCalibration, smooth_calibration
 from jaxsurv._metrics.time_error import time_error
 from jaxsurv._report.evaluate import evaluate
+from jaxsurv._report.findings import Check, Contrast, Row, Support
 from jaxsurv._report.folds import FoldTable, fold_table
 from jaxsurv._report.report import Report
 from jaxsurv._version import __version__ as __version__
@@ -48,7 +49,9 @@ __all__ = [
     "Calibration",
     "CalibrationLine",
     "Censoring",
+    "Check",
     "Comparison",
+    "Contrast",
     "Curve",
     "DCalibration",
     "Estimate",
@@ -61,7 +64,9 @@ __all__ = [
     "PredictedCurves",
     "Report",
     "Roc",
+    "Row",
     "SmoothCalibration",
+    "Support",
     "ThresholdMetrics",
     "WeightDiagnostics",
     "aalen_johansen",

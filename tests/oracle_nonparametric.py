@@ -8,10 +8,17 @@ def _at_risk(time, entry, t):
     return (time >= t) & (True if entry is None else entry < t)
 
 
+def _quadratic_form(excess, covariance):
+    values, vectors = np.linalg.eigh(covariance)
+    kept = values > 1e-9
+    return ((excess @ vectors[:, kept]) ** 2 / values[kept]).sum(), kept.sum()
+
+
 def logrank(group, time, event, *, strata=None, entry=None, weights=None, cluster=None):
     weights = np.ones(len(time)) if weights is None else weights
     robust = cluster is not None or len(set(weights[weights > 0])) > 1
-    weights = weights if robust else 1.0 * (weights > 0)
+    if (weights * event).any():  # A typical event is one row.
+        weights = weights / np.average(weights, weights=weights * event)
     strata = np.zeros(len(time)) if strata is None else strata
     member = (group == np.unique(group)[:, None]) * weights
     excess, covariance = np.zeros(len(member)), np.zeros((len(member),) * 2)
@@ -26,15 +33,15 @@ def logrank(group, time, event, *, strata=None, entry=None, weights=None, cluste
         if y > d:
             spread = np.diag(at_risk / y) - np.outer(at_risk, at_risk) / y**2
             covariance += d * (y - d) / (y - min(d, 1)) * spread
-    if robust:
+    statistic, df = _quadratic_form(excess, covariance)
+    if robust and df:
         parts = parts if cluster is None else parts @ (cluster[:, None] == np.unique(cluster))
-        covariance = parts @ parts.T * (np.abs(covariance).max() > 0)
-    values, vectors = np.linalg.eigh(covariance)
-    kept = values > 1e-9
-    if not kept.any():
+        own, rank = _quadratic_form(excess, parts @ parts.T)
+        eventless = (member @ happened == 0) & (excess < 0)
+        statistic, df = (min(own, statistic), df) if eventless.any() else (own, min(df, rank))
+    if not df:
         return np.nan, 0, np.nan
-    statistic = ((excess @ vectors[:, kept]) ** 2 / values[kept]).sum()
-    return statistic, kept.sum(), stats.chi2.sf(statistic, kept.sum())
+    return statistic, df, stats.chi2.sf(statistic, df)
 
 
 def incidence(time, causes, cause, points, weights, entry=None, *, area=False):

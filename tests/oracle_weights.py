@@ -13,6 +13,8 @@ def cox_fit(x, time, event, weights, strata):
         score, information, hazard = 0, 0, weights * np.exp(x @ beta)
         for label, s in set(zip(strata[leaving], time[leaving], strict=True)):
             tied = leaving & (strata == label) & (time == s)
+            if not weights[(strata == label) & (time > s)].any():
+                continue
             score = score + weights[tied] @ x[tied]
             for k in range(tied.sum()):
                 v = hazard * (((strata == label) & (time > s)) + tied * (1 - k / tied.sum()))

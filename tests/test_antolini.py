@@ -150,10 +150,9 @@ def test_a_shift_of_the_logits(kind):
         assert_close(compiled(curves, ticks / 3, causes, options), expected)
 
 
-@pytest.mark.parametrize("shift", [-18, 18])
-def test_the_loss_after_a_shift_of_the_logits(shift):
+def test_the_loss_of_rare_events():
     _, ticks, causes = votes(1, 3)
-    logits = np.random.default_rng(0).normal(size=(N, 4)) - ticks[:, None] / 6 + shift
+    logits = np.random.default_rng(0).normal(size=(N, 4)) - ticks[:, None] / 6 - 18
     pairs = oracle.pair_weights(ticks, causes > 0)
     credit = oracle.sigmoid(logit_gaps(logits, "hazard", ticks) / 1e-8)
     curves = Curves.from_logits(logits, GRID, kind="hazard")

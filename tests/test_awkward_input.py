@@ -213,3 +213,10 @@ def test_an_error_advises_only_what_the_function_takes():
         with pytest.raises(ValueError, match="`event` must be 0") as caught:
             metric(d.risk, d.time, d.causes)
         assert ("`cause=`" in str(caught.value)) == takes_cause
+
+
+def test_a_time_just_after_its_entry_is_after_it():
+    time = np.where(d.time == 1, 1e-15, d.time)
+    assert js.harrell_c(d.risk, time, d.event, entry=np.zeros(200)) == js.harrell_c(*d.rows)
+    rows = d.probability, time, d.event, HORIZONS
+    assert_close(js.brier_score(*rows, entry=np.zeros(200)), js.brier_score(*rows))

@@ -141,3 +141,12 @@ def test_a_users_metric_that_rests_on_few_events_has_a_wide_interval(infer):
     own = infer(early_auc, *many.rows, value_range=(0, 1))
     ours = infer(js.cumulative_dynamic_auc, *many.rows, horizon)
     assert_close([own.low, own.high], [ours.low, ours.high], 0.05)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_risk_that_is_1_but_for_rounding_has_a_wide_interval(seed):
+    rng = np.random.default_rng(seed)
+    time = np.append(np.arange(20.0), 100 + np.arange(180))
+    event = (rng.random(200) < 0.7) | (time == 19)
+    found = js.estimate(js.calibration_curve, 1 - time / 300, time, event, 50).observed
+    assert found.value[9] > 0.9999 and found.low[9] < 0.85

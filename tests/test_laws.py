@@ -366,6 +366,7 @@ def test_curves_keep_their_cause(name):
 # Law 6: an ordinary call gets an answer.
 
 NAMED = [x for x in map(vars(js).get, js.__all__) if hasattr(x, "_fields")]
+NAMED = [x for x in NAMED if x not in (js.Check, js.Support)]  # Only `evaluate` makes them.
 
 
 @pytest.mark.parametrize("kind", NAMED, ids=lambda kind: kind.__name__)

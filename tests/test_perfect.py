@@ -80,3 +80,9 @@ def test_discrete_times_are_seen_under_a_trace_too():
 
 def test_propensity_weights_leave_the_log_rank_test_its_level():
     assert 0.02 < np.mean([perfect.weighted_logrank(400, k) < 0.05 for k in range(400)]) < 0.08
+
+
+def test_the_end_of_a_study_does_not_bend_a_cox_model_of_censoring():
+    study = perfect.simulate(("censoring",), 100_000, 0)  # Follow-up is capped at 10.
+    rows, model = (study.probability, *study.outcome, 5), js.Censoring(covariates=study.x)
+    assert abs(js.calibration_ratio(*rows, censoring=model) - 1) < 0.012

@@ -1,5 +1,8 @@
 """Pooling, against its formulas. `benchmarks/clinical_coverage.py` is the full simulation."""
 
+import pickle
+from pathlib import Path
+
 import jax
 import numpy as np
 import pytest
@@ -178,3 +181,12 @@ def test_restricted_means_stay_under_their_own_tau():
     alone = js.pool([x.restricted_mean(2) for x in curves], method="random_effects")
     assert_close([x[0] for x in found[:4]], alone[:4], 1e-5)
     assert 1.9 < alone.high < 2
+
+
+def test_a_pickled_result_holds_its_range_and_no_private_name():
+    found = js.pool(plain(VALUES, ERRORS), method="rubin", value_range=(0, 1))
+    assert b"jaxsurv._" not in pickle.dumps(found)
+    assert pickle.loads(pickle.dumps(found)).scale == "logit"
+    format_1 = (Path(__file__).parent / "reference" / "result_format_1.pickle").read_bytes()
+    assert pickle.loads(format_1) == (0.7, 0.1, 0.5, 0.9)
+    assert pickle.loads(format_1).value_range == (0, 1)

@@ -62,7 +62,11 @@ class Modelled(ByGroup):
         """
         assert self.covariates is not None
         timeline, weights = self.timeline, self.timeline.sort(weights)
-        fit = fit_cox(timeline, timeline.sort(self.covariates), weights, ~timeline.event)
+        # Where a study ends, all who are left are censored, whatever their covariates. That says
+        # nothing of the coefficients, but Efron's method would pull them towards zero.
+        others_stay = timeline.ties().last(timeline.remaining(lax.stop_gradient(weights))) > 0
+        leaving = ~timeline.event & others_stay
+        fit = fit_cox(timeline, timeline.sort(self.covariates), weights, leaving)
         fixed = lax.stop_gradient((fit.linear, weights))
         _, at_risk, others = timeline.hazard_sums(*fixed, timeline.ties())
         certain = ~fit.finite & (others < _NEGLIGIBLE * at_risk)

@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple, TypeVar, cast
 import jax
 
 T = TypeVar("T", bound=tuple)
+_FORMAT = 1  # Of what is pickled or exported.
 
 
 class Bounds(NamedTuple):
@@ -48,7 +49,9 @@ def within(result: T, bounds: Bounds, **hidden: object) -> T:
 
 def exported(kind: type[T]) -> type[T]:
     """Lets a function that returns this named tuple be serialised."""
-    jax.export.register_namedtuple_serialization(kind, serialized_name=f"jaxsurv.{kind.__name__}")
+    jax.export.register_namedtuple_serialization(
+        kind, serialized_name=f"jaxsurv.{kind.__name__}.v{_FORMAT}"
+    )
     return kind
 
 
@@ -56,7 +59,7 @@ def export_node(kind: type, restore: Callable[[Any], object] = tuple) -> None:
     """The same for any other pytree. `restore` makes its static part from the JSON for that."""
     jax.export.register_pytree_node_serialization(
         kind,
-        serialized_name=f"jaxsurv.{kind.__name__}",
+        serialized_name=f"jaxsurv.{kind.__name__}.v{_FORMAT}",
         serialize_auxdata=lambda static: json.dumps(static).encode(),
         deserialize_auxdata=lambda text: restore(json.loads(text)),
     )
@@ -86,9 +89,21 @@ def ranged(*hidden: str) -> Callable[[type[T]], type[T]]:
             extras = dict(zip(hidden, parts[count:], strict=True))
             return within(kind(*parts[:count]), bounds, **extras)
 
+        def get_state(result: Any) -> dict[str, Any]:
+            extras = [getattr(result, name) for name in hidden]
+            return {"format": _FORMAT, "range": tuple(bounds_of(result)), "extras": extras}
+
+        def set_state(result: Any, state: dict[str, Any]) -> None:
+            if state["format"] != _FORMAT:
+                raise ValueError(f"This result is not in a format that opens here: {_FORMAT}.")
+            extras = dict(zip(hidden, state["extras"], strict=True))
+            within(result, Bounds(*state["range"]), **extras)
+
         members = {
             "__doc__": fields.__doc__,
-            "__module__": fields.__module__,
+            "__module__": "jaxsurv",  # So that a pickle holds no private name.
+            "__getstate__": get_state,
+            "__setstate__": set_state,
             "_replace": replace,
             "__replace__": replace,
             "value_range": property(lambda result: bounds_of(result).value_range),

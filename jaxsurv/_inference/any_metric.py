@@ -52,6 +52,15 @@ def by_field(result: Any, entries: T) -> Any:
     return jax.tree.unflatten(structure, shares)
 
 
+def _is_range(x: object) -> bool:
+    return type(x) is tuple
+
+
+def _each_range(limits: Range) -> list[Range]:
+    """A metric's one range, or those of its fields."""
+    return jax.tree.leaves(limits, is_leaf=_is_range)
+
+
 def map_fields(
     function: Callable[..., Any], limits: Range, *results: Any, kind: type | None = None
 ) -> Any:
@@ -61,7 +70,7 @@ def map_fields(
         of_field = functools.partial(function, limits)
         return jax.tree.map(of_field, *results, is_leaf=lambda x: type(x) is kind)
 
-    return jax.tree.map(sharing, limits, *results, is_leaf=lambda x: type(x) is tuple)
+    return jax.tree.map(sharing, limits, *results, is_leaf=_is_range)
 
 
 def as_result(value: Any) -> Any:
@@ -107,7 +116,7 @@ class UsersMetric(Statistic[Array]):
         return jnp.where(lost.any(0), lost.argmax(0) + 1.0, jnp.inf).astype(cohort.weights.dtype)
 
     def basis(self, cohort: Weighted, entry: Array) -> Basis:
-        ranges = jax.tree.leaves(self.limits, is_leaf=lambda x: type(x) is tuple)
+        ranges = _each_range(self.limits)
         span = max((high - low for low, high in ranges if high - low < math.inf), default=math.nan)
         return Basis(jnp.where(self.events, cohort.weights, 0), cohort.weights, span)
 
@@ -205,8 +214,6 @@ class Estimand:
         value_range: Range | None = None,
     ):
         planner = planner_of(metric)
-        if planner and value_range is not None:
-            raise ValueError("`value_range` is for a metric of your own. This one knows its range.")
         limits = ranges_of(metric) if value_range is None else read_range(value_range)
         self.is_ours = planner is not None
         self.plans = [
@@ -217,6 +224,8 @@ class Estimand:
         ]
         self.statistic = self.plans[0].task.statistic
         self.limits = self.statistic.limits
+        if planner and value_range is not None and limits not in _each_range(self.limits):
+            raise ValueError("`value_range` is for a metric of your own. This one knows its range.")
         self.gate = self.plans[0].gate
         self.size = min(plan.shared_size() for plan in self.plans) if planner else self.gate.n
         for name, risk in zip(("risk_a", "risk_b"), risks if len(risks) > 1 else (), strict=False):

@@ -67,7 +67,8 @@ def spread(part: Linear, base: Linear | None = None) -> Spread:
         # A metric near zero may itself be a difference. Its terms then tell the size of its parts.
         value = difference(value, base.value, jnp.abs(terms).sum(-1))
         terms -= base.terms
-    se = without_rounding(jnp.sqrt((terms**2).sum(-1)), part.value, units)
+    # A difference may truly have a tiny error. A value's own is never under its last digit.
+    se = without_rounding(jnp.sqrt((terms**2).sum(-1)), part.value, 1 if base is None else units)
     return Spread(value, defined(se, units > 1), events, step, clusters)
 
 

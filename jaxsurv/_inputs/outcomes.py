@@ -3,6 +3,8 @@
 import functools
 from types import EllipsisType
 
+import numpy as np
+
 from jaxsurv._core.weighting import Absent
 from jaxsurv._engine.arrays import Column, namespace, widened
 from jaxsurv._engine.sort import Ranking, in_order, ranking
@@ -70,6 +72,9 @@ class CohortGate(Gate):
 
     def _entry_cuts(self, *, inclusive: bool) -> Column:
         cuts = self.times.up_to("entry", self.entry, inclusive=inclusive)
+        if self.time.dtype == float:  # An entry of 0 is not rounded, so 1e-15 comes after it.
+            exact = self.times._replace(slack=0.0).up_to("entry", np.zeros(()), inclusive=inclusive)
+            cuts = namespace(cuts, exact, self.entry).where(self.entry == 0, exact, cuts)
         self.forbid_rows(cuts > self.rank, "`entry` must be before `time`.")
         return namespace(cuts, self.rank).minimum(cuts, self.rank)
 

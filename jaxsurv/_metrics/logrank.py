@@ -156,7 +156,7 @@ class LogRankTest(Statistic[LogRank]):
     Attributes:
         weighted: Whether the rows may differ in weight. If they do, the variance is robust.
         cautious: Whether to take the classical variance instead where that gives the smaller
-            statistic. The robust one is far too small for a group that happens to have no event.
+            statistic. It always does if a group has no event, whose robust one is far too small.
     """
 
     group: Array = per_row()
@@ -186,8 +186,10 @@ class LogRankTest(Statistic[LogRank]):
         if self.weighted or self.cluster is not None:
             rounding = np.finfo(weights.dtype).eps ** 0.7 * (links.sum(0) + links.sum(1))
             robust, rank = _quadratic_form(excess, found.robust(self.cluster), rounding)
-            if self.cautious:
-                robust, rank = xp.minimum(robust, statistic), df
+            eventless = (found.by_group(found.events) == 0) & (found.by_group(found.expected) > 0)
+            cautious = eventless.any() | self.cautious
+            robust = xp.where(cautious, xp.minimum(robust, statistic), robust)
+            rank = xp.where(cautious, df, rank)
             equal = ((weights == 0) | (weights == weights.max())).all() & (self.cluster is None)
             statistic = xp.where(equal, statistic, robust)
             df = xp.where(equal, df, xp.minimum(df, rank))
