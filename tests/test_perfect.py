@@ -86,3 +86,17 @@ def test_the_end_of_a_study_does_not_bend_a_cox_model_of_censoring():
     study = perfect.simulate(("censoring",), 100_000, 0)  # Follow-up is capped at 10.
     rows, model = (study.probability, *study.outcome, 5), js.Censoring(covariates=study.x)
     assert abs(js.calibration_ratio(*rows, censoring=model) - 1) < 0.012
+
+
+def test_follow_up_after_the_horizon_does_not_move_the_reports_slopes():
+    study, rng = perfect.simulate((), 1000, 0), np.random.default_rng(1)
+    (time, event), late = study.outcome, study.outcome[0] > 5
+    options = {"probabilities": {"risks": study.probability}, "full": True, "replicates": 5}
+
+    def slopes(time, event):
+        report = js.evaluate({"risks": study.x, "score": study.x}, time, event, 5, **options)
+        return [row[4:8] for row in report.rows if row.metric in ("calibration_slope", "ici")]
+
+    redrawn = slopes(np.where(late, rng.uniform(6, 30, 1000), time), event | late)
+    assert len(redrawn) == 3
+    assert_close(redrawn, slopes(time, event), 1e-5)

@@ -1,6 +1,6 @@
 """Combining estimates over imputations, or over centres."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple
 
 import jax
@@ -22,7 +22,7 @@ from jaxsurv._inputs.placement import entry_point
 
 _MANY = 1e6  # Degrees of freedom at which t is normal.
 _FEWEST = 0.1  # With fewer, the critical value of t would pass the range of float32.
-_IN_UNITS = "value", "se", "low", "high", "between_sd", "prediction_low", "prediction_high"
+_ENDS = "low", "high", "prediction_low", "prediction_high"
 
 
 @ranged()
@@ -79,10 +79,8 @@ def _rubin(parts: Estimate, limits: Range, level: Array, complete_df: Array | No
 def _random_effects(parts: Estimate, limits: Range, level: Array) -> Pooled:
     xp, count = namespace(*parts, level), len(parts.value)
     # A lucky centre, with no spread, is read from its interval so that it cannot take all weight.
-    lucky, z = (
-        (parts.se == 0) | (parts.value <= limits[0]) | (parts.value >= limits[1]),
-        student.normal_quantile(1 - level),
-    )
+    lucky = (parts.se == 0) | (parts.value <= limits[0]) | (parts.value >= limits[1])
+    z = student.normal_quantile(1 - level)
     value = xp.where(lucky, (parts.low + parts.high) / 2, parts.value)
     se = xp.where(lucky, (parts.high - parts.low) / (2 * z), parts.se)
     y, variance = scales.stretched(value, limits), (se * scales.stretch(value, limits)) ** 2
@@ -115,7 +113,7 @@ def _random_effects(parts: Estimate, limits: Range, level: Array) -> Pooled:
     return Pooled._make([value, se, *ends, df, between_sd, divide(excess, q), *predicted, None])
 
 
-def _shared_bounds(estimates: Sequence[Any]) -> Bounds:
+def _shared_bounds(estimates: Sequence[Any], shape: tuple[int, ...], *, tested: bool) -> Bounds:
     """The range that the estimates carry. One that was built by hand takes the others'."""
     known = {bounds_of(x) for x in estimates} - {Bounds()}
     if len(known) > 1:
@@ -124,7 +122,31 @@ def _shared_bounds(estimates: Sequence[Any]) -> Bounds:
             f"`estimates` must all be of one metric, or all differences in it, but their ranges "
             f"are {ranges}. If that is meant, give `value_range`."
         )
-    return known.pop() if known else Bounds()
+    bounds = known.pop() if known else Bounds(of_difference=tested)
+    if type(bounds.high) is tuple and shape != (len(bounds.high),):  # Some values were picked out.
+        return bounds._replace(high=max(bounds.high))
+    return bounds
+
+
+def _on_its_scale(
+    combined: Callable[[Estimate, Range], Pooled], parts: Estimate, bounds: Bounds
+) -> Pooled:
+    """The parts `combined` on the scale that suits their range, with limits inside it."""
+    least, most = bounds.value_range
+
+    def changed(found: Pooled, names: Sequence[str], change: Callable[[Array], Array]) -> Pooled:
+        given = {name: getattr(found, name) for name in names}
+        return found._replace(**{name: change(x) for name, x in given.items() if x is not None})
+
+    if bounds.of_difference:
+        found = changed(combined(parts, UNBOUNDED), _ENDS, lambda x: x.clip(least, most))
+    elif type(most) is tuple:  # Restricted means, each a share of its own `tau`.
+        taus = np.asarray(most)
+        shares = combined(Estimate._make(x / taus[None] for x in parts), SHARE)
+        found = changed(shares, ("value", "se", "between_sd", *_ENDS), lambda x: x * taus)
+    else:
+        found = combined(parts, (least, most))
+    return within(found, bounds)
 
 
 def _stacked(checks: Checks, estimates: Sequence[Any]) -> Estimate:
@@ -185,32 +207,21 @@ def pool(
         checks.forbid(complete_df <= 0, "`df` must be positive.")
 
     tested = all(getattr(x, "p_value", None) is not None for x in estimates)
-    bounds = _shared_bounds(estimates) if value_range is None else Bounds(*read_range(value_range))
-    bounds = bounds._replace(of_difference=bounds.of_difference or (tested and bounds == Bounds()))
-    least, most = bounds.value_range
-    # Restricted means have a limit each, and are pooled as shares of it.
-    unit = np.asarray(most) if type(most) is tuple else np.ones(())
-    limits = UNBOUNDED if bounds.of_difference else SHARE if unit.ndim else (least, most)
-    parts, xp = (
-        Estimate._make(x / (unit[None] if unit.ndim else unit) for x in parts),
-        namespace(*parts, level, complete_df),
-    )
-    if value_range is not None:
-        outside = (parts.value < least) | (parts.value > most)
+    if value_range is None:
+        bounds = _shared_bounds(estimates, parts.value.shape[1:], tested=tested)
+    else:
+        bounds = Bounds(*read_range(value_range))
+        outside = (parts.value < bounds.low) | (parts.value > bounds.value_range[1])
         checks.forbid(outside, "The values of `estimates` must be within `value_range`.")
-    with np.errstate(all="ignore"):
+
+    def combined(parts: Estimate, limits: Range) -> Pooled:
         if method == "rubin":
-            found = _rubin(parts, limits, level, complete_df)
-        else:
-            found = _random_effects(parts, limits, level)
+            return _rubin(parts, limits, level, complete_df)
+        return _random_effects(parts, limits, level)
+
+    with np.errstate(all="ignore"):
+        found = _on_its_scale(combined, parts, bounds)
         if tested or bounds.of_difference:
-            t = xp.where(found.value == 0, 0, abs(found.value) / found.se)
+            t = namespace(*found).where(found.value == 0, 0, abs(found.value) / found.se)
             found = found._replace(p_value=student.fractional_tails(t, found.df))
-    sized = {name: x * unit for name in _IN_UNITS if (x := getattr(found, name)) is not None}
-    clipped = {
-        name: xp.clip(x, least, xp.asarray(most))
-        for name, x in sized.items()
-        if name.endswith(("low", "high"))
-    }
-    found = within(found._replace(**sized | clipped), bounds)
     return checks.finish(rounded(found) if on_host(*found) else found)

@@ -121,7 +121,10 @@ def slopes(
         table = _table(name, calibration_line, columns, outcomes, horizon, paired=False, **options)
         parts = {model: x.slope for model, x in table.parts.items()}  # type: ignore[attr-defined]
         yield table._replace(horizon=horizon, parts=parts)
-    early = _event_among(gate, outcomes, gate.cohort.leads)
+    counted = gate.cohort.leads
+    if horizons and gate.cohort.tau is None and not cox:
+        counted = counted & (gate.rank < np.max(gate.cohort.cuts))  # type: ignore[arg-type]
+    early = _event_among(gate, outcomes, counted)
     for model in models.names if outcomes.cause is None else ():
         score, own = models.scores.get(model), early
         if model in models.probabilities:

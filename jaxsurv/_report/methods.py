@@ -102,6 +102,8 @@ def _calibration(outcomes: Outcomes, rows: list[Row], asked: Request) -> Iterato
                 "the score" + " of a model with no probabilities" * bool(models.probabilities)
             )
         events = "all events" if asked.tau is None else "the events before tau"
+        if asked.tau is None and not asked.cox and any(x.horizon is not None for x in rows):
+            events = "the events up to the last horizon"
         within = ", within strata" * (outcomes.strata is not None)
         lead = "Otherwise it" if False in slopes else "The calibration slope"
         yield f"{lead} is from a Cox model of {events} on {', or on '.join(of)}{within}."

@@ -86,20 +86,13 @@ def about_follow_up(tests: list[Check], sample: Sample) -> Iterator[str]:
         # Who is still followed decides who is compared at entry, so that test may echo the other.
         if name == "entry" and ("censoring", keyword) in failed:
             continue
-        what = (
-            "Censoring, and perhaps entry,"
-            if name == "censoring" and ("entry", keyword) in failed
-            else name.title()
-        )
+        both = name == "censoring" and ("entry", keyword) in failed
+        what = name.title() + ", and perhaps entry," * both
         found = f"differs between the groups of `{keyword}`"
         if keyword is None:
             found = f"depends on the predictions of {_names(x.of for x in alike)}"
-        highest = max(x.p_value for x in alike)
-        p = (
-            "p < 0.001"
-            if highest < 0.001
-            else f"p {'=' if len(alike) == 1 else 'up to'} {highest:.3f}"
-        )
+        highest, bound = max(x.p_value for x in alike), "=" if len(alike) == 1 else "up to"
+        p = "p < 0.001" if highest < 0.001 else f"p {bound} {highest:.3f}"
         yield (
             f"{what} {found} ({p}). The weights assume that it does not, so the estimates may be "
             f"biased. {_remedy(sample, of_models=keyword is None)}"
