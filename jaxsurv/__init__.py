@@ -2,19 +2,16 @@
 
 from jaxsurv import plot
 from jaxsurv._accumulator import Accumulator
-from jaxsurv._censoring.baseline import Baseline, breslow
-from jaxsurv._censoring.curves import Curve, censoring_curve
 from jaxsurv._censoring.diagnostics import WeightDiagnostics, weight_diagnostics
 from jaxsurv._censoring.weights import horizon_ipcw, ipcw
+from jaxsurv._curves.baseline import Baseline, breslow
+from jaxsurv._curves.predicted import PredictedCurves
 from jaxsurv._inference.bootstrap import Bootstrap, bootstrap, bootstrap_compare
 from jaxsurv._inference.influence import compare, estimate, influence
 from jaxsurv._inference.intervals import Comparison, Estimate
-from jaxsurv._inference.nonparametric import OutcomeCurve, aalen_johansen, kaplan_meier
 from jaxsurv._inference.optimism import Optimism, optimism
 from jaxsurv._inference.pooling import Pooled, pool
-from jaxsurv._inference.resampling import bootstrap_weights
 from jaxsurv._inputs.censoring import Censoring
-from jaxsurv._inputs.curves import PredictedCurves
 from jaxsurv._inputs.messages import checked
 from jaxsurv._metrics.antolini import antolini_c
 from jaxsurv._metrics.auc import cumulative_dynamic_auc, mean_auc
@@ -36,10 +33,13 @@ from jaxsurv._metrics.scaled_brier import scaled_brier_score
 from jaxsurv._metrics.slope import calibration_slope
 from jaxsurv._metrics.smooth_calibration import SmoothCalibration, smooth_calibration
 from jaxsurv._metrics.time_error import time_error
+from jaxsurv._nonparametric.curve import Curve, censoring_curve
+from jaxsurv._nonparametric.outcome_curve import OutcomeCurve, aalen_johansen, kaplan_meier
 from jaxsurv._report.evaluate import evaluate
 from jaxsurv._report.findings import Check, Contrast, Row, Support
 from jaxsurv._report.folds import FoldTable, fold_table
 from jaxsurv._report.report import Report
+from jaxsurv._study.resampling import bootstrap_weights
 from jaxsurv._version import __version__ as __version__
 
 __all__ = [

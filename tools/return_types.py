@@ -1,4 +1,4 @@
-"""For the API page: a function under `@metric` returns the value of its plan, not the plan."""
+"""For the API page: a function under `@metric` returns the value of its study, not the study."""
 
 import griffe
 

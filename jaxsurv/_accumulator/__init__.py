@@ -9,7 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxsurv._accumulator.packing import needs_packing, pack, unpack
-from jaxsurv._engine.arrays import Column, is_float, namespace, on_host, to_float, widened
+from jaxsurv._curves.predicted import PredictedCurves, Predictions
+from jaxsurv._engine.arrays import Column, is_float, namespace, on_host, to_float, widened, xp
 from jaxsurv._engine.scans import pad_to
 from jaxsurv._inputs.checks import Checks, positive_integer
 from jaxsurv._inputs.containers import (
@@ -21,7 +22,6 @@ from jaxsurv._inputs.containers import (
     kind_of,
     zoned,
 )
-from jaxsurv._inputs.curves import PredictedCurves, Predictions
 from jaxsurv._inputs.gate import MAX_ROWS, Gate
 from jaxsurv._inputs.placement import Home, home_of, run_at
 
@@ -71,7 +71,7 @@ def _read(gate: Gate, name: str, given: ArrayLike) -> Column:
     if missing is None:
         return values
     if is_float(values):  # The metric knows whether it needs them.
-        return namespace(values).where(missing, np.nan, widened(values))
+        return xp.where(missing, np.nan, widened(values))
     gate.forbid_rows(missing, f"`{name}` has missing values.", "Leave them out with `where=`.")
     return values
 

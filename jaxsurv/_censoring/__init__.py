@@ -1,1 +1,1 @@
-"""Kaplan-Meier curves, baseline hazards and censoring weights, for users to keep."""
+"""Censoring weights, for users to keep."""

@@ -11,7 +11,7 @@ from jaxsurv._core import padding
 from jaxsurv._core.node import per_row, static
 from jaxsurv._core.results import exported
 from jaxsurv._core.statistic import Statistic, Weighted
-from jaxsurv._engine.arrays import namespace, to_float
+from jaxsurv._engine.arrays import to_float, xp
 from jaxsurv._engine.bins import quantile_bins
 from jaxsurv._engine.ratios import defined, divide
 from jaxsurv._engine.sort import Ranking, indices, ranking
@@ -19,7 +19,7 @@ from jaxsurv._inputs.checks import positive_integer
 from jaxsurv._inputs.containers import ArrayLike
 from jaxsurv._inputs.gate import Gate
 from jaxsurv._inputs.placement import entry_point
-from jaxsurv._inputs.plan import Plan
+from jaxsurv._study.study import Study
 
 
 @exported
@@ -45,7 +45,6 @@ class WeightDiagnostics(NamedTuple):
 def summary(ipcw: Array, weights: Array) -> WeightDiagnostics:
     if ipcw.ndim == 2:
         return jax.vmap(summary, (1, None))(ipcw, weights)
-    xp = namespace(ipcw, weights)
     largest = xp.where(weights > 0, ipcw, 0).max()
     relative = divide(xp.where(weights > 0, ipcw, 0), largest)
     total = (weights * relative).sum()
@@ -58,6 +57,7 @@ def summary(ipcw: Array, weights: Array) -> WeightDiagnostics:
 
 
 class Diagnostics(Statistic[WeightDiagnostics]):
+    compiled = True
     ipcw: Array = per_row()
     score: Ranking | None = per_row(padding.ranked_last)
     bands: int = static()
@@ -99,4 +99,4 @@ def weight_diagnostics(
     values = to_float(gate.column("ipcw", ipcw, wide=True))
     gate.forbid_rows((values < 0) | (values == np.inf), "`ipcw` must be finite and not negative.")
     score = None if risk is None else ranking(gate.column("risk", risk))
-    return Plan(gate, Diagnostics(values, score, positive_integer("bands", bands))).run()
+    return Study(gate, Diagnostics(values, score, positive_integer("bands", bands))).result()

@@ -4,27 +4,24 @@ import jax
 import numpy as np
 from jax import Array
 
-from jaxsurv._censoring.curves import Curve, read_curve
 from jaxsurv._core.censoring_models import cox_weights
 from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.horizons import Horizon
 from jaxsurv._core.node import per_row
 from jaxsurv._core.statistic import Statistic, Weighted
 from jaxsurv._core.weighting import Fitted, Ipcw
-from jaxsurv._engine.arrays import Column, namespace
+from jaxsurv._engine.arrays import Column, xp
 from jaxsurv._engine.ratios import bounded, defined
 from jaxsurv._inputs.censoring import Censoring, fitted
 from jaxsurv._inputs.containers import ArrayLike
-from jaxsurv._inputs.outcomes import CohortGate
+from jaxsurv._inputs.outcomes import Outcomes, read_outcomes
 from jaxsurv._inputs.placement import entry_point
-from jaxsurv._inputs.plan import Plan, trimmed
-from jaxsurv._inputs.predictions import centred
+from jaxsurv._inputs.scores import centred
+from jaxsurv._nonparametric.curve import Curve, read_curve
+from jaxsurv._study.study import Study, trimmed
 
 
 class EventIpcw(Statistic[Array]):
-    def runs_in_numpy(self, cohort: Cohort) -> bool:
-        return True
-
     def compute(self, cohort: Weighted) -> Array:
         ipcw, limit = cohort.event_ipcw, cohort.ipcw.limit
         return ipcw if limit is None else defined(ipcw, (cohort.rank <= limit) | ~cohort.event)
@@ -37,6 +34,7 @@ class HorizonIpcw(Statistic[Array]):
         active: The rows that get a weight, which include those with a case weight of 0.
     """
 
+    compiled = True
     active: Array = per_row()
 
     def compute(self, cohort: Weighted) -> Array:
@@ -49,11 +47,9 @@ class HorizonIpcw(Statistic[Array]):
 class FromLogHazard(Fitted):
     """Breslow's baseline of censoring, for the linear predictor of a model fitted elsewhere."""
 
+    compiled = True
     log_hazard: Array = per_row()
     active: Array = per_row()
-
-    def runs_in_numpy(self) -> bool:
-        return False
 
     def weigh(self, cohort: Cohort, weights: Array) -> Ipcw:
         columns = weights, bounded(self.log_hazard, summed=True), self.active
@@ -61,7 +57,6 @@ class FromLogHazard(Fitted):
 
 
 def _inverse(value: Column, wanted: Column) -> Column:
-    xp = namespace(value, wanted)
     with np.errstate(divide="ignore"):
         return xp.where(wanted, 1 / xp.where(wanted, value, 1), 0)
 
@@ -102,8 +97,8 @@ def ipcw(
     gate = _gate(time, event, weights, where, strata, entry, curve)
     if curve is None:
         if entry is not None:  # No pair is asked for, so only the late rows will be NaN.
-            gate.cohort = gate.cohort.replace(tau=np.int32(0))
-        plan = Plan(gate, EventIpcw(), fitted(gate, None))
+            gate = gate.with_cohort(tau=np.int32(0))
+        plan = Study(gate, EventIpcw(), fitted(gate, None))
         return trimmed(plan.value(), slice(gate.n))
     events = gate.among_active(gate.cohort.event)
     return gate.finish(
@@ -149,7 +144,7 @@ def horizon_ipcw(
     gate = _gate(time, event, weights, where, strata, entry, curve, censoring_log_hazard)
     if censoring is not None and any(x is not None for x in (curve, strata, censoring_log_hazard)):
         raise ValueError("`censoring` cannot go with `curve`, `strata` or `censoring_log_hazard`.")
-    gate.read_horizons(horizons)
+    gate = gate.at(horizons)
     active = gate.among_active(np.ones(gate.n, bool))
     if curve is None:
         name, score = "censoring_log_hazard", censoring_log_hazard
@@ -157,7 +152,7 @@ def horizon_ipcw(
         if score is not None:
             score = centred(gate, name, gate.column(name, score, least=True))
             weighting = FromLogHazard(score, active)
-        return trimmed(Plan(gate, HorizonIpcw(active), weighting).run(), slice(gate.n))
+        return trimmed(Study(gate, HorizonIpcw(active), weighting).result(), slice(gate.n))
     cuts, points = gate.closed_cuts(), gate.horizons.reshape(-1)
     within, ends = (
         gate.rank[:, None] < cuts[None],
@@ -165,8 +160,8 @@ def horizon_ipcw(
     )
     events = _inverse(read_curve(curve, "time", gate.time, False), active & gate.cohort.event)
     before, at = (read_curve(curve, "horizons", points, inclusive) for inclusive in (False, True))
-    beyond = _inverse(namespace(ends, at).where(ends, before, at)[None], active[:, None] & ~within)
-    result = namespace(within, events, beyond).where(within, events[:, None], beyond)
+    beyond = _inverse(xp.where(ends, before, at)[None], active[:, None] & ~within)
+    result = xp.where(within, events[:, None], beyond)
     return gate.finish(jax.device_put(result))
 
 
@@ -179,7 +174,7 @@ def _gate(
     entry: ArrayLike | None,
     curve: Curve | None,
     model: ArrayLike | None = None,
-) -> CohortGate:
+) -> Outcomes:
     if not isinstance(curve, Curve | None):
         raise ValueError(
             f"`curve` must come from `censoring_curve`, but is a {type(curve).__name__}."
@@ -193,4 +188,4 @@ def _gate(
             "With `entry` the weights come from these rows' risk sets, so it cannot go with "
             "`curve` or `censoring_log_hazard`."
         )
-    return CohortGate(time, event, weights, where, strata=strata, entry=entry)
+    return read_outcomes(time, event, weights, where, strata=strata, entry=entry)

@@ -47,8 +47,9 @@ class Modelled(ByGroup):
     def effort(self) -> int:
         return 1 if self.covariates is None else FIT + 2 * self.covariates.shape[1]
 
-    def runs_in_numpy(self) -> bool:
-        return self.covariates is None
+    @property
+    def compiled(self) -> bool:
+        return self.covariates is not None
 
     def prepare(self, cohort: Cohort) -> Self:
         return self.replace(timeline=Timeline.of(cohort.replace(stratum=self.group)))

@@ -8,7 +8,7 @@ from jax import Array
 
 from jaxsurv._core import padding
 from jaxsurv._core.node import Node, per_row, prepared, static
-from jaxsurv._engine.arrays import constant, namespace, positions
+from jaxsurv._engine.arrays import constant, positions, xp
 from jaxsurv._engine.sort import Ranking, permuted
 
 
@@ -26,7 +26,6 @@ class Cohort(Node):
         case: Whether it has the cause being scored; None without competing risks.
         stratum: Codes below n, or None.
         entry: The cut at each row's entry, or None.
-        open_entry: The same for `time < entry`.
         entered: (n, H) whether `entry <= horizon`; None without both.
         tau: The cut for `time < tau`, or None.
         cuts: The cuts for `time <= horizon`, in the shape of the horizons, or None.
@@ -42,7 +41,6 @@ class Cohort(Node):
     case: Array | None = per_row(default=None)
     stratum: Array | None = per_row(padding.own_number, default=None)
     entry: Array | None = per_row(padding.own_number, default=None)
-    open_entry: Array | None = per_row(padding.own_number, default=None)
     entered: Array | None = per_row(default=None)
     tau: Array | None = None
     cuts: Array | None = None
@@ -57,7 +55,6 @@ class Cohort(Node):
             cohort = cohort.replace(by_time=self.by_time._replace(known_rank=self.rank))
         if self.weights.dtype == bool:
             return cohort
-        xp = namespace(self.weights)
         exponent = xp.frexp(constant(self.weights).max())[1] - 1  # A power of two rounds nothing.
         unit = xp.ldexp(np.ones((), self.weights.dtype), exponent)
         return cohort.replace(weights=self.weights / unit, unit=xp.asarray(unit))
@@ -65,7 +62,7 @@ class Cohort(Node):
     def in_time_order(self) -> Self:
         """With the rows moved into the order in which they leave."""
         order, start, _ = self.by_time
-        names = "weights", "time", "event", "case", "stratum", "entry", "open_entry", "entered"
+        names = "weights", "time", "event", "case", "stratum", "entry", "entered"
         columns = {name: vars(self)[name] for name in names}
         moved = jax.tree.map(lambda x: permuted(x, order), columns)
         return self.replace(

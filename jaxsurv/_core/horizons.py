@@ -6,7 +6,7 @@ from typing import NamedTuple
 import jax
 from jax import Array
 
-from jaxsurv._engine.arrays import namespace
+from jaxsurv._engine.arrays import xp
 from jaxsurv._engine.derivatives import map_scalars, map_sums
 from jaxsurv._engine.ratios import defined, divide, from_0_to_1
 
@@ -14,7 +14,7 @@ from jaxsurv._engine.ratios import defined, divide, from_0_to_1
 def last_to_leave(rank: Array, event: Array, weights: Array) -> tuple[Array, Array]:
     """The highest rank among the rows that count, or -1; and whether it is not an event's."""
     # Events and censorings never share a rank, so one maximum can carry both.
-    last = namespace(rank, event, weights).where(weights > 0, 2 * rank + ~event, -1).max()
+    last = xp.where(weights > 0, 2 * rank + ~event, -1).max()
     return last >> 1, last & 1 == 1
 
 
@@ -42,7 +42,7 @@ class Horizon(NamedTuple):
 
     def split(self, rows: Rows) -> tuple[Array, Array]:
         """Each row's weight as a case, and as a control."""
-        xp, within = namespace(rows.weights), rows.rank < self.cut
+        within = rows.rank < self.cut
         at_event = rows.weights * (self.ipcw if rows.ipcw is None else rows.ipcw)
         other_cause = 0 if rows.competing is None else xp.where(rows.competing, at_event, 0)
         cases = xp.where(within, xp.where(rows.case, at_event, 0), 0)
@@ -104,11 +104,11 @@ class Horizons(NamedTuple):
         """`observable`, unless each row came with its weights. They may be a batch of a cohort."""
         if self.rows.ipcw is not None:
             return self.observable()
-        return namespace(self.rows.weights).full(self.stacked.cut.shape, self.rows.weights.any())
+        return xp.broadcast_to(self.rows.weights.any(), self.stacked.cut.shape)
 
     def paired(self) -> Array:
         """Whether there is both a case and a control."""
-        rows, cuts, xp = self.rows, self.stacked.cut, namespace(self.rows.weights)
+        rows, cuts = self.rows, self.stacked.cut
         if rows.ipcw is None or self.stacked.ipcw.ndim == 2:
             cases, controls = Horizon(cuts[:, None], self.stacked.ipcw).split(
                 jax.tree.map(lambda x: x[None], rows)

@@ -9,7 +9,7 @@ from jax import Array
 
 from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.timeline import Timeline
-from jaxsurv._engine.arrays import namespace
+from jaxsurv._engine.arrays import xp
 from jaxsurv._engine.ratios import divide
 from jaxsurv._engine.runs import Runs
 from jaxsurv._engine.scaled import Scaled
@@ -123,7 +123,6 @@ def hazard_steps(
 
 def hazard_of(baseline: Scaled, log_hazard: Array) -> Array:
     """The cumulative hazard, capped where its effect is complete in any precision."""
-    xp = namespace(*baseline, log_hazard)
     return baseline.factor * xp.exp(xp.minimum(baseline.top + log_hazard, 60))
 
 

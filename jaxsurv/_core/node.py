@@ -60,6 +60,11 @@ class Node:
 
         jax.tree_util.register_pytree_node(cls, flatten, unflatten)
 
+    @property
+    def compiled(self) -> bool:
+        """Whether its work needs JAX itself. If not, a small eager call compiles nothing."""
+        return False
+
     def __setstate__(self, state: dict[str, object]) -> None:
         """A field that is newer than the pickle gets its default."""
         self.__init__(**state)  # type: ignore[misc]

@@ -7,7 +7,7 @@ from jax import Array
 
 from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.timeline import Timeline
-from jaxsurv._engine.arrays import constant, namespace, positions
+from jaxsurv._engine.arrays import constant, positions, xp
 from jaxsurv._engine.ratios import corrected
 from jaxsurv._engine.scans import sum_before
 from jaxsurv._engine.sort import permuted, place, take
@@ -42,7 +42,7 @@ class RiskSets(NamedTuple):
         """
         if self.exits is None or self.timeline.merged is None:
             return self.timeline.remaining(weights)
-        xp, exits = namespace(weights), self.exits
+        exits = self.exits
 
         def running(x: Array) -> Array:
             return permuted(sum_before(x, inclusive=True), exits)
@@ -66,5 +66,4 @@ class RiskSets(NamedTuple):
         if self.joined is None:
             return between(steps)
         # Rounding must not leave something of a sum of nothing.
-        xp = namespace(steps)
         return xp.where(between((steps != 0).astype(np.int32)) > 0, between(steps), 0)

@@ -1,7 +1,7 @@
 """What a metric implements, and how it is evaluated under any case weights."""
 
 import math
-from typing import ClassVar, Generic, NamedTuple, Self, TypeVar
+from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -11,13 +11,14 @@ from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.horizons import Horizon, Horizons, Rows
 from jaxsurv._core.node import Node, per_row, prepared, static
 from jaxsurv._core.weighting import Ipcw, Weighting
-from jaxsurv._engine.arrays import float_type, namespace, rounded
+from jaxsurv._engine.arrays import float_type, rounded, xp
 from jaxsurv._engine.meshes import varying_alike
 from jaxsurv._engine.ratios import poisoned
 from jaxsurv._engine.tuning import in_numpy, tuning
 
 T = TypeVar("T")
 Range = tuple[float, float]
+Limits = tuple[Any, ...]  # A range, or a named tuple with one in each field.
 SHARE: Range = 0, 1
 POSITIVE: Range = 0, math.inf
 UNBOUNDED: Range = -math.inf, math.inf
@@ -47,7 +48,7 @@ class Weighted(Cohort):
     @property
     def lead_weights(self) -> Array:
         """What each row weighs as the earlier of a pair. Its 1 / G stands for both rows'."""
-        return self.weights * namespace(self.weights).where(self.leads, self.event_ipcw, 0) ** 2
+        return self.weights * xp.where(self.leads, self.event_ipcw, 0) ** 2
 
     @property
     def horizons(self) -> Horizons:
@@ -55,7 +56,7 @@ class Weighted(Cohort):
         columns = self.rank, self.scored, self.competing, self.weights, self.ipcw.event
         ipcw = self.ipcw.horizon
         if self.entered is not None:
-            ipcw = namespace(ipcw).where(self.entered.T, ipcw.reshape(len(ipcw), -1), 0)
+            ipcw = xp.where(self.entered.T, ipcw.reshape(len(ipcw), -1), 0)
         rows = Rows(*columns, self.entry, self.stratum)
         return Horizons(rows, Horizon(self.cuts.reshape(-1), ipcw))
 
@@ -81,26 +82,36 @@ class Basis(NamedTuple):
 class Statistic(Node, Generic[T]):
     """Predictions and options, and how to score them against a cohort. The result is any pytree.
 
+    A subclass is a frozen dataclass. These attributes may be set on it, or be properties.
+
     Attributes:
         by_horizon: Whether the result is (H,), one value per horizon.
         limits: The range of its values, which intervals keep to. If its fields differ in that,
             it is a result with a range in each field.
+        method: A sentence for the methods of a report.
+        compiled: Whether it needs JAX's loops, transformations or `.at`. If not, and if it keeps
+            to operators and `xp`, a small eager call answers at once.
         effort: Roughly its work for each row, in concordances. It keeps a bootstrap's batch short.
     """
 
-    by_horizon: ClassVar[bool] = False
-    limits: ClassVar[Range] = UNBOUNDED
-    effort: ClassVar[int] = 1
-
-    def runs_in_numpy(self, cohort: Cohort) -> bool:
-        """Whether `compute` also works on NumPy arrays. Small eager calls then compile nothing."""
+    @property
+    def by_horizon(self) -> bool:
         return False
 
-    def prepare(self, cohort: Cohort) -> Self:
-        """Does what resamples and derivatives can share, such as sorting.
+    @property
+    def limits(self) -> Limits:
+        return UNBOUNDED
 
-        The arrays may be NumPy's, so it uses the engine's functions on indices or `namespace`.
-        """
+    @property
+    def method(self) -> str:
+        return ""
+
+    @property
+    def effort(self) -> int:
+        return 1
+
+    def prepare(self, cohort: Cohort) -> Self:
+        """Does what resamples, derivatives and horizons can share, such as sorting."""
         return self
 
     def compute(self, cohort: Weighted) -> T:

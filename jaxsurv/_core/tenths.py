@@ -8,7 +8,7 @@ from jax import Array
 
 from jaxsurv._core import padding
 from jaxsurv._core.cohort import Cohort
-from jaxsurv._core.node import per_row
+from jaxsurv._core.node import Node, per_row
 from jaxsurv._core.risk_sets import RiskSets
 from jaxsurv._core.statistic import FIT, Weighted
 from jaxsurv._core.truncation import Survivors, Truncated
@@ -42,14 +42,12 @@ class WithinTenths(Weighting):
     weights, so a resample has its own.
     """
 
+    compiled = True
     score: Ranking = per_row(padding.ranked_last)
 
     @property
     def effort(self) -> int:
         return FIT
-
-    def runs_in_numpy(self) -> bool:
-        return False
 
     def weigh(self, cohort: Cohort, weights: Array) -> Ipcw:
         assert cohort.cuts is not None
@@ -70,7 +68,8 @@ class WithinTenthsFromEntry(WithinTenths):
     also serve if a group's risk set is empty at some time, even after merging.
     """
 
-    whole: Truncated
+    may_end = True
+    whole: Truncated = per_row(Node.padded)
 
     def prepare(self, cohort: Cohort) -> Self:
         return self.replace(whole=self.whole.prepare(cohort))
@@ -85,7 +84,7 @@ class WithinTenthsFromEntry(WithinTenths):
             """The groups' curves, and the rows that leave theirs unknown at the horizon."""
             curve = Survivors.of(RiskSets.of(cohort.replace(stratum=label)), weights)
             timeline = curve.sets.timeline
-            stops = curve.breaks(cohort) | timeline.cut_short(curve.weights)
+            stops = curve.breaks(self.whole.open_entry) | timeline.cut_short(curve.weights)
             return curve, timeline.unsort(
                 stops & (timeline.rank < cut) | curve.unseen(cohort)[:, 0]
             )

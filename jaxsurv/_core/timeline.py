@@ -7,7 +7,7 @@ import numpy as np
 from jax import Array
 
 from jaxsurv._core.cohort import Cohort
-from jaxsurv._engine.arrays import namespace
+from jaxsurv._engine.arrays import xp
 from jaxsurv._engine.runs import Runs
 from jaxsurv._engine.scaled import Scaled, covering_sum, sum_after
 from jaxsurv._engine.scans import sum_before
@@ -17,7 +17,7 @@ from jaxsurv._engine.sort import grouped, indices, lookup, permuted, place, take
 def with_entries(cohort: Cohort) -> Array:
     """Keys that order the n exits and then the n entries in time, an exit before a tied entry."""
     assert cohort.entry is not None
-    return namespace(cohort.rank, cohort.entry).concatenate([2 * cohort.rank + 1, 2 * cohort.entry])
+    return xp.concatenate([2 * cohort.rank + 1, 2 * cohort.entry])
 
 
 class Timeline(NamedTuple):
@@ -40,7 +40,6 @@ class Timeline(NamedTuple):
         stratum = None if cohort.stratum is None else take(cohort.stratum, order)
         merged = None
         if cohort.entry is not None:
-            xp = namespace(order)
             keys = take(with_entries(cohort), xp.concatenate([order, order + len(order)]))
             merged = grouped(grouped(None, keys), None if stratum is None else xp.tile(stratum, 2))
         rank = cohort.by_time.start if stratum is None else take(cohort.rank, order)
@@ -65,7 +64,7 @@ class Timeline(NamedTuple):
 
     def at_cuts(self, values: Array, cuts: Array) -> Array:
         """(n, H) each row's own value, or past a cut that of its stratum's last row before it."""
-        xp, within = namespace(values, cuts), self.rank[:, None] < cuts[None]
+        within = self.rank[:, None] < cuts[None]
         if self.stratum is None:
             return xp.where(within, values[:, None], lookup(xp.pad(values, (1, 0)), cuts)[None])
         ends = xp.append(self.stratum[1:] != self.stratum[:-1], True)[:, None]
@@ -102,7 +101,6 @@ class Timeline(NamedTuple):
         """
         remaining = self.remaining(weights) if remaining is None else remaining
         some = remaining > 0
-        xp = namespace(remaining)
         steps = -xp.log1p(xp.where(leaving & some, weights, 0) / xp.where(some, remaining, 1))
         return steps, leaving & ~some & (weights > 0)
 
@@ -114,7 +112,7 @@ class Timeline(NamedTuple):
 
     def first(self, rows: Array) -> Array:
         """The lowest rank among some rows; n if there are none."""
-        return namespace(rows).where(rows, self.rank, len(rows)).min()
+        return xp.where(rows, self.rank, len(rows)).min()
 
     def log_censoring(self, weights: Array) -> Array:
         """The steps of log G."""
@@ -122,7 +120,7 @@ class Timeline(NamedTuple):
 
     def inverse_censoring(self, weights: Array) -> Array:
         """1 / G as each row leaves, from the Kaplan-Meier curve of the rows that have weight."""
-        return namespace(weights).exp(-self.before(self.log_censoring(weights)))
+        return xp.exp(-self.before(self.log_censoring(weights)))
 
     def hazard_sums(
         self, log_hazard: Array, weights: Array, ties: Runs

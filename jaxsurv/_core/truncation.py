@@ -8,8 +8,9 @@ from typing import NamedTuple, Self
 import jax.numpy as jnp
 from jax import Array
 
+from jaxsurv._core import padding
 from jaxsurv._core.cohort import Cohort
-from jaxsurv._core.node import prepared
+from jaxsurv._core.node import per_row, prepared
 from jaxsurv._core.risk_sets import RiskSets
 from jaxsurv._core.weighting import ByGroup, Ipcw, Weighting
 from jaxsurv._engine.ratios import divide
@@ -62,11 +63,10 @@ class Survivors(NamedTuple):
         top = (at_risk >= jnp.maximum(ahead, behind)).astype(at_risk.dtype)
         return divide(*(segment_sums(x, stratum) for x in (top * at_risk, top)))
 
-    def breaks(self, cohort: Cohort) -> Array:
+    def breaks(self, open_entry: Array) -> Array:
         """The rows after which nobody in their stratum is at risk, though more are to come."""
-        assert cohort.open_entry is not None
         timeline, live = self.sets.timeline, self.weights > 0
-        n, segment, entry = len(live), timeline.stratum, timeline.sort(cohort.open_entry)
+        n, segment, entry = len(live), timeline.stratum, timeline.sort(open_entry)
         ahead = -running_max(-jnp.where(live, entry, n), segment, reverse=True)
         next_entry = shift(ahead, reverse=True, fill=n)
         more = next_entry < n
@@ -102,12 +102,15 @@ class Survivors(NamedTuple):
 
 
 class Truncated(Weighting):
-    """The weights of one population, or of one in each stratum of pairs."""
+    """The weights of one population, or of one in each stratum of pairs.
 
+    Attributes:
+        open_entry: (n,) the cuts for `time < entry`.
+    """
+
+    compiled = may_end = True
+    open_entry: Array = per_row(padding.own_number)
     sets: RiskSets = prepared()
-
-    def runs_in_numpy(self) -> bool:
-        return False
 
     def prepare(self, cohort: Cohort) -> Self:
         return self.replace(sets=RiskSets.of(cohort))
@@ -116,7 +119,7 @@ class Truncated(Weighting):
         timeline, curve = self.sets.timeline, Survivors.of(self.sets, weights)
         size = weights.sum() if timeline.stratum is None else curve.largest_risk_set()
         found = curve.ipcw(cohort, size).up_to(
-            timeline.first(curve.breaks(cohort)), cohort, weights
+            timeline.first(curve.breaks(self.open_entry)), cohort, weights
         )
         if cohort.cuts is None:
             return found
@@ -129,10 +132,9 @@ class TruncatedByGroup(ByGroup):
     Late entry hides part of each group, so a group's size in the population is estimated too.
     """
 
+    compiled = True
+    open_entry: Array = per_row(padding.own_number)
     sets: RiskSets = prepared()
-
-    def runs_in_numpy(self) -> bool:
-        return False
 
     def prepare(self, cohort: Cohort) -> Self:
         sets = RiskSets.of(cohort.replace(stratum=self.group))
@@ -143,7 +145,7 @@ class TruncatedByGroup(ByGroup):
         subjects = curve.subjects()
         size = segment_sums(subjects, timeline.stratum) * divide(weights.sum(), subjects.sum())
         found = curve.ipcw(cohort, size)._replace(group=self.group)
-        found = self.limited(found, cohort, weights, timeline.first(curve.breaks(cohort)))
+        found = self.limited(found, cohort, weights, timeline.first(curve.breaks(self.open_entry)))
         if cohort.cuts is None:
             return found
         return found.also_needing(~curve.unseen(cohort).any(0))

@@ -1,6 +1,6 @@
 """Where the inverse probability of censoring weights, 1 / G, come from."""
 
-from typing import NamedTuple, Self, TypeVar
+from typing import ClassVar, NamedTuple, Self, TypeVar
 
 import jax
 from jax import Array
@@ -9,7 +9,7 @@ from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.horizons import last_to_leave
 from jaxsurv._core.node import Node, per_row, prepared, static
 from jaxsurv._core.timeline import Timeline
-from jaxsurv._engine.arrays import namespace
+from jaxsurv._engine.arrays import xp
 from jaxsurv._engine.ratios import defined, poisoned
 from jaxsurv._engine.sort import lookup, take
 
@@ -57,16 +57,18 @@ class Ipcw(NamedTuple):
 
 
 class Weighting(Node):
-    """A source of censoring weights."""
+    """A source of censoring weights.
+
+    Attributes:
+        may_end: Whether they may be unknown from some time on, for a cause that an error can name.
+    """
+
+    may_end: ClassVar[bool] = False
 
     @property
     def effort(self) -> int:
         """What it adds to a statistic's."""
         return 0
-
-    def runs_in_numpy(self) -> bool:
-        """Whether `weigh` also works on NumPy arrays."""
-        return True
 
     def prepare(self, cohort: Cohort) -> Self:
         """Does the work that needs no case weights."""
@@ -78,7 +80,6 @@ class Weighting(Node):
             return cohort
         last, censored = last_to_leave(cohort.rank, cohort.event, weights)
         ends = censored & (last >= cohort.open_cuts) & self._weighs_last(cohort, weights)
-        xp = namespace(ends, cohort.cuts)
         return cohort.replace(cuts=xp.where(ends, xp.minimum(last, cohort.cuts), cohort.cuts))
 
     def _weighs_last(self, cohort: Cohort, weights: Array) -> Array | bool:
@@ -100,6 +101,7 @@ class ByGroup(Weighting):
             tell where one group's follow-up ends.
     """
 
+    may_end = True
     group: Array | None = per_row()
     for_later_use: bool = static(False, kw_only=True)
     timeline: Timeline = prepared()
@@ -113,7 +115,7 @@ class ByGroup(Weighting):
     ) -> Ipcw:
         """Unknown past the first end of a group's follow-up, and past any other `limit`."""
         end = self.first_end(weights)
-        limit = end if limit is None else namespace(end, limit).minimum(end, limit)
+        limit = end if limit is None else xp.minimum(end, limit)
         return found._replace(cut_short=end == limit).up_to(limit, cohort, weights)
 
     def closed(self, cohort: Cohort, weights: Array) -> Cohort:
@@ -121,21 +123,20 @@ class ByGroup(Weighting):
         if self.for_later_use or cohort.cuts is None or cohort.open_cuts is None:
             return super().closed(cohort, weights)
         end = self.first_end(weights)
-        xp = namespace(end, cohort.cuts)
         return cohort.replace(
             cuts=xp.where(end >= cohort.open_cuts, xp.minimum(end, cohort.cuts), cohort.cuts)
         )
 
 
 def _same_at_horizons(cohort: Cohort, weights: Array) -> Array | None:
-    return None if cohort.cuts is None else namespace(weights).ones(cohort.cuts.size, weights.dtype)
+    return None if cohort.cuts is None else xp.ones_like(cohort.cuts.reshape(-1), weights.dtype)
 
 
 class Absent(Weighting):
     """Every outcome that was seen weighs the same, as in Harrell's C."""
 
     def weigh(self, cohort: Cohort, weights: Array) -> Ipcw:
-        return Ipcw(namespace(weights).ones_like(weights), _same_at_horizons(cohort, weights))
+        return Ipcw(xp.ones_like(weights), _same_at_horizons(cohort, weights))
 
 
 class Fitted(Weighting):
@@ -150,7 +151,7 @@ class Fitted(Weighting):
         return self.replace(timeline=Timeline.of(cohort))
 
     def weigh(self, cohort: Cohort, weights: Array) -> Ipcw:
-        timeline, xp = self.timeline, namespace(weights)
+        timeline = self.timeline
         steps = timeline.log_censoring(timeline.sort(weights))
         log_curve = timeline.before(steps)
         events = timeline.unsort(xp.where(timeline.event, xp.exp(-log_curve), 0))
@@ -177,7 +178,7 @@ class Fixed(Weighting):
     def _weighs_last(self, cohort: Cohort, weights: Array) -> Array | bool:
         if self.values.ndim == 1 or cohort.cuts is None:
             return True
-        row = namespace(weights, cohort.rank).where(weights > 0, cohort.rank, -1).argmax()
+        row = xp.where(weights > 0, cohort.rank, -1).argmax()
         return take(self.values, row).reshape(cohort.cuts.shape) > 0
 
     def weigh(self, cohort: Cohort, weights: Array) -> Ipcw:

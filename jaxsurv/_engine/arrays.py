@@ -1,7 +1,7 @@
 """NumPy and JAX arrays side by side.
 
-Code that uses only operators, `namespace` and the engine's functions runs on either kind, and on
-NumPy arrays it needs no compiling.
+Code that uses only operators, `xp` and the engine's functions runs on either kind, and on NumPy
+arrays it needs no compiling.
 """
 
 from collections.abc import Callable
@@ -28,6 +28,23 @@ def on_host(*arrays: object) -> bool:
 def namespace(*arrays: object) -> ModuleType:
     """NumPy if it can work on all the arrays, else `jax.numpy`."""
     return np if on_host(*arrays) else jnp
+
+
+class _Either:
+    """`jax.numpy`, except that a function which is given no JAX array is NumPy's own."""
+
+    def __getattr__(self, name: str) -> Callable[..., jax.Array]:
+        in_numpy, in_jax = getattr(np, name), getattr(jnp, name)
+
+        def function(*args: Any, **options: Any) -> jax.Array:
+            joined = args[0] if type(args[0]) in (list, tuple) else ()  # As in `concatenate`.
+            return (in_numpy if on_host(*args, *joined) else in_jax)(*args, **options)
+
+        setattr(self, name, function)
+        return function
+
+
+xp = _Either()
 
 
 def numpy_version(function: Callable[..., object]) -> Callable[..., Any]:

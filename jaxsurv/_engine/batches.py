@@ -6,6 +6,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from jax.custom_derivatives import SymbolicZero
 
@@ -92,6 +93,13 @@ def within_memory(function: Callable[..., Any], *sizes: int) -> Callable[..., An
     return wrapped
 
 
+def repeat(count: int, step: Callable[[Any, Any], Any], state: Any) -> Any:
+    """The state after `step(k, state)` for each k below `count`."""
+    if tuning().cpu.compiled:
+        return lax.fori_loop(0, count, step, state)
+    return functools.reduce(lambda state, k: step(k, state), range(count), state)
+
+
 def side_by_side(items: Any, rows: int) -> int:
     """How many of these items, each of `rows` rows, fit in memory at once."""
     return even_batch(len(jax.tree.leaves(items)[0]), tuning().most_elements // rows)
@@ -99,6 +107,10 @@ def side_by_side(items: Any, rows: int) -> int:
 
 def map_items(function: Callable[[Any], Any], items: Any, rows: int) -> Any:
     """`vmap`, over as many items of `rows` rows at a time as suits the device."""
+    if not tuning().cpu.compiled:
+        leaves, structure = jax.tree.flatten(items)
+        found = [function(jax.tree.unflatten(structure, x)) for x in zip(*leaves, strict=True)]
+        return jax.tree.map(lambda *x: np.stack(x), *found)
 
     def mapped(size: int) -> Any:
         if size == 1 < len(jax.tree.leaves(items)[0]):

@@ -4,7 +4,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxsurv._engine.arrays import constant, namespace, on_host
+from jaxsurv._engine.arrays import constant, on_host, xp
 from jaxsurv._engine.runs import Runs
 from jaxsurv._engine.scans import sum_before
 from jaxsurv._engine.sort import IN_RANGE, Ranking, indices, place, take
@@ -15,10 +15,7 @@ _BLOCK = 256
 
 def quantile_bins(score: Ranking, weights: Array, count: int) -> Array:
     """Each row's bin, out of `count` of about equal weight. Ties go together, by their midpoint."""
-    xp, weights = (
-        namespace(weights, score.order),
-        take(constant(weights), score.order).astype(float),
-    )
+    weights = take(constant(weights), score.order).astype(float)
     edges, ties = sum_before(xp.pad(weights, (0, 1))), Runs.of(None, score.start)
     middle = (take(edges, ties.start) + take(edges[1:], ties.end)) / 2
     # A midpoint that is on an edge goes above it, however the weights' scale has rounded it.
@@ -31,7 +28,7 @@ def sums_by(label: Array, values: Array, count: int) -> Array:
     """The sum of the values with each label, from 0 to `count` - 1."""
 
     if on_host(label, values):
-        return namespace(values).bincount(label, values, count)
+        return xp.bincount(label, values, count)
 
     def scattered() -> Array:
         block = max(_BLOCK, count)  # Each has its own sums, as a long accumulator would drift.

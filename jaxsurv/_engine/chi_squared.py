@@ -6,12 +6,11 @@ import numpy as np
 from jax import Array
 from jax.scipy import special
 
-from jaxsurv._engine.arrays import namespace, on_host
+from jaxsurv._engine.arrays import on_host, xp
 
 
 def upper_tail(statistic: Array, df: Array | int, most: int) -> Array:
     """The p-value of a scalar statistic, for a whole `df` from 1 to `most`."""
-    xp = namespace(statistic, df)
     half = xp.maximum(statistic / 2, 1e-30)
     # Each two degrees of freedom add one term of Poisson's form, at a whole or a half count.
     doubled = np.arange(most)

@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxsurv._engine.arrays import namespace, on_host
+from jaxsurv._engine.arrays import on_host, xp
 from jaxsurv._engine.batches import map_items, moves, restricted, side_by_side, within_memory
 from jaxsurv._engine.blocks import Block, Sums
 from jaxsurv._engine.dense import add, column_sums
@@ -174,7 +174,7 @@ def map_scalars(
     if count > 1 and at_once is not None:
         return at_once(shared, items)
     values = [function(shared, jax.tree.map(operator.itemgetter(k), items)) for k in range(count)]
-    return namespace(*values).stack(values)
+    return xp.stack(values)
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0, 3))

@@ -6,18 +6,25 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxsurv._engine.arrays import Column, is_float, namespace, on_host
+from jaxsurv._engine.arrays import Column, is_float, on_host, xp
 
 T = TypeVar("T")
 
 
 def divide(numerator: Array, denominator: Array) -> Array:
     """The ratio, for a numerator that is zero wherever the denominator is; zero there."""
-    return numerator / namespace(denominator).where(denominator > 0, denominator, 1)
+    return numerator / xp.where(denominator > 0, denominator, 1)
+
+
+def power_of(gap: Column, exponent: Column) -> Column:
+    """`gap ** exponent`, with a slope of 0 at a gap of 0, where it may be infinite."""
+    if on_host(gap, exponent):  # NumPy has quick ways for a Python 1 or 2.
+        return gap ** float(exponent)
+    return jnp.where(gap > 0, jnp.where(gap > 0, gap, 1) ** exponent, 0)
 
 
 def defined(value: Array, where: Array) -> Array:
-    return namespace(value, where).where(where, value, jnp.nan)
+    return xp.where(where, value, jnp.nan)
 
 
 def poisoned(result: T, valid: Array | None) -> T:
@@ -26,7 +33,7 @@ def poisoned(result: T, valid: Array | None) -> T:
         return result
 
     def scaled(x: Array) -> Array:
-        return x * namespace(x, valid).where(valid, 1, jnp.nan) if is_float(x) else x
+        return x * xp.where(valid, 1, jnp.nan) if is_float(x) else x
 
     return jax.tree.map(scaled, result)
 
@@ -34,7 +41,7 @@ def poisoned(result: T, valid: Array | None) -> T:
 def corrected(value: Column, tidy: Column | float) -> Array:
     """`tidy`, which differs from `value` only by rounding, with the derivatives of `value`."""
     if on_host(value):
-        return namespace(value).asarray(tidy)
+        return xp.asarray(tidy)
     return jnp.add(lax.stop_gradient(tidy), value - lax.stop_gradient(value))
 
 

@@ -12,16 +12,16 @@ from jax import Array
 
 from jaxsurv._core.kinds import Separable
 from jaxsurv._core.node import per_row, static
-from jaxsurv._core.statistic import UNBOUNDED, Basis, Range, Statistic, Weighted
+from jaxsurv._core.statistic import UNBOUNDED, Basis, Limits, Range, Statistic, Weighted
+from jaxsurv._curves.predicted import Predictions
 from jaxsurv._engine.arrays import float_type
 from jaxsurv._engine.batches import moves
 from jaxsurv._engine.scans import sum_before
 from jaxsurv._engine.sort import permuted, place, ranking
 from jaxsurv._inference.intervals import FEW
-from jaxsurv._inputs.curves import Predictions
-from jaxsurv._inputs.fields import ranges_of
 from jaxsurv._inputs.gate import Gate
-from jaxsurv._inputs.plan import Plan, planner_of
+from jaxsurv._study.metric import about
+from jaxsurv._study.study import Study
 
 T = TypeVar("T")
 Metric = Callable[..., Array]
@@ -87,6 +87,7 @@ class UsersMetric(Statistic[Array]):
         by_time: The rows from the earliest to the latest.
     """
 
+    compiled = True
     of_weights: Callable[[Array], Array] | None = static()
     events: Array = per_row()
     value_range: Range = static()
@@ -94,7 +95,7 @@ class UsersMetric(Statistic[Array]):
     effort = 2
 
     @property
-    def limits(self) -> Range:  # type: ignore[override]
+    def limits(self) -> Limits:
         return self.value_range
 
     def compute(self, cohort: Weighted) -> Array:
@@ -182,7 +183,7 @@ def read_rows(
 
 def _users_plan(
     metric: Metric | MetricWithFields, args: Sequence[Any], options: dict[str, Any], limits: Range
-) -> Plan[Array]:
+) -> Study[Array]:
     gate, options = read_rows(metric, args[1], options)
 
     def of_weights(weights: Array) -> Array:
@@ -190,7 +191,7 @@ def _users_plan(
 
     check_uses_weights(of_weights, gate.n)
     events, time = gate.column("event", args[2]) != 0, gate.column("time", args[1], "time")
-    return Plan(gate, UsersMetric(of_weights, events, limits, ranking(time).order))
+    return Study(gate, UsersMetric(of_weights, events, limits, ranking(time).order))
 
 
 class Estimand:
@@ -213,8 +214,8 @@ class Estimand:
         options: dict[str, Any],
         value_range: Range | None = None,
     ):
-        planner = planner_of(metric)
-        limits = ranges_of(metric) if value_range is None else read_range(value_range)
+        planner = about(metric).study
+        limits = about(metric).limits if value_range is None else read_range(value_range)
         self.is_ours = planner is not None
         self.plans = [
             planner(risk, *rest, **options)
@@ -239,5 +240,5 @@ class Estimand:
     def finish(self, result: T) -> T:
         """NaN unless every traced check has passed."""
         for plan in self.plans:
-            result = plan.gate.finish(result)
+            result = plan.gate.finish(plan.explained(result))
         return result

@@ -13,12 +13,13 @@ from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.kinds import Distance
 from jaxsurv._core.results import Bounds, bounds_of, ranged, within
 from jaxsurv._core.statistic import Range, Statistic, Task, Weighted
+from jaxsurv._curves.predicted import Predictions
+from jaxsurv._engine import student
 from jaxsurv._engine.arrays import to_float
 from jaxsurv._engine.batches import map_items, within_memory
 from jaxsurv._engine.ratios import defined, difference, divide, poisoned
 from jaxsurv._engine.sort import Ranking, indices
 from jaxsurv._engine.tuning import tuning
-from jaxsurv._inference import student
 from jaxsurv._inference.any_metric import Estimand, Metric, MetricWithFields, by_field, map_fields
 from jaxsurv._inference.intervals import (
     FEW,
@@ -28,13 +29,12 @@ from jaxsurv._inference.intervals import (
     resampled_interval,
     t_limits,
 )
-from jaxsurv._inference.resampling import Design, checked_count, checked_key, design
-from jaxsurv._inference.rounds import Schedule, batch_limit
-from jaxsurv._inference.units import Evidence, at_most, evidence, read_clusters, without_rounding
 from jaxsurv._inputs.checks import Checks, positive_integer
 from jaxsurv._inputs.containers import ArrayLike
-from jaxsurv._inputs.curves import Predictions
 from jaxsurv._inputs.placement import entry_point
+from jaxsurv._study.resampling import Design, checked_count, checked_key, design
+from jaxsurv._study.rounds import Schedule, batch_limit
+from jaxsurv._study.units import Evidence, at_most, evidence, read_clusters, without_rounding
 
 
 @ranged("_few_units")
@@ -93,11 +93,11 @@ class _Both(Statistic[list[Array]]):
     second: Statistic[Array]
 
     @property
-    def by_horizon(self) -> bool:  # type: ignore[override]
+    def by_horizon(self) -> bool:
         return self.first.by_horizon
 
     @property
-    def effort(self) -> int:  # type: ignore[override]
+    def effort(self) -> int:
         return 2 * self.first.effort
 
     def prepare(self, cohort: Cohort) -> Self:

@@ -11,7 +11,8 @@ from jax import Array
 
 from jaxsurv._core.kinds import Distance, Separable
 from jaxsurv._core.statistic import Basis, Range, Task, Weighted
-from jaxsurv._engine.arrays import namespace
+from jaxsurv._curves.predicted import Predictions
+from jaxsurv._engine.arrays import xp
 from jaxsurv._engine.batches import map_items
 from jaxsurv._engine.meshes import varying_alike
 from jaxsurv._engine.ratios import defined, difference, divide
@@ -26,10 +27,9 @@ from jaxsurv._inference.any_metric import (
     map_fields,
 )
 from jaxsurv._inference.intervals import Comparison, Estimate, Spread, interval, is_lucky, test
-from jaxsurv._inference.units import at_most, by_unit, evidence, read_clusters, without_rounding
 from jaxsurv._inputs.containers import ArrayLike, fetch
-from jaxsurv._inputs.curves import Predictions
 from jaxsurv._inputs.placement import entry_point
+from jaxsurv._study.units import at_most, by_unit, evidence, read_clusters, without_rounding
 
 
 class Linear(NamedTuple):
@@ -222,7 +222,7 @@ def influence(
 
     def rows_first(padded: Array) -> Array:
         terms = fetch(padded)[..., : estimand.gate.n]
-        return jax.device_put(namespace(terms).moveaxis(terms, -1, 0))
+        return jax.device_put(xp.moveaxis(terms, -1, 0))
 
     return estimand.finish(jax.tree.map(rows_first, _inferred(_terms, estimand, None, None)))
 

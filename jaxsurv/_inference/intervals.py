@@ -10,10 +10,10 @@ from jax import Array
 
 from jaxsurv._core.results import Bounds, ranged, within
 from jaxsurv._core.statistic import UNBOUNDED, Range
-from jaxsurv._engine.arrays import namespace
-from jaxsurv._inference import scales, student
-
-FEW = 10  # With fewer events than this, resamples say little about the spread.
+from jaxsurv._engine import student
+from jaxsurv._engine.arrays import xp
+from jaxsurv._inference import scales
+from jaxsurv._study.units import FEW
 
 
 @ranged()
@@ -67,7 +67,6 @@ def t_reference(events: Array) -> tuple[Array, Array]:
 
     The second is NaN if there are under two, whose spread cannot be seen.
     """
-    xp = namespace(events)
     df = xp.maximum(xp.round(events) - 1, 1)
     return df, xp.where(events >= 1.5, xp.sqrt(1 + 1 / df), np.nan)
 
@@ -84,7 +83,6 @@ def _score_quantile(found: Spread, level: Array) -> Array:
     """Wilson's critical value is the normal one, less the degrees of freedom that clusters cost."""
     if found.clusters is None:
         return student.normal_quantile(1 - level)
-    xp = namespace(*found)
     lost = 1 / xp.maximum(found.clusters, 1) - 1 / xp.maximum(found.events, 1)
     df, inflation = t_reference(1 / xp.clip(lost, 1e-9, 0.5))
     return student.quantile(1 - level, df) * inflation
@@ -95,7 +93,7 @@ def _score_interval(found: Spread, limits: Range, z: Array) -> tuple[Array, Arra
 
     It takes the largest variance that a value in the range can have, so it needs no sample spread.
     """
-    xp, (low, high) = namespace(*found), limits
+    low, high = limits
     x, curve = found.value - low, 1 / (high - low)
     room = x * (1 - curve * x)
     step = xp.maximum(found.step, xp.where(room > 0, found.se**2 / xp.where(room > 0, room, 1), 0))
@@ -117,7 +115,6 @@ def _with_unseen(found: Spread, limits: Range, level: Array) -> Array:
     """
     if limits[0] > -math.inf:
         return found.se
-    xp = namespace(*found)
     unseen = student.normal_quantile(1 - level) * found.step
     return xp.where(xp.isfinite(unseen), xp.hypot(found.se, unseen), found.se)
 
@@ -127,7 +124,7 @@ def interval(found: Spread, limits: Range, level: Array) -> Estimate:
 
     The score interval alone remains if the sample shows no spread or has under two events.
     """
-    xp, (value, se, events, *_) = namespace(*found), found
+    value, se, events, *_ = found
     df, inflation = t_reference(found.units)
     inside = (limits[0] < value) & (value < limits[1])
 
@@ -161,7 +158,7 @@ def test(gap: Spread, lucky: Array, limits: Range, level: Array) -> Comparison:
     Args:
         lucky: From `is_lucky`. The difference is then taken to be uncertain by one step.
     """
-    xp, (value, se, _, step, _) = namespace(*gap), gap
+    value, se, _, step, _ = gap
     df, inflation = t_reference(gap.units)
     widest = limits[1] - limits[0]
     with np.errstate(all="ignore"):

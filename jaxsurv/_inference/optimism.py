@@ -23,11 +23,12 @@ from jaxsurv._inference.any_metric import (
     read_rows,
 )
 from jaxsurv._inference.bootstrap import run_rounds
-from jaxsurv._inference.resampling import checked_count, checked_key, counts_of, design
-from jaxsurv._inference.rounds import Schedule
 from jaxsurv._inputs.containers import ArrayLike
 from jaxsurv._inputs.placement import entry_point
-from jaxsurv._inputs.plan import Plan, planner_of
+from jaxsurv._study.metric import about
+from jaxsurv._study.resampling import checked_count, checked_key, counts_of, design
+from jaxsurv._study.rounds import Schedule
+from jaxsurv._study.study import Study
 
 Fit = Callable[[Any], Any]
 Score = Callable[[Any, Any], Any]  # From predictions and case weights to the metric.
@@ -149,7 +150,7 @@ def optimism(
         True
     """
     gate, keywords = read_rows(metric, time, options)
-    count, planner = checked_count(replicates, gate.n), planner_of(metric)
+    count, planner = checked_count(replicates, gate.n), about(metric).study
     draws = design(gate, cluster, resample_within, gate.n)
 
     def score(risk: Any, weights: Array) -> Any:
@@ -157,13 +158,13 @@ def optimism(
         if planner is None:
             return as_result(metric(*rows, weights=weights, **keywords))
         # The base class gives no field that has one entry per row.
-        return Plan.run(planner(*rows, weights=weights, **keywords))
+        return Study.result(planner(*rows, weights=weights, **keywords))
 
     own = to_float(gate.cohort.weights)
     if _is_traceable(fit, gate.n):
         check_uses_weights(lambda weights: score(fit(own), weights), gate.n)
         on_both = functools.partial(_in_jax, fit, score, own)
-        task = Plan(gate, _Refitted(on_both, gate.live, UNBOUNDED)).padded(gate.n)
+        task = Study(gate, _Refitted(on_both, gate.live, UNBOUNDED)).padded(gate.n)
         results = run_rounds(task, draws, key, count, batch_size, progress, mesh, is_ours=False)
     else:
         counts = functools.partial(counts_of, draws, checked_key(key), n=gate.n)

@@ -10,9 +10,10 @@ from jax import Array
 
 from jaxsurv._core.results import Bounds, bounds_of, ranged, within
 from jaxsurv._core.statistic import SHARE, UNBOUNDED, Range
-from jaxsurv._engine.arrays import namespace, on_host, rounded
+from jaxsurv._engine import student
+from jaxsurv._engine.arrays import on_host, rounded, xp
 from jaxsurv._engine.ratios import defined, divide
-from jaxsurv._inference import scales, student
+from jaxsurv._inference import scales
 from jaxsurv._inference.any_metric import read_range
 from jaxsurv._inference.bootstrap import Bootstrap
 from jaxsurv._inference.intervals import Comparison, Estimate
@@ -58,7 +59,7 @@ class Pooled(NamedTuple):
 
 
 def _rubin(parts: Estimate, limits: Range, level: Array, complete_df: Array | None) -> Pooled:
-    xp, count = namespace(*parts, level, complete_df), len(parts.value)
+    count = len(parts.value)
     value, between = parts.value.mean(0), parts.value.var(0, ddof=1)
     added = (1 + 1 / count) * between
     total = (parts.se**2).mean(0) + added
@@ -77,7 +78,7 @@ def _rubin(parts: Estimate, limits: Range, level: Array, complete_df: Array | No
 
 
 def _random_effects(parts: Estimate, limits: Range, level: Array) -> Pooled:
-    xp, count = namespace(*parts, level), len(parts.value)
+    count = len(parts.value)
     # A lucky centre, with no spread, is read from its interval so that it cannot take all weight.
     lucky = (parts.se == 0) | (parts.value <= limits[0]) | (parts.value >= limits[1])
     z = student.normal_quantile(1 - level)
@@ -222,6 +223,6 @@ def pool(
     with np.errstate(all="ignore"):
         found = _on_its_scale(combined, parts, bounds)
         if tested or bounds.of_difference:
-            t = namespace(*found).where(found.value == 0, 0, abs(found.value) / found.se)
+            t = xp.where(found.value == 0, 0, abs(found.value) / found.se)
             found = found._replace(p_value=student.fractional_tails(t, found.df))
     return checks.finish(rounded(found) if on_host(*found) else found)

@@ -8,12 +8,12 @@ import math
 from jax import Array
 
 from jaxsurv._core.statistic import Range
-from jaxsurv._engine.arrays import namespace
+from jaxsurv._engine.arrays import xp
 
 
 def stretched(value: Array, limits: Range) -> Array:
     """The value on that scale."""
-    xp, (low, high) = namespace(value), limits
+    low, high = limits
     if high == math.inf:
         return value if low == -math.inf else xp.log(value - low)
     return (0 if low == -math.inf else xp.log(value - low)) - xp.log(high - value)
@@ -22,12 +22,12 @@ def stretched(value: Array, limits: Range) -> Array:
 def stretch(value: Array, limits: Range) -> Array:
     """The derivative of `stretched`."""
     terms = [1 / abs(value - limit) for limit in limits if math.isfinite(limit)]
-    return sum(terms[1:], terms[0]) if terms else namespace(value).ones_like(value)
+    return sum(terms[1:], terms[0]) if terms else xp.ones_like(value)
 
 
 def restored(y: Array, limits: Range) -> Array:
     """Undoes `stretched`."""
-    xp, (low, high) = namespace(y), limits
+    low, high = limits
     if high == math.inf:
         return y if low == -math.inf else low + xp.exp(y)
     return high - xp.exp(-y) if low == -math.inf else low + (high - low) / (1 + xp.exp(-y))

@@ -1,1 +1,1 @@
-"""From a caller's arguments to a checked plan, and running it."""
+"""From a caller's arguments to checked columns and a `Cohort`."""

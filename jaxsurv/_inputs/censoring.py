@@ -1,23 +1,21 @@
 """The `censoring` argument, and saying why fitted weights could not be had."""
 
 import dataclasses
-import functools
 from typing import Any
 
 import jax
 import numpy as np
 
 from jaxsurv._core.censoring_models import Modelled
-from jaxsurv._core.cohort import Cohort
-from jaxsurv._core.statistic import Statistic, Weighted
+from jaxsurv._core.statistic import Weighted
 from jaxsurv._core.truncation import Truncated, TruncatedByGroup
 from jaxsurv._core.weighting import ByGroup, Fitted, Weighting
-from jaxsurv._engine.arrays import Column, namespace, on_host, to_float, widened
+from jaxsurv._engine.arrays import Column, on_host, to_float, widened, xp
+from jaxsurv._engine.memory import remembered
 from jaxsurv._inputs import mistakes
-from jaxsurv._inputs.containers import ArrayLike, at_hand, fetch, in_narwhals
-from jaxsurv._inputs.outcomes import CohortGate
+from jaxsurv._inputs.containers import ArrayLike, at_hand, in_narwhals
+from jaxsurv._inputs.outcomes import Outcomes
 from jaxsurv._inputs.places import numbers
-from jaxsurv._inputs.plan import Plan
 from jaxsurv._inputs.times import show
 
 MAX_COVARIATES = 200
@@ -70,7 +68,7 @@ def _check_width(count: int) -> None:
         )
 
 
-def _columns(gate: CohortGate, given: ArrayLike) -> Column:
+def _columns(gate: Outcomes, given: ArrayLike) -> Column:
     """(n, p) numbers. Categories get a column each, and dates become days."""
     table: Any = in_narwhals(given) if hasattr(given, "columns") else None
     if table is not None:
@@ -86,18 +84,19 @@ def _columns(gate: CohortGate, given: ArrayLike) -> Column:
     return numbers(widened(values[:, None] if values.ndim == 1 else values))
 
 
-def _covariates(gate: CohortGate, given: ArrayLike) -> Column:
+@remembered
+def _covariates(gate: Outcomes, given: ArrayLike) -> Column:
     """(n, p) floats. On the host they are scaled at their own precision first."""
     values = _columns(gate, given)
     _check_width(values.shape[1])
-    gate.forbid_rows(namespace(values).isinf(values), "`covariates` must be finite.")
+    gate.forbid_rows(xp.isinf(values), "`covariates` must be finite.")
     if on_host(values) and gate.n:
         values = values - values[np.argmax(gate.live) if on_host(gate.live) else 0]
         values /= np.maximum(abs(values).max(0), np.finfo(values.dtype).tiny)
     return to_float(values)
 
 
-def check_known(gate: CohortGate, weighting: Weighting, cohort: Weighted, *, pairs: bool) -> None:
+def check_known(gate: Outcomes, weighting: Weighting, cohort: Weighted, *, pairs: bool) -> None:
     """Raises the cause, if fitted weights are unknown at the cohort's horizons or for its pairs."""
     if (limit := cohort.ipcw.limit) is None:
         return
@@ -139,22 +138,6 @@ def check_known(gate: CohortGate, weighting: Weighting, cohort: Weighted, *, pai
         )
 
 
-class _Unknown(Statistic[Weighted]):
-    """The cohort for `check_known`, which reads no float and so none that was made NaN."""
-
-    def runs_in_numpy(self, cohort: Cohort) -> bool:
-        return True
-
-    def compute(self, cohort: Weighted) -> Weighted:
-        return cohort.replace(weights=cohort.weights > 0, time=None, unit=None)
-
-
-def _explain(gate: CohortGate, weighting: Weighting) -> None:
-    if gate.n and not (at_hand(gate.live) and not gate.live.any()):
-        cohort = jax.tree.map(fetch, Plan(gate, _Unknown(), weighting).value())
-        check_known(gate, weighting, cohort, pairs=cohort.cuts is None)
-
-
 def check_for_pairs(weighting: Weighting) -> None:
     if not isinstance(weighting, ByGroup):
         return
@@ -172,7 +155,7 @@ def check_for_pairs(weighting: Weighting) -> None:
 
 
 def fitted(
-    gate: CohortGate,
+    gate: Outcomes,
     model: Censoring | None,
     *,
     pairs: bool = False,
@@ -184,28 +167,22 @@ def fitted(
             "`censoring` must be a `Censoring`, such as `Censoring(strata=site)`, but is a "
             f"{type(model).__name__}."
         )
-    weighting: Weighting
     if model is None or (model.strata is None and model.covariates is None):
-        if gate.cohort.entry is None:
-            return Fitted()
-        gate.read_open_entry()
-        weighting = Truncated()
-    elif gate.cohort.entry is None:
-        group = gate.labels("Censoring.strata", model.strata)
-        covariates = None if model.covariates is None else _covariates(gate, model.covariates)
+        return Fitted() if gate.cohort.entry is None else Truncated(gate.open_entry)
+    weighting: Weighting
+    group = gate.base.labels("Censoring.strata", model.strata)
+    if gate.cohort.entry is None:
+        covariates = None if model.covariates is None else _covariates(gate.base, model.covariates)
         weighting = Modelled(group, covariates, for_later_use=for_later_use)
-    elif model.covariates is None:
-        gate.read_open_entry()
-        if mistakes.look_start_stop(gate.cohort):
-            raise ValueError(f"{NOT_SUBJECTS} If these are subjects, add a little to `entry`.")
-        group = gate.labels("Censoring.strata", model.strata)
-        weighting = TruncatedByGroup(group, for_later_use=for_later_use)
-    else:
+    elif model.covariates is not None:
         raise ValueError(
             "`Censoring(covariates=)` cannot go with `entry`: late entry hides how many subjects "
             "have each value. Cut the covariates into `Censoring(strata=)`."
         )
+    elif mistakes.look_start_stop(gate.cohort, gate.open_entry):
+        raise ValueError(f"{NOT_SUBJECTS} If these are subjects, add a little to `entry`.")
+    else:
+        weighting = TruncatedByGroup(group, gate.open_entry, for_later_use=for_later_use)
     if pairs:
         check_for_pairs(weighting)
-    gate.explain_with(functools.partial(_explain, gate, weighting))
     return weighting

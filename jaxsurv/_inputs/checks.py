@@ -9,7 +9,7 @@ import jax
 import numpy as np
 from jax import Array
 
-from jaxsurv._engine.arrays import Column, is_float, namespace, on_host, to_float
+from jaxsurv._engine.arrays import Column, is_float, on_host, to_float, xp
 from jaxsurv._engine.ratios import poisoned
 from jaxsurv._inputs import messages
 from jaxsurv._inputs.containers import ArrayLike, at_hand, fetch, read_all
@@ -50,7 +50,7 @@ def positive_integer(name: str, value: int | Column, least: int = 1) -> int:
 
 def past_0_or_1(values: Column) -> Column:
     """Which probabilities are out by more than rounding, in the type that they were computed in."""
-    excess = namespace(values).maximum(values - 1, -values)
+    excess = xp.maximum(values - 1, -values)
     with np.errstate(over="ignore"):
         from_half = (values.astype(np.float16) == values) & (excess <= _HALF_ROUNDING)
     return (excess > _ROUNDING) & ~from_half
@@ -66,7 +66,6 @@ class Checks:
 
     def __init__(self) -> None:
         self._failed: list[tuple[str, Array]] = []
-        self._explainers: list[Callable[[], None]] = []
 
     @property
     def valid(self) -> Array | None:
@@ -90,21 +89,7 @@ class Checks:
 
     def finish(self, result: T) -> T:
         """`result`, or NaN if a traced check fails."""
-        return poisoned(self.explained(result), self.valid)
-
-    def explain_with(self, check: Callable[[], None]) -> None:
-        """Adds a check that costs as much as the call. It runs only if the result has a NaN."""
-        if messages.wanted():
-            check()
-        else:
-            self._explainers.append(check)
-
-    def explained(self, result: T) -> T:
-        leaves = jax.tree.leaves(result) if self._explainers else []
-        if at_hand(*leaves) and any(np.isnan(x).any() for x in leaves):
-            for check in self._explainers:
-                check()
-        return result
+        return poisoned(result, self.valid)
 
     def option(
         self, name: str, given: ArrayLike, kind: str = "number", ndim: int | None = 0

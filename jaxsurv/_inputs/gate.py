@@ -1,13 +1,14 @@
 """Reading and checking the columns of one call."""
 
 from decimal import Decimal
-from typing import Any
+from typing import Any, Self
 
 import jax
 import numpy as np
 
 from jaxsurv._core.cohort import Cohort
-from jaxsurv._engine.arrays import Column, namespace, on_host, to_float, widened
+from jaxsurv._engine.arrays import Column, on_host, to_float, widened, xp
+from jaxsurv._engine.memory import remembered
 from jaxsurv._engine.sort import Ranking, ranking
 from jaxsurv._inputs.checks import Checks, check_kind
 from jaxsurv._inputs.containers import (
@@ -24,62 +25,15 @@ from jaxsurv._inputs.containers import (
 MAX_ROWS = 100_000_000
 
 
-class Gate(Checks):
-    """Reads the columns of one call. The first, `given`, sets the number of rows.
+class _RowLabels:
+    """Checks that all the columns which label their rows do so alike."""
 
-    Attributes:
-        active: (n,) booleans from `where`, or None for all rows.
-        weights: (n,) case weights, or None for all ones.
-        index: The rows' labels as a pandas Index, or None if no column so far has had any.
-        cohort: What has been read, for statistics to use.
-    """
-
-    def __init__(
-        self, name: str, given: ArrayLike, weights: ArrayLike | None, where: ArrayLike | None
-    ) -> None:
-        super().__init__()
-        shape = getattr(given, "shape", None)
-        shape = read_all(name, given)[0].shape if shape is None else shape
-        if not shape:
-            raise ValueError(f"`{name}` must have one entry per row, but is a scalar.")
-        self.n, self._name = shape[0], name
-        if self.n > MAX_ROWS:
-            raise ValueError(f"`{name}` has {self.n:,} rows; the limit is {MAX_ROWS:,}.")
+    def __init__(self, name: str, n: int) -> None:
+        self.n, self._indexed = n, name  # The column that `index` came from.
         self.index: Any = None
-        self._indexed = name  # The column that `index` came from.
         self._axes: dict[object, tuple[str, bool]] = {}  # By name: whose, and whether of rows.
-        self.check_index(name, given)
-        self.active: Column | None = None
-        self.weights: Column | None = None
-        if where is not None:
-            self.active = self.flag("where", where, "`where` must be boolean.")
-        if weights is not None:
-            self.weights = self._weights(weights)
-        self.cohort = Cohort(self.live if self.weights is None else self.weights)
 
-    @property
-    def live(self) -> Column:
-        """The rows that count: active, with a positive weight."""
-        if self.weights is not None:
-            return self.weights > 0
-        return np.ones(self.n, bool) if self.active is None else self.active
-
-    def among_active(self, flags: Column) -> Column:
-        if self.active is None:
-            return flags
-        return flags & self.active.reshape(self.n, *(1,) * (flags.ndim - 1))
-
-    def forbid_rows(self, bad: Column, message: str, advice: str = "") -> None:
-        bad = self.among_active(bad)
-
-        def detail() -> str:
-            rows = np.flatnonzero(np.reshape(bad, (self.n, -1)).any(1))
-            return f"Found in {len(rows):,} of {self.n:,} rows, first in row {rows[0]}. {advice}"
-
-        self.forbid(bad, message, detail)
-
-    def check_index(self, name: str, given: Any) -> None:
-        """Checks that all the columns which label their rows do so alike."""
+    def check(self, name: str, given: Any) -> None:
         if type(given) is np.ndarray:
             return
         index = row_index(given)
@@ -113,6 +67,77 @@ class Gate(Checks):
                     f"`{turned}` looks transposed: rows go first, but its later dimension "
                     f"{axis!r} holds the rows of `{upright}`."
                 )
+
+
+class Gate(Checks):
+    """Reads the columns of one call. The first, `given`, sets the number of rows.
+
+    Attributes:
+        active: (n,) booleans from `where`, or None for all rows.
+        weights: (n,) case weights, or None for all ones.
+        cohort: What has been read, for statistics to use.
+    """
+
+    def __init__(
+        self, name: str, given: ArrayLike, weights: ArrayLike | None, where: ArrayLike | None
+    ) -> None:
+        super().__init__()
+        shape = getattr(given, "shape", None)
+        shape = read_all(name, given)[0].shape if shape is None else shape
+        if not shape:
+            raise ValueError(f"`{name}` must have one entry per row, but is a scalar.")
+        self.n, self._name = shape[0], name
+        if self.n > MAX_ROWS:
+            raise ValueError(f"`{name}` has {self.n:,} rows; the limit is {MAX_ROWS:,}.")
+        self._labels = _RowLabels(name, self.n)
+        self.check_index = self._labels.check
+        self.check_index(name, given)
+        self.active: Column | None = None
+        if where is not None:
+            self.active = self.flag("where", where, "`where` must be boolean.")
+        self.weights = None if weights is None else self._weights(weights)
+        self.cohort = Cohort(self.live if self.weights is None else self.weights)
+
+    def replace(self, **changes: object) -> Self:
+        """A copy with other attributes. Its checks count for this gate too."""
+        new = object.__new__(type(self))
+        vars(new).update(vars(self), **changes)
+        return new
+
+    def with_cohort(self, **changes: object) -> Self:
+        return self.replace(cohort=self.cohort.replace(**changes))
+
+    def weighted(self, given: ArrayLike | None) -> Self:
+        weights = None if given is None else self._weights(given)
+        return (
+            self if weights is None else self.replace(weights=weights).with_cohort(weights=weights)
+        )
+
+    @property
+    def index(self) -> Any:
+        """The rows' labels as a pandas Index, or None if no column so far has had any."""
+        return self._labels.index
+
+    @property
+    def live(self) -> Column:
+        """The rows that count: active, with a positive weight."""
+        if self.weights is not None:
+            return self.weights > 0
+        return np.ones(self.n, bool) if self.active is None else self.active
+
+    def among_active(self, flags: Column) -> Column:
+        if self.active is None:
+            return flags
+        return flags & self.active.reshape(self.n, *(1,) * (flags.ndim - 1))
+
+    def forbid_rows(self, bad: Column, message: str, advice: str = "") -> None:
+        bad = self.among_active(bad)
+
+        def detail() -> str:
+            rows = np.flatnonzero(np.reshape(bad, (self.n, -1)).any(1))
+            return f"Found in {len(rows):,} of {self.n:,} rows, first in row {rows[0]}. {advice}"
+
+        self.forbid(bad, message, detail)
 
     def unchecked(
         self, name: str, given: ArrayLike, *, wide: bool = False, labels: bool = False
@@ -161,17 +186,7 @@ class Gate(Checks):
             keep = None if missing is None else ~missing  # Masking would narrow the values.
         else:
             keep = self.active
-        if keep is None:
-            return values
-        keep = keep.reshape(keep.shape + (1,) * (values.ndim - keep.ndim))
-        if not on_host(values):
-            fill = _least(values, keep) if least else values.dtype.type(0)
-            return jax.numpy.where(keep, values, fill)
-        kept = values[np.broadcast_to(keep, values.shape)] if least else values[:0]
-        fill = kept.min() if kept.size else np.zeros((), values.dtype)
-        filled = np.array(values)  # A copy keeps a time zone.
-        np.copyto(filled, fill, where=~keep)
-        return filled
+        return values if keep is None else _filled(values, keep, least)
 
     def flag(self, name: str, given: ArrayLike, message: str, advice: str = "") -> Column:
         values = self.column(name, given)
@@ -181,6 +196,7 @@ class Gate(Checks):
         self.forbid_rows(~raised & (values != 0), message, advice)
         return raised
 
+    @remembered
     def grouping(self, name: str, given: ArrayLike | None) -> Ranking | None:
         """The rows in the order of their labels."""
         if given is None:
@@ -196,6 +212,7 @@ class Gate(Checks):
             values = np.unique(values, return_inverse=True)[1]
         return ranking(values)
 
+    @remembered
     def labels(self, name: str, given: ArrayLike | None) -> Column | None:
         """Codes below n that are equal where the labels are."""
         groups = self.grouping(name, given)
@@ -213,13 +230,14 @@ class Gate(Checks):
             first = first[np.argsort(order[first])]
         return codes, list(zip(map(_in_full, labels[first]), codes[first], strict=True))
 
+    @remembered
     def _weights(self, given: ArrayLike) -> Column:
         values = widened(self.column("weights", given))
         if values.dtype != bool:
             self.forbid_rows(values < 0, "`weights` must not be negative.")
         weights = to_float(values)
         if self.active is not None:
-            weights = namespace(weights, self.active).where(self.active, weights, 0)
+            weights = xp.where(self.active, weights, 0)
         too_wide = f"`weights` must be finite, and within the range of {weights.dtype}."
         self.forbid_rows(weights == np.inf, too_wide)
         if at_hand(weights) and self.n:
@@ -234,6 +252,17 @@ def _in_full(label: object) -> object:
     return int(label) if long else label  # type: ignore[call-overload]
 
 
-def _least(values: Column, keep: Column) -> jax.Array:
-    highest = jax.lax.stop_gradient(jax.numpy.where(keep, values, 0)).max()
-    return jax.lax.stop_gradient(jax.numpy.where(keep, values, highest)).min().astype(values.dtype)
+@remembered
+def _filled(values: Column, keep: Column, least: bool) -> Column:
+    """The values that are to be kept, and zero or the least of those in the other places."""
+    keep = keep.reshape(keep.shape + (1,) * (values.ndim - keep.ndim))
+    if not on_host(values):
+        fill = values.dtype.type(0)
+        if least:
+            known = jax.lax.stop_gradient(values)
+            fill = xp.where(keep, known, xp.where(keep, known, 0).max()).min().astype(values.dtype)
+        return xp.where(keep, values, fill)
+    kept = values[np.broadcast_to(keep, values.shape)] if least else values[:0]
+    filled = np.array(values)  # A copy keeps a time zone.
+    np.copyto(filled, kept.min() if kept.size else np.zeros((), values.dtype), where=~keep)
+    return filled

@@ -4,15 +4,15 @@ import numpy as np
 from jax import Array
 
 from jaxsurv._core.node import Node, per_row
-from jaxsurv._engine.arrays import Column, namespace, on_host, to_float, widened
+from jaxsurv._engine.arrays import Column, on_host, to_float, widened, xp
 from jaxsurv._engine.ratios import divide
 from jaxsurv._engine.sort import take
 from jaxsurv._inputs import mistakes
 from jaxsurv._inputs.checks import SWAPPED
 from jaxsurv._inputs.containers import ArrayLike, read
-from jaxsurv._inputs.curves import check_from_origin, numbers
 from jaxsurv._inputs.gate import Gate
 from jaxsurv._inputs.limits import Times
+from jaxsurv._inputs.places import check_from_origin, numbers
 from jaxsurv._inputs.rounding import slack_of
 
 
@@ -67,7 +67,7 @@ class GridGate(Gate):
                 "Recode 1/2 as `event == 2` and -1/1 as `event == 1`. "
                 "Competing risks need (n, K, C) logits. "
             ) * (count == 1)
-            bad = (codes < 0) | (codes > count) | (codes != namespace(codes).floor(codes))
+            bad = (codes < 0) | (codes > count) | (codes != xp.floor(codes))
             self.forbid_rows(bad, f"`event` must be 0 (censored) or {wanted}.", advice + SWAPPED)
         mistakes.signed_times(self, self.time, codes > 0)
         return codes.astype(np.int32)
@@ -91,9 +91,8 @@ class GridGate(Gate):
                 f"`{name}` is {time.dtype} but `grid` is {grid.dtype}: give both as numbers in one "
                 "unit, or both as durations, counted from the start of follow-up."
             )
-        knots, at = namespace(grid).pad(numbers(grid), (1, 0)), numbers(time)
+        knots, at = xp.pad(numbers(grid), (1, 0)), numbers(time)
         interval = Times(grid, grid, slack_of(knots)).up_to(name, time, inclusive=opens)
-        xp = namespace(knots, interval, at)
         nearest = xp.minimum(interval, len(grid) - 1)
         start, end = take(knots, nearest), take(knots, nearest + 1)
         # Only a first interval that ends at time 0 has no width.

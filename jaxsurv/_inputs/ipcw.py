@@ -4,12 +4,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxsurv._core.weighting import Absent, Fixed, Weighting
-from jaxsurv._engine.arrays import Column, is_float, namespace, on_host, to_float
+from jaxsurv._engine.arrays import Column, is_float, on_host, to_float, xp
 from jaxsurv._inputs import mistakes
 from jaxsurv._inputs.censoring import Censoring, fitted
 from jaxsurv._inputs.containers import ArrayLike, fetch
-from jaxsurv._inputs.outcomes import CohortGate
-from jaxsurv._inputs.predictions import per_horizon
+from jaxsurv._inputs.outcomes import Outcomes
+from jaxsurv._inputs.scores import per_horizon
 from jaxsurv._inputs.times import show
 
 _UNUSABLE = (
@@ -18,7 +18,7 @@ _UNUSABLE = (
 )
 
 
-def _read(gate: CohortGate, given: ArrayLike) -> tuple[Column, Column | None, Column | None]:
+def _read(gate: Outcomes, given: ArrayLike) -> tuple[Column, Column | None, Column | None]:
     """The weights with zeros for the unusable ones; which those are, if any; and which are NaN."""
     values, missing = gate.unchecked("ipcw", given, wide=True)
     if values.dtype.kind not in "iu" and not is_float(values):
@@ -28,12 +28,12 @@ def _read(gate: CohortGate, given: ArrayLike) -> tuple[Column, Column | None, Co
     unusable = unusable if missing is None else unusable | missing
     if on_host(unusable) and not unusable.any():
         return values, None, None
-    return namespace(values).where(unusable, 0, values), unusable, missing
+    return xp.where(unusable, 0, values), unusable, missing
 
 
-def _highest(gate: CohortGate, rank: Column, among: Column) -> Column:
+def _highest(gate: Outcomes, rank: Column, among: Column) -> Column:
     """For each row, the highest rank among some rows of its stratum; -1 if there are none."""
-    rank, stratum = namespace(among, rank).where(among, rank, -1), gate.cohort.stratum
+    rank, stratum = xp.where(among, rank, -1), gate.cohort.stratum
     if stratum is None:
         return rank.max()
     return fetch(jnp.full(gate.n, -1).at[stratum].max(rank)[stratum])
@@ -45,7 +45,7 @@ def _check_alone(model: Censoring | None) -> None:
 
 
 def pair_censoring(
-    gate: CohortGate, given: ArrayLike | None, model: Censoring | None = None, *, fit: bool
+    gate: Outcomes, given: ArrayLike | None, model: Censoring | None = None, *, fit: bool
 ) -> Weighting:
     """For a concordance. If no weights are given, `fit` says whether to fit them or do without."""
     if given is None:
@@ -76,12 +76,12 @@ def _listed(times: Column | np.generic) -> str:
     return ", ".join(map(show, np.ravel(times))) if times.dtype.kind in "mM" else str(times)
 
 
-def _advice_on_tau(gate: CohortGate, bad: Column) -> str:
+def _advice_on_tau(gate: Outcomes, bad: Column) -> str:
     return f"Any `tau` up to {_listed(np.asarray(gate.time)[np.asarray(bad)].min())} would work."
 
 
 def horizon_censoring(
-    gate: CohortGate,
+    gate: Outcomes,
     given: ArrayLike | None,
     model: Censoring | None = None,
     *,

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxsurv._engine.arrays import Column, is_float, namespace, on_host, to_float, widened
+from jaxsurv._engine.arrays import Column, is_float, namespace, on_host, to_float, widened, xp
 from jaxsurv._engine.tuning import Platform, by_platform, either, serial, tuning
 from jaxsurv._inputs.containers import fetch, is_zoned
 from jaxsurv._inputs.times import as_numbers
@@ -16,7 +16,7 @@ from jaxsurv._inputs.times import as_numbers
 
 def _whole(x: Column, dtype: np.dtype, *, up: bool) -> Column:
     """Numbers rounded to the integer `dtype`, saturating."""
-    xp, info = namespace(x), np.iinfo(dtype)
+    info = np.iinfo(dtype)
     if not is_float(x):
         own = np.iinfo(x.dtype)
         return xp.clip(x, max(info.min, own.min), min(info.max, own.max)).astype(dtype)

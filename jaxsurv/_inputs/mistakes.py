@@ -163,14 +163,14 @@ def uneven_ipcw(cohort: Cohort, ipcw: Column) -> None:
         )
 
 
-def look_start_stop(cohort: Cohort) -> bool:
+def look_start_stop(cohort: Cohort, open_entry: Column) -> bool:
     """Whether each late entry has a row of its own that ends just then without an event.
 
     With whole times, real censoring leaves some such rows to spare. If it leaves many, the entries
     may have found theirs by chance.
     """
-    columns = cohort.open_entry, cohort.entry, cohort.by_time.order, cohort.event, cohort.weights
-    if cohort.entry is None or not at_hand(*columns):
+    columns = open_entry, cohort.entry, cohort.by_time.order, cohort.event, cohort.weights
+    if not at_hand(*columns):
         return False
     open_entry, entry, order, event, weights = map(np.asarray, columns)
     ended = np.pad(((weights > 0) & ~event)[order].cumsum(), (1, 0))

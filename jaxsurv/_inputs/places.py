@@ -5,7 +5,7 @@ from typing import NamedTuple, cast
 import numpy as np
 from jax import Array
 
-from jaxsurv._engine.arrays import Column, namespace, on_host, to_float
+from jaxsurv._engine.arrays import Column, on_host, to_float, xp
 from jaxsurv._engine.ratios import divide
 from jaxsurv._inputs.checks import Checks
 from jaxsurv._inputs.containers import fetch
@@ -30,7 +30,7 @@ def check_from_origin(checks: Checks, name: str, time: Column) -> None:
 def knot_times(grid: Column) -> Array:
     """The grid as numbers, from time 0."""
     times = numbers(fetch(grid))
-    return namespace(times).pad(times, (1, 0))
+    return xp.pad(times, (1, 0))
 
 
 class Place(NamedTuple):
@@ -74,7 +74,7 @@ def locate(name: str, grid: Column, points: Column, *, linear: bool) -> Place:
     knot, earlier = cast(list[Array], _knots_passed(name, grid, points))
     if not linear:
         return Place(knot, earlier, None)
-    xp, starts = namespace(grid, knot, points), knot_times(grid)
+    starts = knot_times(grid)
     start, end = (xp.take(starts, k, mode="clip") for k in (knot, knot + 1))
     fraction = xp.clip(divide(numbers(points) - start, end - start), 0, 1)
     return Place(knot, earlier, xp.where(knot > earlier, 0, fraction))

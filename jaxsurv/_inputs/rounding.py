@@ -5,7 +5,7 @@ from typing import cast
 import numpy as np
 from jax import Array
 
-from jaxsurv._engine.arrays import Column, constant, namespace, on_host
+from jaxsurv._engine.arrays import Column, constant, on_host, xp
 from jaxsurv._engine.scans import changes, run_start
 from jaxsurv._engine.sort import Ranking, place, ranking, take
 
@@ -20,7 +20,6 @@ def slack_of(ascending: Column) -> Column | float:
         return 0.0
     three = ascending[0], ascending[3 * n // 4], ascending[-1]
     low, typical, high = map(float, three) if host else map(constant, three)
-    xp = namespace(ascending)
     at_most = 1000 * abs(typical) + 1e300 * (typical == 0)  # One far time must not merge the rest.
     spread = xp.fmin(high - low, at_most)
     return xp.fmin(_SHARE * spread, _MOST) * (spread < np.inf)
@@ -30,7 +29,7 @@ def snapped(ascending: Column, slack: Column | float) -> Column | None:
     """Each time replaced by the first of its run of close ones; None if surely none moves."""
     if ascending.dtype != float or len(ascending) < 2:
         return None
-    xp, ascending = namespace(ascending), constant(ascending)
+    ascending = constant(ascending)
     close = ascending[1:] <= ascending[:-1] + slack
     if on_host(close) and not np.count_nonzero(close & (ascending[1:] != ascending[:-1])):
         return None

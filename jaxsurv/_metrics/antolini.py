@@ -11,7 +11,8 @@ from jaxsurv._core import padding
 from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.node import per_row, prepared
 from jaxsurv._core.statistic import SHARE, Statistic, Weighted
-from jaxsurv._engine.arrays import namespace
+from jaxsurv._curves.predicted import PredictedCurves, Predictions
+from jaxsurv._engine.arrays import xp
 from jaxsurv._engine.derivatives import map_scalars
 from jaxsurv._engine.kernels import Kernel
 from jaxsurv._engine.line import Line, by_method
@@ -19,16 +20,16 @@ from jaxsurv._engine.pairs import Scores
 from jaxsurv._engine.ratios import bounded, share
 from jaxsurv._engine.sort import indices
 from jaxsurv._engine.tuning import tuning
-from jaxsurv._inputs import predictions
 from jaxsurv._inputs.containers import ArrayLike
-from jaxsurv._inputs.curves import PredictedCurves, Predictions
 from jaxsurv._inputs.ipcw import pair_censoring
-from jaxsurv._inputs.outcomes import CohortGate
-from jaxsurv._inputs.plan import Plan, metric
+from jaxsurv._inputs.outcomes import read_outcomes
+from jaxsurv._inputs.scores import by_time, ranked
 from jaxsurv._metrics.by_column import ByColumn
 from jaxsurv._metrics.curve_pairs import CurvePairs
-from jaxsurv._metrics.curve_risks import Table, read_curves, read_kernel
+from jaxsurv._metrics.curve_risks import Hazards, Table, read_curves, read_kernel
 from jaxsurv._metrics.many_curves import ByStratum, InBlocks, block_count
+from jaxsurv._study.metric import metric
+from jaxsurv._study.study import Study
 
 
 def _against_other_columns(
@@ -44,7 +45,7 @@ def _against_other_columns(
 def _pick(matrix: Array, column: Array) -> Array:
     """One entry from each row."""
     chosen = column[:, None] == np.arange(matrix.shape[1], dtype=np.int32)[None]
-    return namespace(chosen, matrix).where(chosen, matrix, 0).sum(1, dtype=matrix.dtype)
+    return xp.where(chosen, matrix, 0).sum(1, dtype=matrix.dtype)
 
 
 class Antolini(Statistic[Array]):
@@ -54,6 +55,7 @@ class Antolini(Statistic[Array]):
         grid: The cut at which each column comes into force.
     """
 
+    compiled = True
     limits = SHARE
     scores: Scores = per_row(padding.highest_scores)
     kernel: Kernel | None
@@ -84,13 +86,9 @@ class Antolini(Statistic[Array]):
         return share(*self.columns.sums(cohort, across, value, self.kernel))
 
 
-def _of_curves(
-    gate: CohortGate, curves: PredictedCurves, temperature: ArrayLike | None
-) -> Statistic[Array]:
+def _of_curves(risks: Table | Hazards, kernel: Kernel | None, n: int) -> Statistic[Array]:
     """The quickest way to score curves. Few rows, or a kernel, visit every pair."""
-    kernel = read_kernel(gate, temperature)
-    risks = read_curves(gate, curves, exact=kernel is None)
-    size = padding.shared_size(gate.n)
+    size = padding.shared_size(n)
     if kernel is not None or size <= tuning().dense_curves:
         return CurvePairs(risks, kernel)
     # A pass over the rows costs as much as visiting some pairs for each of them.
@@ -105,7 +103,7 @@ def _of_curves(
     )
 
 
-@metric
+@metric("Antolini's C")
 def antolini_c(
     risk: Predictions,
     time: ArrayLike,
@@ -119,7 +117,7 @@ def antolini_c(
     temperature: ArrayLike | None = None,
     weights: ArrayLike | None = None,
     where: ArrayLike | None = None,
-) -> Plan[Array]:
+) -> Study[Array]:
     """Concordance of predicted curves, each pair compared at the time of its event.
 
     Rows are censored at the end of the curves' grid, so a later event leads no pair. Curves that
@@ -151,15 +149,17 @@ def antolini_c(
         >>> float(antolini_c(curves, time=[1, 1.5, 3], event=[1, 1, 0]))
         1.0
     """
-    gate = CohortGate(time, event, weights, where, entry=entry, cause=cause, tau=tau)
+    gate = read_outcomes(time, event, weights, where, entry=entry, cause=cause, tau=tau)
     if isinstance(risk, PredictedCurves):
         if grid is not None:
             raise ValueError("`grid` goes with an array of risks, not curves: they have their own.")
-        statistic = _of_curves(gate, risk, temperature)
+        kernel = read_kernel(gate, temperature)
+        gate, risks = read_curves(gate, risk, exact=kernel is None)
+        statistic = _of_curves(risks, kernel, gate.n)
     elif grid is None:
         raise ValueError("An array of risks needs its `grid`. Better, pass `PredictedCurves`.")
     else:
         points, cuts = gate.increasing("grid", grid, least=1, inclusive=False)
-        values = predictions.by_time(gate, risk, points, "grid", shared=False)
-        statistic = Antolini(*predictions.scores(gate, values, temperature), cuts)
-    return Plan(gate, statistic, pair_censoring(gate, ipcw, fit=False))
+        values = by_time(gate, risk, points, "grid", shared=False)
+        statistic = Antolini(*ranked(gate, values, temperature), cuts)
+    return Study(gate, statistic, pair_censoring(gate, ipcw, fit=False))

@@ -12,8 +12,10 @@ from jaxsurv._core.horizons import Horizon, Rows
 from jaxsurv._core.node import Node, per_row, prepared
 from jaxsurv._core.statistic import SHARE, Statistic, Weighted
 from jaxsurv._core.weighting import Weighting
+from jaxsurv._curves.predicted import Predictions
+from jaxsurv._curves.predictions import horizon_scores
 from jaxsurv._engine import pairs
-from jaxsurv._engine.arrays import namespace
+from jaxsurv._engine.arrays import xp
 from jaxsurv._engine.derivatives import map_scalars
 from jaxsurv._engine.kernels import Kernel
 from jaxsurv._engine.line import Line, by_method
@@ -22,14 +24,13 @@ from jaxsurv._engine.ratios import bounded, defined, divide, share
 from jaxsurv._engine.runs import Runs
 from jaxsurv._engine.scans import segment_sums
 from jaxsurv._engine.sort import permuted, ranking, take, within_groups
-from jaxsurv._inputs import predictions
 from jaxsurv._inputs.censoring import Censoring, fitted
 from jaxsurv._inputs.containers import ArrayLike
-from jaxsurv._inputs.curves import Predictions
 from jaxsurv._inputs.ipcw import horizon_censoring
-from jaxsurv._inputs.outcomes import CohortGate
-from jaxsurv._inputs.plan import Plan, metric
+from jaxsurv._inputs.outcomes import read_outcomes
 from jaxsurv._metrics.comparable import pair_sums, reranked
+from jaxsurv._study.metric import metric
+from jaxsurv._study.study import Study
 
 
 def _mean_credit(
@@ -54,7 +55,7 @@ def _mean_credit(
 
 def _or_unpaired(earned: Array, total: Array) -> Array:
     """The mean credit within strata, or -1 if no stratum has both a case and a control."""
-    return namespace(total).where(total > 0, divide(earned, total), -1)
+    return xp.where(total > 0, divide(earned, total), -1)
 
 
 def _smooth_within_strata(
@@ -85,9 +86,6 @@ class Auc(Statistic[Array]):
     scores: Scores = per_row(padding.highest_scores)
     kernel: Kernel | None = None
     ties: Runs | None = prepared()
-
-    def runs_in_numpy(self, cohort: Cohort) -> bool:
-        return self.kernel is None
 
     def prepare(self, cohort: Cohort) -> Self:
         ranked = self.scores.ranking
@@ -121,14 +119,14 @@ class Auc(Statistic[Array]):
             own = None if self.ties else jax.tree.map(jnp.transpose, scores)
             shared = rows, scores if own is None else None, kernel
             credit = map_scalars(_smooth_within_strata, shared, (horizons, own))
-        return namespace(credit).where(credit >= 0, credit, 0), credit >= 0
+        return xp.where(credit >= 0, credit, 0), credit >= 0
 
     def compute(self, cohort: Weighted) -> Array:
         credit, paired = self.credits(cohort)
         return share(credit, paired.astype(credit.dtype))
 
 
-@metric
+@metric("AUC", "the AUC")
 def cumulative_dynamic_auc(
     risk: Predictions,
     time: ArrayLike,
@@ -143,7 +141,7 @@ def cumulative_dynamic_auc(
     temperature: ArrayLike | None = None,
     weights: ArrayLike | None = None,
     where: ArrayLike | None = None,
-) -> Plan[Array]:
+) -> Study[Array]:
     """The chance that a subject with the event by a horizon outranks one still free of it.
 
     Cases have the event at `time <= horizon`, and controls have `time > horizon`. If follow-up
@@ -175,10 +173,11 @@ def cumulative_dynamic_auc(
         >>> print(cumulative_dynamic_auc([2, 3, 1], [2, 4, 6], [1, 1, 0], horizons=[1, 3, 6]))
         [nan 0.5 1. ]
     """
-    gate = CohortGate(time, event, weights, where, strata=strata, entry=entry, cause=cause)
-    gate.read_horizons(horizons)
-    statistic = Auc(*predictions.horizon_scores(gate, risk, temperature))
-    return Plan(gate, statistic, horizon_censoring(gate, ipcw, censoring, paired=True))
+    gate = read_outcomes(time, event, weights, where, strata=strata, entry=entry, cause=cause).at(
+        horizons
+    )
+    statistic = Auc(*horizon_scores(gate, risk, temperature))
+    return Study(gate, statistic, horizon_censoring(gate, ipcw, censoring, paired=True))
 
 
 class MeanAuc(Statistic[Array]):
@@ -189,10 +188,11 @@ class MeanAuc(Statistic[Array]):
         own_curve: If the AUC is given fixed weights, the incidence still comes from these rows.
     """
 
+    compiled = True
     limits = SHARE
     auc: Auc = per_row(Node.padded)
     order: Array
-    own_curve: Weighting | None
+    own_curve: Weighting | None = per_row(Node.padded)
 
     def prepare(self, cohort: Cohort) -> Self:
         own_curve = self.own_curve and self.own_curve.prepare(cohort)
@@ -215,7 +215,7 @@ class MeanAuc(Statistic[Array]):
         return defined(mean, (rise > 0).any() & ~(undefined & (rise > 0)).any())
 
 
-@metric
+@metric("Mean AUC", "the mean AUC")
 def mean_auc(
     risk: Predictions,
     time: ArrayLike,
@@ -230,7 +230,7 @@ def mean_auc(
     temperature: ArrayLike | None = None,
     weights: ArrayLike | None = None,
     where: ArrayLike | None = None,
-) -> Plan[Array]:
+) -> Study[Array]:
     """The mean of `cumulative_dynamic_auc`, which takes the same arguments.
 
     Each horizon weighs the rise in incidence since the one before it, estimated on these rows.
@@ -242,9 +242,10 @@ def mean_auc(
         >>> print(f"{mean_auc([4, 1, 2, 3], [1, 2, 3, 4], [1, 1, 0, 0], horizons=[1, 2]):.2f}")
         0.75
     """
-    gate = CohortGate(time, event, weights, where, strata=strata, entry=entry, cause=cause)
-    gate.read_horizons(horizons)
-    auc = Auc(*predictions.horizon_scores(gate, risk, temperature))
+    gate = read_outcomes(time, event, weights, where, strata=strata, entry=entry, cause=cause).at(
+        horizons
+    )
+    auc = Auc(*horizon_scores(gate, risk, temperature))
     own_curve = None if ipcw is None else fitted(gate, None)
     statistic = MeanAuc(auc, ranking(gate.horizons.reshape(-1)).order, own_curve)
-    return Plan(gate, statistic, horizon_censoring(gate, ipcw, censoring, paired=True))
+    return Study(gate, statistic, horizon_censoring(gate, ipcw, censoring, paired=True))

@@ -6,25 +6,23 @@ from jax import Array
 
 from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.node import Node, per_row
-from jaxsurv._core.statistic import SHARE, Basis, Range, Statistic, Weighted
-from jaxsurv._engine.arrays import Column, namespace, to_float, widened
+from jaxsurv._core.statistic import SHARE, Basis, Limits, Statistic, Weighted
+from jaxsurv._curves.predicted import Predictions
+from jaxsurv._curves.predictions import probabilities
+from jaxsurv._engine.arrays import Column, to_float, widened, xp
 from jaxsurv._engine.sort import ranking
-from jaxsurv._inputs import predictions
 from jaxsurv._inputs.censoring import Censoring
 from jaxsurv._inputs.containers import ArrayLike
-from jaxsurv._inputs.curves import Predictions
 from jaxsurv._inputs.ipcw import horizon_censoring
-from jaxsurv._inputs.outcomes import CohortGate
-from jaxsurv._inputs.plan import Plan, metric
+from jaxsurv._inputs.outcomes import Outcomes, read_outcomes
+from jaxsurv._study.metric import metric
+from jaxsurv._study.study import Study
 
 
 class Brier(Statistic[Array]):
     by_horizon = True
     limits = SHARE
     probability: Array = per_row()
-
-    def runs_in_numpy(self, cohort: Cohort) -> bool:
-        return True
 
     def compute(self, cohort: Weighted) -> Array:
         return cohort.horizons.mean(lambda case, p: (case - p) ** 2, self.probability)
@@ -40,11 +38,8 @@ class Integrated(Statistic[Array]):
     shares: Array
 
     @property
-    def limits(self) -> Range:  # type: ignore[override]
+    def limits(self) -> Limits:
         return self.statistic.limits
-
-    def runs_in_numpy(self, cohort: Cohort) -> bool:
-        return self.statistic.runs_in_numpy(cohort)
 
     def prepare(self, cohort: Cohort) -> Self:
         return self.replace(statistic=self.statistic.prepare(cohort))
@@ -56,7 +51,7 @@ class Integrated(Statistic[Array]):
         return self.statistic.basis(cohort, cohort.horizons.stacked.cut.argmax())
 
 
-@metric
+@metric("Brier", "the Brier score")
 def brier_score(
     probability: Predictions,
     time: ArrayLike,
@@ -69,7 +64,7 @@ def brier_score(
     cause: ArrayLike | None = None,
     weights: ArrayLike | None = None,
     where: ArrayLike | None = None,
-) -> Plan[Array]:
+) -> Study[Array]:
     """The mean squared error of the predicted probability of the event by each horizon.
 
     Lower is better. Arguments not listed here are those of `cumulative_dynamic_auc`.
@@ -87,20 +82,18 @@ def brier_score(
         >>> print(f"{brier_score([0.8, 0.4], time=[1, 5], event=[1, 0], horizons=3):.2f}")
         0.10
     """
-    gate = CohortGate(time, event, weights, where, entry=entry, cause=cause)
-    gate.read_horizons(horizons)
-    return Plan(
+    gate = read_outcomes(time, event, weights, where, entry=entry, cause=cause).at(horizons)
+    return Study(
         gate,
-        Brier(predictions.probabilities(gate, probability)),
+        Brier(probabilities(gate, probability)),
         horizon_censoring(gate, ipcw, censoring),
     )
 
 
-def trapezoid(gate: CohortGate) -> Column:
+def trapezoid(gate: Outcomes) -> Column:
     """Each horizon's share in the mean."""
     points = gate.horizons
     order = ranking(points).order
-    xp = namespace(points)
     ascending = widened(points)[order]
     gate.forbid(ascending[-1] == ascending[0], "`horizons` must not all be equal.")
     if points.dtype.kind not in "mM":
@@ -109,7 +102,7 @@ def trapezoid(gate: CohortGate) -> Column:
     return to_float((gaps[1:] + gaps[:-1])[xp.argsort(order)] / 2)
 
 
-@metric
+@metric("Integrated Brier", "the integrated Brier score")
 def integrated_brier_score(
     probability: Predictions,
     time: ArrayLike,
@@ -122,7 +115,7 @@ def integrated_brier_score(
     cause: ArrayLike | None = None,
     weights: ArrayLike | None = None,
     where: ArrayLike | None = None,
-) -> Plan[Array]:
+) -> Study[Array]:
     """The mean of `brier_score` from the earliest horizon to the latest, by the trapezoid rule.
 
     The arguments are the same, with two or more horizons.
@@ -132,7 +125,8 @@ def integrated_brier_score(
         >>> print(f"{integrated_brier_score(probability, [1, 5], [1, 0], horizons=[2, 4]):.2f}")
         0.09
     """
-    gate = CohortGate(time, event, weights, where, entry=entry, cause=cause)
-    gate.read_horizons(horizons, least=2)
-    shares, brier = trapezoid(gate), Brier(predictions.probabilities(gate, probability))
-    return Plan(gate, Integrated(brier, shares), horizon_censoring(gate, ipcw, censoring))
+    gate = read_outcomes(time, event, weights, where, entry=entry, cause=cause).at(
+        horizons, least=2
+    )
+    shares, brier = trapezoid(gate), Brier(probabilities(gate, probability))
+    return Study(gate, Integrated(brier, shares), horizon_censoring(gate, ipcw, censoring))

@@ -10,7 +10,7 @@ from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.statistic import Weighted
 from jaxsurv._core.timeline import with_entries
 from jaxsurv._engine import pairs
-from jaxsurv._engine.arrays import namespace
+from jaxsurv._engine.arrays import xp
 from jaxsurv._engine.dense import add
 from jaxsurv._engine.kernels import Kernel
 from jaxsurv._engine.pairs import ByKey, Pairs
@@ -52,7 +52,6 @@ class ByColumn(NamedTuple):
         """From the column in force at each rank, and each row's score in a column of its own."""
 
         def layouts(key: Ranking, *columns: Array) -> tuple[Pairs, Pairs]:
-            xp = namespace(*columns)
             ranked = ranking(xp.concatenate([score(x) for x in columns]), start=key.order)
             within = pairs.arrange(key, ranked, xp.concatenate(columns), smooth=smooth)
             return within, Pairs.of_keys(key, None, ByKey.of(key, None))

@@ -7,24 +7,23 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxsurv._core import padding
-from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.node import per_row, static
 from jaxsurv._core.results import exported
 from jaxsurv._core.statistic import FIT, POSITIVE, SHARE, Basis, Statistic, Weighted
 from jaxsurv._core.timeline import Timeline
+from jaxsurv._curves.predicted import Predictions
+from jaxsurv._curves.predictions import at_one_horizon, probabilities
 from jaxsurv._engine.bins import quantile_bins, sums_by
 from jaxsurv._engine.ratios import defined, divide, from_0_to_1, share
 from jaxsurv._engine.sort import Ranking, ranking
-from jaxsurv._inputs import predictions
 from jaxsurv._inputs.censoring import Censoring
 from jaxsurv._inputs.checks import positive_integer
 from jaxsurv._inputs.containers import ArrayLike
-from jaxsurv._inputs.curves import Predictions
-from jaxsurv._inputs.fields import metric_returning
 from jaxsurv._inputs.ipcw import horizon_censoring
-from jaxsurv._inputs.outcomes import CohortGate
-from jaxsurv._inputs.plan import Plan, metric
+from jaxsurv._inputs.outcomes import read_outcomes
 from jaxsurv._metrics import one_horizon
+from jaxsurv._study.metric import metric
+from jaxsurv._study.study import Study
 
 
 @exported
@@ -46,14 +45,11 @@ class Calibration(NamedTuple):
 class RiskByBin(Statistic[Calibration]):
     """A calibration curve under the cohort's censoring weights. The bins follow its own weights."""
 
-    limits = Calibration._make([SHARE, SHARE, POSITIVE])  # type: ignore[assignment]
+    limits = Calibration._make([SHARE, SHARE, POSITIVE])
     effort = FIT // 2
     probability: Array = per_row()
     score: Ranking = per_row(padding.ranked_last)
     bins: int = static()
-
-    def runs_in_numpy(self, cohort: Cohort) -> bool:
-        return True
 
     def bin_of(self, cohort: Weighted) -> Array:
         return quantile_bins(self.score, cohort.weights, self.bins)
@@ -97,7 +93,7 @@ class RiskWithinBins(RiskByBin):
         return defined(share(cases, total), cut_short == 0)
 
 
-@metric_returning(Calibration)
+@metric("Calibration curve", "the calibration curve")
 def calibration_curve(
     probability: Predictions,
     time: ArrayLike,
@@ -111,7 +107,7 @@ def calibration_curve(
     cause: ArrayLike | None = None,
     weights: ArrayLike | None = None,
     where: ArrayLike | None = None,
-) -> Plan[Calibration]:
+) -> Study[Calibration]:
     """Predicted and observed risk at one horizon, in `bins` quantile bins of the prediction.
 
     Equal predictions share a bin. Observed risk is the bin's own Kaplan-Meier estimate, or with
@@ -124,12 +120,14 @@ def calibration_curve(
         >>> print(curve.observed, curve.count)
         [0.  0.5] [2. 2.]
     """
-    gate = CohortGate(time, event, weights, where, entry=entry, cause=cause)
-    values = one_horizon.read_probability(gate, probability, horizon)
+    gate = read_outcomes(time, event, weights, where, entry=entry, cause=cause).at(
+        horizon, "horizon"
+    )
+    values = at_one_horizon(gate, probability)
     bins = positive_integer("bins", bins)
     if ipcw is None and censoring is None and entry is None:
-        return Plan(gate, RiskWithinBins(values, ranking(values), bins))
-    return Plan(
+        return Study(gate, RiskWithinBins(values, ranking(values), bins))
+    return Study(
         gate, RiskByBin(values, ranking(values), bins), horizon_censoring(gate, ipcw, censoring)
     )
 
@@ -144,9 +142,6 @@ class ObservedOverExpected(Statistic[Array]):
     limits = 0, math.inf
     probability: Array = per_row()
 
-    def runs_in_numpy(self, cohort: Cohort) -> bool:
-        return True
-
     def compute(self, cohort: Weighted) -> Array:
         at = cohort.horizons
         expected = ((self.probability > 0) & (cohort.weights > 0)[:, None]).any(0)
@@ -159,7 +154,7 @@ class ObservedOverExpected(Statistic[Array]):
         return Basis(cases, weights, span, of_pairs=False)
 
 
-@metric
+@metric("Observed/expected", "observed/expected")
 def calibration_ratio(
     probability: Predictions,
     time: ArrayLike,
@@ -172,7 +167,7 @@ def calibration_ratio(
     cause: ArrayLike | None = None,
     weights: ArrayLike | None = None,
     where: ArrayLike | None = None,
-) -> Plan[Array]:
+) -> Study[Array]:
     """The observed risk by each horizon over the mean prediction, which is too low if above 1.
 
     The arguments and the result's shape are those of `brier_score`. It is NaN where that is, and
@@ -182,7 +177,6 @@ def calibration_ratio(
         >>> print(f"{calibration_ratio([0.3, 0.2], time=[1, 5], event=[1, 0], horizons=3):.1f}")
         2.0
     """
-    gate = CohortGate(time, event, weights, where, entry=entry, cause=cause)
-    gate.read_horizons(horizons)
-    statistic = ObservedOverExpected(predictions.probabilities(gate, probability))
-    return Plan(gate, statistic, horizon_censoring(gate, ipcw, censoring))
+    gate = read_outcomes(time, event, weights, where, entry=entry, cause=cause).at(horizons)
+    statistic = ObservedOverExpected(probabilities(gate, probability))
+    return Study(gate, statistic, horizon_censoring(gate, ipcw, censoring))

@@ -9,15 +9,16 @@ from jax import Array, lax
 from jaxsurv._core.node import per_row
 from jaxsurv._core.results import exported
 from jaxsurv._core.statistic import FIT, Statistic, Weighted
+from jaxsurv._curves.predicted import Predictions
+from jaxsurv._curves.predictions import at_one_horizon
 from jaxsurv._engine.ratios import defined, divide
 from jaxsurv._inputs.censoring import Censoring
 from jaxsurv._inputs.containers import ArrayLike
-from jaxsurv._inputs.curves import Predictions
-from jaxsurv._inputs.fields import metric_returning
-from jaxsurv._inputs.outcomes import CohortGate
-from jaxsurv._inputs.plan import Plan
+from jaxsurv._inputs.outcomes import read_outcomes
 from jaxsurv._metrics import one_horizon
 from jaxsurv._metrics.risk_regression import Responses, fit_risk, log_log, log_log_of_mean, risk_of
+from jaxsurv._study.metric import metric
+from jaxsurv._study.study import Study
 
 
 @exported
@@ -36,6 +37,7 @@ class CalibrationLine(NamedTuple):
 class Line(Statistic[CalibrationLine]):
     """Two regressions on the (n,) predictions, which are on the scale of `log_log`."""
 
+    compiled = True
     effort = FIT
     predicted: Array = per_row()
 
@@ -67,7 +69,7 @@ class Line(Statistic[CalibrationLine]):
         )
 
 
-@metric_returning(CalibrationLine)
+@metric("Calibration", "the calibration")
 def calibration_line(
     probability: Predictions,
     time: ArrayLike,
@@ -80,7 +82,7 @@ def calibration_line(
     cause: ArrayLike | None = None,
     weights: ArrayLike | None = None,
     where: ArrayLike | None = None,
-) -> Plan[CalibrationLine]:
+) -> Study[CalibrationLine]:
     """The intercept and slope of observed on predicted risk, with or without competing risks.
 
     They come from least-squares fits of the cases and controls, with a complementary log-log link.
@@ -102,6 +104,8 @@ def calibration_line(
         >>> print(f"{abs(found.intercept):.2f} {found.slope:.2f}")
         0.00 1.00
     """
-    gate = CohortGate(time, event, weights, where, entry=entry, cause=cause)
-    values = one_horizon.read_probability(gate, probability, horizon)
-    return Plan(gate, Line(log_log(values)), one_horizon.weighting(gate, values, ipcw, censoring))
+    gate = read_outcomes(time, event, weights, where, entry=entry, cause=cause).at(
+        horizon, "horizon"
+    )
+    values = at_one_horizon(gate, probability)
+    return Study(gate, Line(log_log(values)), one_horizon.weighting(gate, values, ipcw, censoring))

@@ -10,7 +10,7 @@ from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.statistic import Weighted
 from jaxsurv._core.timeline import with_entries
 from jaxsurv._engine import pairs
-from jaxsurv._engine.arrays import namespace
+from jaxsurv._engine.arrays import xp
 from jaxsurv._engine.kernels import Kernel
 from jaxsurv._engine.pairs import Pairs
 from jaxsurv._engine.ratios import bounded
@@ -33,9 +33,7 @@ def sides(cohort: Weighted) -> list[Side]:
     found = [Side(cohort.lead_weights, cohort.weights, competing=False)]
     if cohort.competing is not None:
         weights = cohort.weights * cohort.event_ipcw
-        lead, partner = (
-            namespace(x).where(x, weights, 0) for x in (cohort.leads, cohort.competing)
-        )
+        lead, partner = (xp.where(x, weights, 0) for x in (cohort.leads, cohort.competing))
         found.append(Side(lead, partner, competing=True))
     return found
 
@@ -55,7 +53,7 @@ def orders(cohort: Cohort, score: Ranking) -> tuple[Ranking, Ranking, Array | No
         return cohort.by_time, score, cohort.stratum
 
     def twice(x: Array) -> Array:
-        return namespace(x).tile(x, 2)
+        return xp.tile(x, 2)
 
     stratum = None if cohort.stratum is None else twice(cohort.stratum)
     return *reranked(with_entries(cohort), twice(score.rank)), stratum
@@ -66,7 +64,6 @@ def doubled(lead: Array, partner: Array) -> tuple[Array, Array]:
 
     Those at risk at a time are those who exit later, minus those who also enter later.
     """
-    xp = namespace(lead, partner)
     return xp.concatenate([lead, xp.zeros_like(lead)]), xp.concatenate([partner, -partner])
 
 
@@ -75,7 +72,7 @@ def doubled_in_pairs(layout: Pairs, lead: Array, partner: Array) -> tuple[Array,
 
     Their weights would cancel but for rounding, which can outweigh all the pairs. Counts are exact.
     """
-    xp, n = namespace(lead, partner), len(lead)
+    n = len(lead)
     led, leaders, _ = pairs.partners(
         layout, *doubled(*((x > 0).astype(np.int32) for x in (lead, partner)))
     )

@@ -18,13 +18,14 @@ from jaxsurv._engine.kernels import Kernel
 from jaxsurv._engine.pairs import Pairs, Scores
 from jaxsurv._engine.ratios import divide, share
 from jaxsurv._engine.sort import Ranking
-from jaxsurv._inputs import predictions
 from jaxsurv._inputs.censoring import Censoring
 from jaxsurv._inputs.containers import ArrayLike
 from jaxsurv._inputs.ipcw import pair_censoring
-from jaxsurv._inputs.outcomes import CohortGate
-from jaxsurv._inputs.plan import Plan, metric
+from jaxsurv._inputs.outcomes import read_outcomes
+from jaxsurv._inputs.scores import risk_scores
 from jaxsurv._metrics.comparable import comparable, pair_sums, reranked, sides
+from jaxsurv._study.metric import metric
+from jaxsurv._study.study import Study
 
 
 def _against_group(shared: tuple[Any, ...], label: Array) -> Array:
@@ -58,11 +59,8 @@ class Concordance(Statistic[Array]):
     competing: Pairs | None = prepared()
 
     @property
-    def effort(self) -> int:  # type: ignore[override]
+    def effort(self) -> int:
         return 1 if self.kernel is None else 4
-
-    def runs_in_numpy(self, cohort: Cohort) -> bool:
-        return self.kernel is None
 
     def prepare(self, cohort: Cohort) -> Self:
         score, smooth, competing = self.scores.ranking, self.kernel is not None, None
@@ -93,14 +91,7 @@ class Concordance(Statistic[Array]):
         return share(*self.sums(cohort))
 
 
-class ConcordanceAcrossGroups(Concordance):
-    """Its loop over the groups of a censoring model has to be compiled."""
-
-    def runs_in_numpy(self, cohort: Cohort) -> bool:
-        return False
-
-
-@metric
+@metric("Harrell's C")
 def harrell_c(
     risk: ArrayLike,
     time: ArrayLike,
@@ -112,7 +103,7 @@ def harrell_c(
     temperature: ArrayLike | None = None,
     weights: ArrayLike | None = None,
     where: ArrayLike | None = None,
-) -> Plan[Array]:
+) -> Study[Array]:
     """Share of comparable pairs in which the earlier event has the higher risk.
 
     A pair is comparable when one subject has the event and the other is known to outlast it.
@@ -140,11 +131,11 @@ def harrell_c(
         >>> float(harrell_c([3.0, 1.0, 1.0, 2.0], time=[2, 4, 5, 7], event=[1, 0, 1, 1]))
         0.75
     """
-    gate = CohortGate(time, event, weights, where, strata=strata, entry=entry, tau=tau)
-    return Plan(gate, Concordance(*predictions.risk_scores(gate, risk, temperature)))
+    gate = read_outcomes(time, event, weights, where, strata=strata, entry=entry, tau=tau)
+    return Study(gate, Concordance(*risk_scores(gate, risk, temperature)))
 
 
-@metric
+@metric("Uno's C")
 def uno_c(
     risk: ArrayLike,
     time: ArrayLike,
@@ -159,7 +150,7 @@ def uno_c(
     temperature: ArrayLike | None = None,
     weights: ArrayLike | None = None,
     where: ArrayLike | None = None,
-) -> Plan[Array]:
+) -> Study[Array]:
     """Concordance with each pair weighted by 1 / G(time-)^2, which undoes independent censoring.
 
     Give a `tau` at which a fair share of subjects is still followed: later events get large, noisy
@@ -181,10 +172,11 @@ def uno_c(
         >>> print(f"{uno_c([4, 1, 2, 3], time=[1, 2, 2, 3], event=[1, 1, 0, 0]):.2f}")
         0.60
     """
-    gate = CohortGate(time, event, weights, where, strata=strata, entry=entry, cause=cause, tau=tau)
-    kind = Concordance if censoring is None else ConcordanceAcrossGroups
-    statistic = kind(*predictions.risk_scores(gate, risk, temperature))
-    return Plan(gate, statistic, pair_censoring(gate, ipcw, censoring, fit=True))
+    gate = read_outcomes(
+        time, event, weights, where, strata=strata, entry=entry, cause=cause, tau=tau
+    )
+    statistic = Concordance(*risk_scores(gate, risk, temperature))
+    return Study(gate, statistic, pair_censoring(gate, ipcw, censoring, fit=True))
 
 
 def _in_interval(shared: tuple[Pairs, Array, Array, Array], cuts: tuple[Array, Array]) -> Array:
@@ -197,6 +189,7 @@ def _in_interval(shared: tuple[Pairs, Array, Array, Array], cuts: tuple[Array, A
 class IncidentAuc(Statistic[Array]):
     """Harrell's C among the pairs that are led from between each cut and the next."""
 
+    compiled = True
     limits = SHARE
     score: Ranking = per_row(padding.ranked_last)
     edges: Array
@@ -223,7 +216,7 @@ class IncidentAuc(Statistic[Array]):
         )
 
 
-@metric
+@metric("Incident AUC", "the incident AUC")
 def incident_dynamic_auc(
     risk: ArrayLike,
     time: ArrayLike,
@@ -234,7 +227,7 @@ def incident_dynamic_auc(
     entry: ArrayLike | None = None,
     weights: ArrayLike | None = None,
     where: ArrayLike | None = None,
-) -> Plan[Array]:
+) -> Study[Array]:
     """How well the score picks out, among those at risk, who has the event in each interval.
 
     This is Harrell's C over the pairs led by an event in `(edges[k], edges[k + 1]]`. The other
@@ -247,7 +240,7 @@ def incident_dynamic_auc(
         >>> print(incident_dynamic_auc([4, 1, 2, 3], [1, 2, 3, 4], [1, 1, 0, 0], edges=[0, 1, 2]))
         [1. 0.]
     """
-    gate = CohortGate(time, event, weights, where, strata=strata, entry=entry)
+    gate = read_outcomes(time, event, weights, where, strata=strata, entry=entry)
     _, cuts = gate.increasing("edges", edges, least=2, inclusive=True)
-    scores, _ = predictions.risk_scores(gate, risk)
-    return Plan(gate, IncidentAuc(scores.ranking, cuts))
+    scores, _ = risk_scores(gate, risk)
+    return Study(gate, IncidentAuc(scores.ranking, cuts))

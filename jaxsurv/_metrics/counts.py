@@ -18,17 +18,17 @@ from jaxsurv._engine import pairs, tree
 from jaxsurv._engine.arrays import (
     Column,
     float_type,
-    namespace,
     on_host,
+    xp,
 )
 from jaxsurv._engine.scans import sum_before
 from jaxsurv._engine.sort import Ranking, ranking, take
-from jaxsurv._inputs import predictions
 from jaxsurv._inputs.containers import ArrayLike, fetch
-from jaxsurv._inputs.outcomes import CohortGate
+from jaxsurv._inputs.outcomes import read_outcomes
 from jaxsurv._inputs.placement import entry_point
-from jaxsurv._inputs.plan import Plan
+from jaxsurv._inputs.scores import risk_scores
 from jaxsurv._metrics.comparable import doubled, doubled_in_pairs, orders
+from jaxsurv._study.study import Study
 
 Count = np.int64 | np.float64 | Column
 
@@ -76,9 +76,7 @@ class PairCounts:
     def somers_d(self) -> Count:
         """2 C - 1, or NaN if no pair is comparable."""
         total = self.concordant + self.discordant + self.tied_risk
-        return (self.concordant - self.discordant) / namespace(total).where(
-            total > 0, total, np.nan
-        )
+        return (self.concordant - self.discordant) / xp.where(total > 0, total, np.nan)
 
     def __repr__(self) -> str:
         names = "concordant", "discordant", "tied_risk", "tied_time"
@@ -110,6 +108,7 @@ class Counts(Statistic[Array]):
         whole: Whether there are no case weights, so that pairs can be counted in integers.
     """
 
+    compiled = True
     score: Ranking = per_row(padding.ranked_last)
     whole: bool = static()
     layout: pairs.Pairs = prepared()
@@ -173,6 +172,8 @@ def pair_counts(
         >>> pair_counts([2, 2, 1], time=[1, 2, 3], event=[1, 1, 0])
         PairCounts(concordant=2, discordant=0, tied_risk=1, tied_time=0)
     """
-    gate = CohortGate(time, event, weights, where, strata=strata, entry=entry, tau=tau)
-    scores, _ = predictions.risk_scores(gate, risk)
-    return PairCounts(Plan(gate, Counts(scores.ranking, weights is None)).run(), weights is None)
+    gate = read_outcomes(time, event, weights, where, strata=strata, entry=entry, tau=tau)
+    scores, _ = risk_scores(gate, risk)
+    return PairCounts(
+        Study(gate, Counts(scores.ranking, weights is None)).result(), weights is None
+    )

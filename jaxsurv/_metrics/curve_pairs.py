@@ -62,6 +62,7 @@ class CurvePairs(Statistic[Array]):
         order: The rows, with those that lead first.
     """
 
+    compiled = True
     limits = SHARE
     risks: Table | Hazards = per_row(Node.padded)
     kernel: Kernel | None = None

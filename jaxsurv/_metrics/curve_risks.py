@@ -9,9 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxsurv._censoring.cox_curves import CoxCurves, Steps, log_of
 from jaxsurv._core.likelihood import hazard_of
 from jaxsurv._core.node import Node, per_row, static
+from jaxsurv._curves.cox import CoxCurves, Steps, log_of
+from jaxsurv._curves.predicted import PredictedCurves, matched, own_times
 from jaxsurv._engine.arrays import (
     Column,
     constant,
@@ -20,17 +21,17 @@ from jaxsurv._engine.arrays import (
     namespace,
     on_host,
     to_float,
+    xp,
 )
 from jaxsurv._engine.kernels import Kernel
 from jaxsurv._engine.ratios import divide
 from jaxsurv._engine.scaled import Scaled
 from jaxsurv._engine.sort import indices, take
 from jaxsurv._engine.tuning import by_platform, either, serial
-from jaxsurv._inputs import predictions
 from jaxsurv._inputs.containers import ArrayLike, fetch
-from jaxsurv._inputs.curves import PredictedCurves, matched, own_times
-from jaxsurv._inputs.outcomes import CohortGate
+from jaxsurv._inputs.outcomes import Outcomes
 from jaxsurv._inputs.places import knot_times
+from jaxsurv._inputs.scores import ranked
 
 _NEAR = 2**-7  # Probabilities this near to 0 or 1 are measured from there.
 
@@ -258,8 +259,10 @@ def _from_origins(held: dict[bool, Column], live: Column) -> list[Column]:
 _from_origins_on_device = jax.jit(_from_origins)
 
 
-def read_curves(gate: CohortGate, curves: PredictedCurves, *, exact: bool) -> Table | Hazards:
-    """Checks the curves against the cohort, and censors that at the end of their grid."""
+def read_curves(
+    gate: Outcomes, curves: PredictedCurves, *, exact: bool
+) -> tuple[Outcomes, Table | Hazards]:
+    """The outcomes, censored at the end of the curves' grid, and the checked curves."""
     curves = matched(gate, curves)
     knot, _, fraction = own_times(gate, curves)
     grid, risks = fetch(curves.grid), None
@@ -272,10 +275,10 @@ def read_curves(gate: CohortGate, curves: PredictedCurves, *, exact: bool) -> Ta
     else:
         end = gate.times.up_to("grid", grid[-1:], inclusive=True)[0]
     tau = gate.cohort.tau
-    end = namespace(end, tau).asarray(end if tau is None else namespace(end, tau).minimum(end, tau))
-    gate.cohort = gate.cohort.replace(tau=end)
+    end = xp.asarray(end if tau is None else xp.minimum(end, tau))
+    gate = gate.with_cohort(tau=end)
     if risks is not None:
-        return risks
+        return gate, risks
     # A kernel hardly sees the small gaps that survival would add to incidence.
     wanted = (False, True) if exact else (False,)
     held: dict[bool, Column] = {side: x for x, side in map(curves._held, wanted)}
@@ -285,7 +288,7 @@ def read_curves(gate: CohortGate, curves: PredictedCurves, *, exact: bool) -> Ta
     blur, working = None, np.zeros(0, float_type())
     if exact and fraction is not None:
         times = knot_times(grid)
-        xp, eps = namespace(times), _eps(gate.time, grid, fraction)
+        eps = _eps(gate.time, grid, fraction)
         blur = to_float(xp.pad(2 * eps * divide(times[1:], xp.diff(times)), (0, 1)) + _eps(working))
     live, narrowed, upper = gate.live, on_host(given) and given.itemsize > working.itemsize, []
     if not gate.n or not (others or narrowed or blur is not None):
@@ -296,13 +299,13 @@ def read_curves(gate: CohortGate, curves: PredictedCurves, *, exact: bool) -> Ta
     else:
         risk, *upper = _from_origins_on_device(held, live)
     fraction = None if fraction is None else to_float(fraction)
-    return Table(
+    return gate, Table(
         risk, upper[0] if upper and exact else None, knot, fraction, blur, _eps(given, working)
     )
 
 
 def read_kernel(
-    gate: CohortGate, temperature: ArrayLike | None, *, logistic: bool = False
+    gate: Outcomes, temperature: ArrayLike | None, *, logistic: bool = False
 ) -> Kernel | None:
     """The kernel alone. Scores of 32 bits leave it as it is, so one of those stands in."""
-    return predictions.scores(gate, np.zeros(1, np.float32), temperature, logistic=logistic)[1]
+    return ranked(gate, np.zeros(1, np.float32), temperature, logistic=logistic)[1]

@@ -5,21 +5,20 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 from jax import Array
 
-from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.node import per_row, static
 from jaxsurv._core.results import exported
 from jaxsurv._core.statistic import POSITIVE, SHARE, Statistic, Weighted
+from jaxsurv._curves.predicted import PredictedCurves, matched, own_times
 from jaxsurv._engine import chi_squared
-from jaxsurv._engine.arrays import Column, namespace, on_host, to_float
+from jaxsurv._engine.arrays import on_host, to_float, xp
 from jaxsurv._engine.ratios import defined, divide
 from jaxsurv._inputs.checks import positive_integer
 from jaxsurv._inputs.containers import ArrayLike, fetch
-from jaxsurv._inputs.curves import PredictedCurves, matched, own_times
-from jaxsurv._inputs.fields import ranging
-from jaxsurv._inputs.outcomes import CohortGate
+from jaxsurv._inputs.outcomes import Outcomes, read_outcomes
 from jaxsurv._inputs.placement import entry_point
 from jaxsurv._inputs.places import Place
-from jaxsurv._inputs.plan import Plan
+from jaxsurv._study.metric import ranging
+from jaxsurv._study.study import Study
 
 
 @exported
@@ -45,11 +44,8 @@ class Evenness(Statistic[DCalibration]):
     high: Array = per_row()
     bins: int = static()
 
-    def runs_in_numpy(self, cohort: Cohort) -> bool:
-        return True
-
     def compute(self, cohort: Weighted) -> DCalibration:
-        xp, weights, bins = namespace(self.low, cohort.weights), cohort.weights, self.bins
+        weights, bins = cohort.weights, self.bins
         low, high, edge = self.low[None], self.high[None], np.arange(bins)[::-1, None]
         overlap = xp.clip(high - edge, 0, 1) - xp.clip(low - edge, 0, 1)
         at_point = xp.minimum(xp.floor(low), bins - 1) == edge
@@ -64,14 +60,7 @@ class Evenness(Statistic[DCalibration]):
         return DCalibration(histogram if cohort.unit is None else histogram * cohort.unit, *tested)
 
 
-class _Unsorted(CohortGate):
-    """No row is compared with another, so the cohort needs no order."""
-
-    def _sort(self, event: Column) -> None:  # type: ignore[override]
-        return None
-
-
-@ranging(DCalibration, POSITIVE, POSITIVE, SHARE)
+@ranging(DCalibration._make([POSITIVE, POSITIVE, SHARE]))
 @entry_point
 def d_calibration(
     curves: PredictedCurves,
@@ -107,7 +96,10 @@ def d_calibration(
         >>> print(d_calibration(curves, time=[1.9, 1], event=[1, 0], bins=2).histogram)
         [0.375 1.625]
     """
-    gate = (_Unsorted if entry is None else CohortGate)(time, event, weights, where, entry=entry)
+    if entry is None:  # No row is compared with another, so nothing is sorted.
+        gate = Outcomes(time, event, where, ranked=False).weighted(weights)
+    else:
+        gate = read_outcomes(time, event, weights, where, entry=entry)
     curves = matched(gate, curves)
     place, bins = own_times(gate, curves), positive_integer("bins", bins, 2)
     if curves.cause is not None:
@@ -121,10 +113,7 @@ def d_calibration(
         return cast(Array, gate.column("curves", read).clip(0, 1))
 
     last = survival(place)
-    seen, xp = (
-        gate.cohort.event & curves._known(place, own=True),
-        namespace(last, gate.cohort.event),
-    )
+    seen = gate.cohort.event & curves._known(place, own=True)
     low, high = xp.where(seen, last, 0), last
     on_grid: Any = bool(discrete)
     if discrete is None:
@@ -135,9 +124,9 @@ def d_calibration(
         )
     if not on_host(on_grid) or on_grid:
         after, before = (survival(Place(k, k, None)) for k in (place.earlier + 1, place.earlier))
-        xp, spread = namespace(seen, on_grid, last), seen & on_grid
+        spread = seen & on_grid
         low, high = xp.where(spread, after, low), xp.where(spread, before, high)
     if entry is not None:
         start = survival(curves._locate("entry", gate.entry))
         low, high = (divide(x, start).clip(0, 1) for x in (low, high))
-    return Plan(gate, Evenness(to_float(low * bins), to_float(high * bins), bins)).run()
+    return Study(gate, Evenness(to_float(low * bins), to_float(high * bins), bins)).result()

@@ -14,7 +14,9 @@ from jaxsurv._core.node import per_row, prepared
 from jaxsurv._core.results import exported
 from jaxsurv._core.statistic import SHARE, Basis, Weighted
 from jaxsurv._core.timeline import Timeline
-from jaxsurv._engine.arrays import Column, namespace, to_float, widened
+from jaxsurv._curves.predicted import Predictions, at_horizons
+from jaxsurv._curves.predictions import at_one_horizon
+from jaxsurv._engine.arrays import Column, to_float, widened, xp
 from jaxsurv._engine.bins import sums_by
 from jaxsurv._engine.derivatives import map_scalars
 from jaxsurv._engine.ratios import defined, divide, from_0_to_1, share
@@ -22,16 +24,15 @@ from jaxsurv._engine.scans import sum_before
 from jaxsurv._engine.sort import in_order, ranking, take
 from jaxsurv._inputs.censoring import Censoring
 from jaxsurv._inputs.containers import ArrayLike
-from jaxsurv._inputs.curves import Predictions, at_horizons
-from jaxsurv._inputs.fields import metric_returning
 from jaxsurv._inputs.ipcw import horizon_censoring
 from jaxsurv._inputs.limits import Times
-from jaxsurv._inputs.outcomes import CohortGate
-from jaxsurv._inputs.plan import Plan, metric
+from jaxsurv._inputs.outcomes import Outcomes, read_outcomes
 from jaxsurv._metrics import one_horizon
+from jaxsurv._study.metric import metric
+from jaxsurv._study.study import Study
 
 
-def _read_thresholds(gate: CohortGate, given: ArrayLike) -> Column:
+def _read_thresholds(gate: Outcomes, given: ArrayLike) -> Column:
     thresholds = widened(gate.option("thresholds", given, ndim=1)) * 1
     if not thresholds.size:
         raise ValueError("`thresholds` is empty. Give one or more.")
@@ -48,12 +49,12 @@ def _levels(values: Column, thresholds: Column) -> tuple[Column, Array]:
     ranked = ranking(flat)
     search = Times(flat, in_order(flat, ranked.order), slack=0.0)
     reached = search.up_to("thresholds", values, inclusive=True)
-    return reached, namespace(flat).asarray(ranked.rank + 1).reshape(thresholds.shape)
+    return reached, xp.asarray(ranked.rank + 1).reshape(thresholds.shape)
 
 
 def _sides(reached: Array, needed: Array, values: Array) -> tuple[Array, Array]:
     """At each threshold, the sums of the values over the negative rows and over the positive."""
-    xp, count = namespace(reached, needed, values), needed.size + 1
+    count = needed.size + 1
     if needed.ndim == 0:
         positive = reached >= needed
         return xp.where(positive, 0, values).sum(), xp.where(positive, values, 0).sum()
@@ -75,7 +76,7 @@ class Cutoff(NamedTuple):
 
     def benefit(self, positive_share: Array, risk: Array) -> Array:
         """The net benefit, from the share of rows that are positive and the risk among them."""
-        xp, false = namespace(risk, self.odds), positive_share * (1 - risk)
+        false = positive_share * (1 - risk)
         endless = self.odds == np.inf
         found = positive_share * risk - false * xp.where(endless, 0, self.odds)
         return xp.where(endless & (false > 0), -np.inf, found)
@@ -86,9 +87,6 @@ class NetBenefit(Separable[Array]):
 
     limits = -math.inf, 1
     reached: Array = per_row()
-
-    def runs_in_numpy(self, cohort: Cohort) -> bool:
-        return True
 
     def compute(self, cohort: Weighted) -> Array:
         weights = one_horizon.population(cohort)
@@ -107,7 +105,7 @@ class NetBenefit(Separable[Array]):
 
     def basis(self, cohort: Weighted, entry: Array) -> Basis:
         # A row adds 1 as a true positive, and takes away the odds as a false one.
-        span = namespace(cohort.weights).maximum(self.only(entry).parts.odds, 1)
+        span = xp.maximum(self.only(entry).parts.odds, 1)
         return Basis(*one_horizon.split(cohort), span, of_pairs=False)
 
 
@@ -121,7 +119,7 @@ class _InTimeOrder(NamedTuple):
 
 def _benefit_of_positives(rows: _InTimeOrder, cutoff: Cutoff) -> Array:
     timeline, total = rows.timeline, rows.weights.sum()
-    weights = namespace(rows.weights).where(rows.reached >= cutoff.needed, rows.weights, 0)
+    weights = xp.where(rows.reached >= cutoff.needed, rows.weights, 0)
     # Each case also stands for its share of the positives that were censored before it.
     cases = rows.cases * weights * timeline.inverse_censoring(weights)
     risk = divide(cases.sum(), weights.sum())
@@ -137,7 +135,7 @@ class NetBenefitWithinPositives(NetBenefit):
     timeline: Timeline = prepared()
 
     @property
-    def effort(self) -> int:  # type: ignore[override]
+    def effort(self) -> int:
         return math.prod(self.shape)
 
     def prepare(self, cohort: Cohort) -> Self:
@@ -158,7 +156,7 @@ class NetBenefitWithinPositives(NetBenefit):
         return defined(found, one_horizon.observable(cohort))
 
 
-@metric
+@metric("Net benefit", "net benefit")
 def net_benefit(
     probability: Predictions,
     time: ArrayLike,
@@ -172,7 +170,7 @@ def net_benefit(
     cause: ArrayLike | None = None,
     weights: ArrayLike | None = None,
     where: ArrayLike | None = None,
-) -> Plan[Array]:
+) -> Study[Array]:
     """True positives per subject, less false ones weighed by the threshold's odds.
 
     A row is positive if `probability >= threshold`. The risk among the positives is their own
@@ -194,18 +192,20 @@ def net_benefit(
         >>> print(net_benefit(*rows, horizon=5, thresholds=[0.2, 0.5, 0.95]))
         [0.4375 0.     0.    ]
     """
-    gate = CohortGate(time, event, weights, where, entry=entry, cause=cause)
-    values = one_horizon.read_probability(gate, probability, horizon)
+    gate = read_outcomes(time, event, weights, where, entry=entry, cause=cause).at(
+        horizon, "horizon"
+    )
+    values = at_one_horizon(gate, probability)
     points = _read_thresholds(gate, thresholds)
     gate.forbid(
         (points < 0) | (points > 1), "`thresholds` must be between 0 and 1, such as 0.2 for 20%."
     )
     reached, needed = _levels(values, points)
     with np.errstate(divide="ignore"):
-        cutoff = Cutoff(needed, to_float(namespace(points).asarray(points / (1 - points))))
+        cutoff = Cutoff(needed, to_float(xp.asarray(points / (1 - points))))
     if ipcw is None and censoring is None and entry is None:
-        return Plan(gate, NetBenefitWithinPositives(cutoff, reached))
-    return Plan(gate, NetBenefit(cutoff, reached), horizon_censoring(gate, ipcw, censoring))
+        return Study(gate, NetBenefitWithinPositives(cutoff, reached))
+    return Study(gate, NetBenefit(cutoff, reached), horizon_censoring(gate, ipcw, censoring))
 
 
 @exported
@@ -231,9 +231,6 @@ class Classification(Separable[ThresholdMetrics]):
     limits = SHARE
     reached: Array = per_row()
 
-    def runs_in_numpy(self, cohort: Cohort) -> bool:
-        return True
-
     def compute(self, cohort: Weighted) -> ThresholdMetrics:
         (missed, caught), (cleared, alarmed) = (
             _sides(self.reached, self.parts, x) for x in one_horizon.split(cohort)
@@ -245,7 +242,7 @@ class Classification(Separable[ThresholdMetrics]):
         )
 
     def basis(self, cohort: Weighted, entry: Array) -> Basis:
-        xp, (cases, controls) = namespace(cohort.weights), one_horizon.split(cohort)
+        cases, controls = one_horizon.split(cohort)
         field, threshold = divmod(entry, self.parts.size)
         positive = self.reached >= self.only(threshold).parts
         called = xp.where(positive == (field == 2), cases + controls, 0)
@@ -253,7 +250,7 @@ class Classification(Separable[ThresholdMetrics]):
         return Basis(among, among, 1.0, outcomes=(cases, controls))
 
 
-@metric_returning(ThresholdMetrics)
+@metric("Classification", "the classification's")
 def threshold_metrics(
     risk: Predictions,
     time: ArrayLike,
@@ -267,7 +264,7 @@ def threshold_metrics(
     cause: ArrayLike | None = None,
     weights: ArrayLike | None = None,
     where: ArrayLike | None = None,
-) -> Plan[ThresholdMetrics]:
+) -> Study[ThresholdMetrics]:
     """Sensitivity, specificity and predictive values, calling `risk >= threshold` positive.
 
     Cases and controls have the weights of `roc_curve`. Arguments not listed here are those of
@@ -286,8 +283,9 @@ def threshold_metrics(
         >>> print(f"{found.sensitivity} {found.specificity:.2f} {found.ppv} {found.npv}")
         1.0 0.67 0.5 1.0
     """
-    gate = CohortGate(time, event, weights, where, entry=entry, cause=cause)
-    gate.read_horizons(horizon, "horizon")
+    gate = read_outcomes(time, event, weights, where, entry=entry, cause=cause).at(
+        horizon, "horizon"
+    )
     values = widened(gate.column("risk", at_horizons(gate, risk), least=True)) * 1
     reached, needed = _levels(values, _read_thresholds(gate, thresholds))
-    return Plan(gate, Classification(needed, reached), horizon_censoring(gate, ipcw, censoring))
+    return Study(gate, Classification(needed, reached), horizon_censoring(gate, ipcw, censoring))

@@ -7,12 +7,13 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxsurv._core.node import Node, per_row, static
-from jaxsurv._core.statistic import Basis, Range, Statistic, Weighted
+from jaxsurv._core.statistic import Basis, Limits, Statistic, Weighted
 from jaxsurv._engine.ratios import bounded, divide
 from jaxsurv._engine.sort import indices
 from jaxsurv._inputs.containers import ArrayLike
 from jaxsurv._inputs.intervals import GridGate, Position
-from jaxsurv._inputs.plan import Plan, metric
+from jaxsurv._study.metric import metric
+from jaxsurv._study.study import Study
 
 
 @jax.custom_jvp
@@ -65,6 +66,7 @@ class DiscreteLoss(Statistic[Array]):
         cause: Each row's, from 1; or 0 if it is censored.
     """
 
+    compiled = True
     logits: Array = per_row()
     causes: int = static()
     cause: Array = per_row()
@@ -72,7 +74,7 @@ class DiscreteLoss(Statistic[Array]):
     entry: Position | None = per_row(Node.padded)
 
     @property
-    def limits(self) -> Range:  # type: ignore[override]
+    def limits(self) -> Limits:
         return (0 if self.entry is None else -math.inf), math.inf
 
     @property
@@ -156,12 +158,12 @@ def _plan(
     logits: ArrayLike,
     event: ArrayLike,
     entry: ArrayLike | None,
-) -> Plan[Array]:
+) -> Study[Array]:
     values, causes = gate.logits(logits)
-    return Plan(gate, loss(values, causes, gate.causes(event, causes), *gate.positions(entry)))
+    return Study(gate, loss(values, causes, gate.causes(event, causes), *gate.positions(entry)))
 
 
-@metric
+@metric("Hazard loss", "the hazard loss")
 def hazard_loss(
     logits: ArrayLike,
     time: ArrayLike,
@@ -171,7 +173,7 @@ def hazard_loss(
     entry: ArrayLike | None = None,
     weights: ArrayLike | None = None,
     where: ArrayLike | None = None,
-) -> Plan[Array]:
+) -> Study[Array]:
     """The negative log-likelihood per row of a model whose hazards are `sigmoid(logits)`.
 
     An event costs -log P(its interval). A censored row costs -log S(time), with S linear inside
@@ -199,7 +201,7 @@ def hazard_loss(
     return _plan(HazardLoss, GridGate(time, grid, weights, where), logits, event, entry)
 
 
-@metric
+@metric("PMF loss", "the PMF loss")
 def pmf_loss(
     logits: ArrayLike,
     time: ArrayLike,
@@ -209,7 +211,7 @@ def pmf_loss(
     entry: ArrayLike | None = None,
     weights: ArrayLike | None = None,
     where: ArrayLike | None = None,
-) -> Plan[Array]:
+) -> Study[Array]:
     """The same likelihood as `hazard_loss`, of a model that gives each interval's probability.
 
     The probabilities are one softmax over all of a row's logits and a last logit of 0, for "past

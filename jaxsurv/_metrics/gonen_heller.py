@@ -15,10 +15,11 @@ from jaxsurv._engine.kernels import Kernel
 from jaxsurv._engine.pairs import Pairs, Scores
 from jaxsurv._engine.ratios import bounded, share
 from jaxsurv._engine.sort import Ranking
-from jaxsurv._inputs import predictions
 from jaxsurv._inputs.containers import ArrayLike
 from jaxsurv._inputs.gate import Gate
-from jaxsurv._inputs.plan import Plan, metric
+from jaxsurv._inputs.scores import ranked
+from jaxsurv._study.metric import metric
+from jaxsurv._study.study import Study
 
 
 class GonenHeller(Statistic[Array]):
@@ -44,10 +45,10 @@ class GonenHeller(Statistic[Array]):
         return share(earned + copies / 2, pairs.total(self.layout, weights, weights) + copies)
 
 
-@metric
+@metric("Gonen and Heller's C")
 def gonen_heller_c(
     log_hazard: ArrayLike, *, weights: ArrayLike | None = None, where: ArrayLike | None = None
-) -> Plan[Array]:
+) -> Study[Array]:
     """The concordance that a proportional-hazards model claims for itself.
 
     It is the mean of `sigmoid(|difference|)` over distinct pairs. It reads no outcome, so it says
@@ -67,4 +68,4 @@ def gonen_heller_c(
     """
     gate = Gate("log_hazard", log_hazard, weights, where)
     values = gate.column("log_hazard", log_hazard, least=True)
-    return Plan(gate, GonenHeller(*predictions.scores(gate, values, 1.0)))
+    return Study(gate, GonenHeller(*ranked(gate, values, 1.0)))

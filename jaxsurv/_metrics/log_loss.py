@@ -4,19 +4,19 @@ import math
 
 from jax import Array
 
-from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.node import per_row
 from jaxsurv._core.statistic import Basis, Statistic, Weighted
-from jaxsurv._engine.arrays import namespace
+from jaxsurv._curves.predicted import Predictions
+from jaxsurv._curves.predictions import probabilities
+from jaxsurv._engine.arrays import xp
 from jaxsurv._engine.ratios import divide
-from jaxsurv._inputs import predictions
 from jaxsurv._inputs.censoring import Censoring
 from jaxsurv._inputs.containers import ArrayLike
-from jaxsurv._inputs.curves import Predictions
 from jaxsurv._inputs.ipcw import horizon_censoring
-from jaxsurv._inputs.outcomes import CohortGate
-from jaxsurv._inputs.plan import Plan, metric
+from jaxsurv._inputs.outcomes import read_outcomes
 from jaxsurv._metrics.brier import Integrated, trapezoid
+from jaxsurv._study.metric import metric
+from jaxsurv._study.study import Study
 
 # The least probability that an outcome is taken to have had. Float32 cannot tell 1 from anything
 # nearer, so without it the result would hang on the precision that the model ran in.
@@ -24,7 +24,6 @@ _LEAST = 1e-7
 
 
 def _cost(case: int, probability: Array) -> Array:
-    xp = namespace(probability)
     return -xp.log(xp.maximum(probability if case else 1 - probability, _LEAST))
 
 
@@ -32,9 +31,6 @@ class LogLoss(Statistic[Array]):
     by_horizon = True
     limits = 0, math.inf
     probability: Array = per_row()
-
-    def runs_in_numpy(self, cohort: Cohort) -> bool:
-        return True
 
     def compute(self, cohort: Weighted) -> Array:
         return cohort.horizons.mean(_cost, self.probability)
@@ -45,7 +41,7 @@ class LogLoss(Statistic[Array]):
         return super().basis(cohort, entry)._replace(span=span, of_pairs=False)
 
 
-@metric
+@metric("Log loss", "the log loss")
 def log_loss(
     probability: Predictions,
     time: ArrayLike,
@@ -58,7 +54,7 @@ def log_loss(
     cause: ArrayLike | None = None,
     weights: ArrayLike | None = None,
     where: ArrayLike | None = None,
-) -> Plan[Array]:
+) -> Study[Array]:
     """The mean of -log(the probability given to what had happened by each horizon).
 
     Lower is better. The arguments, the weights and the result's shape are those of `brier_score`.
@@ -68,13 +64,12 @@ def log_loss(
         >>> print(f"{log_loss([0.8, 0.4], time=[1, 5], event=[1, 0], horizons=3):.3f}")
         0.367
     """
-    gate = CohortGate(time, event, weights, where, entry=entry, cause=cause)
-    gate.read_horizons(horizons)
-    statistic = LogLoss(predictions.probabilities(gate, probability))
-    return Plan(gate, statistic, horizon_censoring(gate, ipcw, censoring))
+    gate = read_outcomes(time, event, weights, where, entry=entry, cause=cause).at(horizons)
+    statistic = LogLoss(probabilities(gate, probability))
+    return Study(gate, statistic, horizon_censoring(gate, ipcw, censoring))
 
 
-@metric
+@metric("Integrated log loss", "the integrated log loss")
 def integrated_log_loss(
     probability: Predictions,
     time: ArrayLike,
@@ -87,7 +82,7 @@ def integrated_log_loss(
     cause: ArrayLike | None = None,
     weights: ArrayLike | None = None,
     where: ArrayLike | None = None,
-) -> Plan[Array]:
+) -> Study[Array]:
     """The mean of `log_loss` from the earliest horizon to the latest, by the trapezoid rule.
 
     The arguments are the same, with two or more horizons.
@@ -97,7 +92,8 @@ def integrated_log_loss(
         >>> print(f"{integrated_log_loss(probability, [1, 5], [1, 0], horizons=[2, 4]):.3f}")
         0.311
     """
-    gate = CohortGate(time, event, weights, where, entry=entry, cause=cause)
-    gate.read_horizons(horizons, least=2)
-    shares, each = trapezoid(gate), LogLoss(predictions.probabilities(gate, probability))
-    return Plan(gate, Integrated(each, shares), horizon_censoring(gate, ipcw, censoring))
+    gate = read_outcomes(time, event, weights, where, entry=entry, cause=cause).at(
+        horizons, least=2
+    )
+    shares, each = trapezoid(gate), LogLoss(probabilities(gate, probability))
+    return Study(gate, Integrated(each, shares), horizon_censoring(gate, ipcw, censoring))

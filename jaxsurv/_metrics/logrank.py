@@ -3,9 +3,8 @@
 from collections.abc import Callable
 from typing import NamedTuple, Self
 
-import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
 from jaxsurv._core import padding
 from jaxsurv._core.cohort import Cohort
@@ -14,22 +13,20 @@ from jaxsurv._core.results import exported
 from jaxsurv._core.risk_sets import RiskSets
 from jaxsurv._core.statistic import POSITIVE, SHARE, Statistic, Weighted
 from jaxsurv._engine import chi_squared
-from jaxsurv._engine.arrays import Column, constant, namespace, on_host, positions
-from jaxsurv._engine.batches import map_items
+from jaxsurv._engine.arrays import positions, xp
+from jaxsurv._engine.batches import map_items, repeat
 from jaxsurv._engine.bins import sums_by
 from jaxsurv._engine.ratios import defined, divide
 from jaxsurv._engine.runs import Runs
-from jaxsurv._engine.scans import changes, segment_sums, sum_before
-from jaxsurv._engine.sort import Ranking, indices, permuted, place
+from jaxsurv._engine.scans import segment_sums
+from jaxsurv._engine.sort import Ranking, permuted, place
 from jaxsurv._inputs.checks import positive_integer
-from jaxsurv._inputs.containers import ArrayLike, at_hand
-from jaxsurv._inputs.fields import ranging
-from jaxsurv._inputs.gate import Gate
-from jaxsurv._inputs.outcomes import CohortGate
+from jaxsurv._inputs.containers import ArrayLike
+from jaxsurv._inputs.groups import read_groups
+from jaxsurv._inputs.outcomes import read_outcomes
 from jaxsurv._inputs.placement import entry_point
-from jaxsurv._inputs.plan import Plan
-
-_MOST_GROUPS = 1000
+from jaxsurv._study.metric import ranging
+from jaxsurv._study.study import Study
 
 
 @exported
@@ -54,25 +51,18 @@ def _quadratic_form(excess: Array, links: Array, least: Array) -> tuple[Array, A
     Eliminating a group passes its links on to the others. A group counts if its variance is then
     above its entry in `least`. Where no link is negative, nothing is subtracted, so that can be 0.
     """
-    xp, group = namespace(excess), positions(excess)
+    group = positions(excess)
 
-    def eliminate(state: tuple[Array, Array], k: Array) -> tuple[tuple[Array, Array], Array]:
-        excess, links = state
+    def eliminate(k: Array, state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        excess, links, found = state
         own = xp.where(group > k, links[k], 0)
         own = xp.where(own.sum() > least[k], own, 0)
         shares = divide(own, own.sum())
         term = xp.where(own.sum() > 0, divide(excess[k] ** 2, own.sum()), 0)
-        state = excess + shares * excess[k], links + xp.outer(shares, own)
-        return state, xp.stack([term, xp.sign(own.sum())])
+        found = found + xp.stack([term, xp.sign(own.sum())])
+        return excess + shares * excess[k], links + xp.outer(shares, own), found
 
-    state = excess, links
-    if on_host(excess):
-        total = np.zeros(2)
-        for k in group:
-            state, found = eliminate(state, k)
-            total += found
-        return total[0], total[1]
-    statistic, rank = lax.scan(eliminate, state, group)[1].sum(0)
+    statistic, rank = repeat(len(group), eliminate, (excess, links, 0 * excess[:2]))[2]
     return statistic, rank
 
 
@@ -85,10 +75,10 @@ class _Comparison:
     """
 
     def __init__(self, test: "LogRankTest", weights: Array) -> None:
-        self.test, self.weights, self.xp = test, weights, namespace(weights)
+        self.test, self.weights = test, weights
         remaining, ties = test.risk_sets.remaining(weights), test.ties
         self.at_risk, self.survivors = ties.first(remaining + weights), ties.last(remaining)
-        self.events = self.xp.where(test.risk_sets.timeline.event, weights, 0)
+        self.events = xp.where(test.risk_sets.timeline.event, weights, 0)
         self.hazard = divide(self.events, self.at_risk)
         self.expected = self.while_at_risk(self.hazard)
         self.residual = self.events - self.expected
@@ -108,20 +98,19 @@ class _Comparison:
         excess = self.by_group(self.residual)
         # They add up to zero. The largest group's rounding could swamp a tiny group's excess.
         largest = positions(excess) == self.by_group(self.expected).argmax()
-        return self.xp.where(largest, -self.xp.where(largest, 0, excess).sum(), excess)
+        return xp.where(largest, -xp.where(largest, 0, excess).sum(), excess)
 
     def each_group(self, links_of: Callable[[Array], Array]) -> Array:
         """The matrix of links, from a function of a group's rows. The last's are the others'."""
         group, count = self.test.group, self.test.groups - 1
-        if on_host(self.weights):
-            links = self.xp.stack([links_of(group == k) for k in range(count)])
-        else:
-            links = map_items(lambda k: links_of(group == k), indices(count), len(group))
-        return self.xp.pad(links, [(0, 1), (0, 0)])
+        links = map_items(
+            lambda k: links_of(group == k), np.arange(count, dtype=np.int32), len(group)
+        )
+        return xp.pad(links, [(0, 1), (0, 0)])
 
     def hypergeometric(self, row: Array | float) -> Array:
         """The links of the classical test, in which a weight of `row` is one row."""
-        survivors, xp = self.survivors, self.xp
+        survivors = self.survivors
         variance = self.hazard * divide(survivors, xp.maximum(survivors, self.at_risk - row))
 
         def links_of(member: Array) -> Array:
@@ -132,7 +121,7 @@ class _Comparison:
 
     def robust(self, cluster: Ranking | None) -> Array:
         """The links from each row's, or each cluster's, own part in the groups' excesses."""
-        xp, timeline = self.xp, self.test.risk_sets.timeline
+        timeline = self.test.risk_sets.timeline
 
         def links_of(member: Array) -> Array:
             share = self.share(xp.where(member, self.weights, 0))
@@ -167,9 +156,6 @@ class LogRankTest(Statistic[LogRank]):
     risk_sets: RiskSets = prepared()
     ties: Runs = prepared()
 
-    def runs_in_numpy(self, cohort: Cohort) -> bool:
-        return True
-
     def prepare(self, cohort: Cohort) -> Self:
         risk_sets = RiskSets.of(cohort)
         timeline = risk_sets.timeline
@@ -178,7 +164,7 @@ class LogRankTest(Statistic[LogRank]):
         )
 
     def compute(self, cohort: Weighted) -> LogRank:
-        weights, xp = cohort.weights, namespace(cohort.weights)
+        weights = cohort.weights
         found = _Comparison(self, self.risk_sets.timeline.sort(weights))
         row = divide((found.events**2).sum(), found.events.sum()) if self.weighted else 1.0
         excess, links = found.excess(), found.hypergeometric(row)
@@ -197,44 +183,7 @@ class LogRankTest(Statistic[LogRank]):
         return LogRank(defined(statistic, df > 0), xp.asarray(df), defined(p_value, df > 0))
 
 
-def _traced_codes(gate: Gate, labels: Column, most: int) -> Array:
-    """Numbers the labels from the lowest up, which takes no sort."""
-    labels = constant(labels)
-
-    def drop_lowest(state: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], None]:
-        left, codes = state
-        left &= labels != jnp.where(left, labels, labels.max()).min()
-        return (left, codes + left), None
-
-    live = jnp.asarray(gate.live & (labels == labels))  # In `shard_map`, it varies as they do.
-    (left, codes), _ = lax.scan(drop_lowest, (live, 0 * live.astype(np.int32)), length=most)
-    gate.forbid(left, f"`group` has over {most} distinct labels. Raise `max_groups`.")
-    return codes.clip(0, most - 1)
-
-
-def _read_groups(gate: Gate, given: ArrayLike, max_groups: int) -> tuple[Column, int]:
-    """Codes from 0, and a number of at least 2 that they are below."""
-    labels = gate.column("group", given, "label")
-    if labels.dtype == bool or not gate.n:
-        return labels.astype(np.int32), 2
-    if not at_hand(labels):
-        return _traced_codes(gate, labels, max_groups), max_groups
-    if on_host(labels) and labels.dtype.kind == "i" and 0 <= labels.min() <= labels.max() < 256:
-        codes = np.cumsum(np.bincount(labels) > 0, dtype=np.int32) - 1  # This spares a sort.
-        return codes.take(labels), max(int(codes[-1]) + 1, 2)
-    ranked = gate.grouping("group", given)
-    assert ranked is not None
-    ascending = sum_before(changes(ranked.start).astype(np.int32), inclusive=True)
-    count = int(ascending[-1])
-    if count > _MOST_GROUPS:
-        raise ValueError(
-            f"`group` has {count:,} distinct labels; the limit is {_MOST_GROUPS:,}. "
-            "Cut scores into a few groups first."
-        )
-    return place(ascending - 1, ranked.order), max(count, 2)
-
-
-@ranging(LogRank, POSITIVE, POSITIVE, SHARE)
+@ranging(LogRank._make([POSITIVE, POSITIVE, SHARE]))
 @entry_point
 def logrank(
     group: ArrayLike,
@@ -270,7 +219,7 @@ def logrank(
         >>> print(f"{found.statistic:.2f} {found.df:.0f} {found.p_value:.3f}")
         5.05 1 0.025
     """
-    gate = CohortGate(time, event, weights, where, strata=strata, entry=entry)
-    codes, count = _read_groups(gate, group, positive_integer("max_groups", max_groups, 2))
+    gate = read_outcomes(time, event, weights, where, strata=strata, entry=entry)
+    codes, count = read_groups(gate, group, positive_integer("max_groups", max_groups, 2))
     clusters = gate.grouping("cluster", cluster)
-    return Plan(gate, LogRankTest(codes, count, clusters, weights is not None)).run()
+    return Study(gate, LogRankTest(codes, count, clusters, weights is not None)).result()

@@ -1,6 +1,5 @@
 """Training losses. None fits a censoring curve, and a batch with nothing to compare gives 0."""
 
-import math
 from typing import Literal, Self
 
 from jax import Array
@@ -8,22 +7,24 @@ from jax import Array
 from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.likelihood import AllPairs, Sorted, mean_loss
 from jaxsurv._core.node import per_row, prepared, static
-from jaxsurv._core.statistic import SHARE, Range, Statistic, Weighted
+from jaxsurv._core.statistic import POSITIVE, SHARE, Limits, Statistic, Weighted
+from jaxsurv._curves.predicted import PredictedCurves, Predictions
+from jaxsurv._curves.predictions import horizon_scores
 from jaxsurv._engine.derivatives import bounded_scalar
 from jaxsurv._engine.kernels import Kernel
 from jaxsurv._engine.ratios import bounded, divide, poisoned
 from jaxsurv._engine.tuning import either
-from jaxsurv._inputs import predictions
 from jaxsurv._inputs.checks import one_of
 from jaxsurv._inputs.containers import ArrayLike
-from jaxsurv._inputs.curves import PredictedCurves, Predictions
 from jaxsurv._inputs.ipcw import horizon_censoring, pair_censoring
-from jaxsurv._inputs.outcomes import CohortGate
-from jaxsurv._inputs.plan import Plan, metric
+from jaxsurv._inputs.outcomes import read_outcomes
+from jaxsurv._inputs.scores import centred, risk_scores
 from jaxsurv._metrics.auc import Auc
 from jaxsurv._metrics.concordance import Concordance
 from jaxsurv._metrics.curve_pairs import CurvePairs
 from jaxsurv._metrics.curve_risks import read_curves, read_kernel
+from jaxsurv._study.metric import metric
+from jaxsurv._study.study import Study
 
 
 def _is_logistic(surrogate: str, temperature: ArrayLike | None) -> bool:
@@ -38,29 +39,27 @@ def _loss(kernel: Kernel | None, credit: Array, total: Array) -> Array:
     return divide(credit if kernel.logistic else total - credit, total)
 
 
-def _limits(kernel: Kernel | None) -> Range:
-    return (0, math.inf) if kernel and kernel.logistic else SHARE
+class _Loss:
+    """The sigmoid's loss is a share of pairs, and the logistic one has no upper limit."""
 
+    kernel: Kernel | None
 
-class ConcordanceLoss(Concordance):
     @property
-    def limits(self) -> Range:  # type: ignore[override]
-        return _limits(self.kernel)
+    def limits(self) -> Limits:
+        return POSITIVE if self.kernel and self.kernel.logistic else SHARE
 
+
+class ConcordanceLoss(_Loss, Concordance):
     def compute(self, cohort: Weighted) -> Array:
         return _loss(self.kernel, *self.sums(cohort))
 
 
-class CurveLoss(CurvePairs):
-    @property
-    def limits(self) -> Range:  # type: ignore[override]
-        return _limits(self.kernel)
-
+class CurveLoss(_Loss, CurvePairs):
     def value(self, cohort: Weighted) -> Array:
         return _loss(self.kernel, *self.sums(cohort))
 
 
-@metric
+@metric("Concordance loss", "the concordance loss")
 def concordance_loss(
     risk: Predictions,
     time: ArrayLike,
@@ -75,7 +74,7 @@ def concordance_loss(
     cause: ArrayLike | None = None,
     weights: ArrayLike | None = None,
     where: ArrayLike | None = None,
-) -> Plan[Array]:
+) -> Study[Array]:
     """A smooth penalty on misordered pairs, over the same pairs as `harrell_c` and `uno_c`.
 
     Arguments not listed here are theirs.
@@ -98,30 +97,29 @@ def concordance_loss(
         >>> float(concordance_loss([0.0, 0.0], time=[1, 2], event=[1, 0]))
         0.5
     """
-    gate = CohortGate(time, event, weights, where, strata=strata, entry=entry, cause=cause, tau=tau)
+    gate = read_outcomes(
+        time, event, weights, where, strata=strata, entry=entry, cause=cause, tau=tau
+    )
     logistic = _is_logistic(surrogate, temperature)
     loss: Statistic[Array]
     if isinstance(risk, PredictedCurves):
         kernel = read_kernel(gate, temperature, logistic=logistic)
-        loss = CurveLoss(read_curves(gate, risk, exact=False), kernel)
+        gate, risks = read_curves(gate, risk, exact=False)
+        loss = CurveLoss(risks, kernel)
     else:
-        loss = ConcordanceLoss(*predictions.risk_scores(gate, risk, temperature, logistic=logistic))
-    return Plan(gate, loss, pair_censoring(gate, ipcw, fit=False))
+        loss = ConcordanceLoss(*risk_scores(gate, risk, temperature, logistic=logistic))
+    return Study(gate, loss, pair_censoring(gate, ipcw, fit=False))
 
 
-class AucLoss(Auc):
+class AucLoss(_Loss, Auc):
     by_horizon = False
-
-    @property
-    def limits(self) -> Range:  # type: ignore[override]
-        return _limits(self.kernel)
 
     def compute(self, cohort: Weighted) -> Array:
         credit, paired = self.credits(cohort)
         return _loss(self.kernel, credit.sum(), paired.sum(dtype=credit.dtype))
 
 
-@metric
+@metric("AUC loss", "the AUC loss")
 def auc_loss(
     risk: Predictions,
     time: ArrayLike,
@@ -136,7 +134,7 @@ def auc_loss(
     cause: ArrayLike | None = None,
     weights: ArrayLike | None = None,
     where: ArrayLike | None = None,
-) -> Plan[Array]:
+) -> Study[Array]:
     """A smooth penalty on cases ranked below controls, averaged over the horizons that have both.
 
     `temperature` and `surrogate` are as in `concordance_loss`, and the rest as in
@@ -149,14 +147,16 @@ def auc_loss(
         >>> float(auc_loss([0.0, 0.0], time=[1, 3], event=[1, 0], horizons=[2, 4]))
         0.5
     """
-    gate = CohortGate(time, event, weights, where, strata=strata, entry=entry, cause=cause)
-    gate.read_horizons(horizons)
+    gate = read_outcomes(time, event, weights, where, strata=strata, entry=entry, cause=cause).at(
+        horizons
+    )
     logistic = _is_logistic(surrogate, temperature)
-    loss = AucLoss(*predictions.horizon_scores(gate, risk, temperature, logistic=logistic))
-    return Plan(gate, loss, horizon_censoring(gate, ipcw, paired=True, fit=False))
+    loss = AucLoss(*horizon_scores(gate, risk, temperature, logistic=logistic))
+    return Study(gate, loss, horizon_censoring(gate, ipcw, paired=True, fit=False))
 
 
 class CoxLoss(Statistic[Array]):
+    compiled = True
     log_hazard: Array = per_row()
     efron: bool = static()
     sets: Sorted = prepared()
@@ -181,7 +181,7 @@ class CoxLoss(Statistic[Array]):
         )
 
 
-@metric
+@metric("Cox loss", "the Cox loss")
 def cox_loss(
     log_hazard: ArrayLike,
     time: ArrayLike,
@@ -193,7 +193,7 @@ def cox_loss(
     entry: ArrayLike | None = None,
     weights: ArrayLike | None = None,
     where: ArrayLike | None = None,
-) -> Plan[Array]:
+) -> Study[Array]:
     """Cox's negative log partial likelihood, per event.
 
     Arguments not listed here are those of `harrell_c`.
@@ -212,9 +212,7 @@ def cox_loss(
         0.693
     """
     one_of("ties", ties, "efron", "breslow")
-    gate = CohortGate(time, event, weights, where, strata=strata, entry=entry, tau=tau)
-    score = predictions.centred(
-        gate, "log_hazard", gate.column("log_hazard", log_hazard, least=True)
-    )
+    gate = read_outcomes(time, event, weights, where, strata=strata, entry=entry, tau=tau)
+    score = centred(gate, "log_hazard", gate.column("log_hazard", log_hazard, least=True))
     score = poisoned(score, gate.valid)  # Or rows in no risk set would keep a gradient of 0.
-    return Plan(gate, CoxLoss(score, ties == "efron"))
+    return Study(gate, CoxLoss(score, ties == "efron"))

@@ -109,6 +109,7 @@ def _linear_blocks(
 class InBlocks(Statistic[Array]):
     """The events are cut into short blocks of time, each of which reads all the curves once."""
 
+    compiled = True
     limits = SHARE
     effort = 4
     risks: Table = per_row(Node.padded)
@@ -190,6 +191,7 @@ def _against_stratum(shared: tuple[Hazards, Weighted], label: Array) -> Array:
 class ByStratum(Statistic[Array]):
     """A Cox model's curves cross only between strata, which leaves a concordance for each."""
 
+    compiled = True
     limits = SHARE
     risks: Hazards = per_row(Node.padded)
 

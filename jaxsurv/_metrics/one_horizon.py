@@ -9,24 +9,14 @@ from jaxsurv._core.truncation import Truncated
 from jaxsurv._core.weighting import Fitted, Weighting
 from jaxsurv._engine.arrays import Column
 from jaxsurv._engine.sort import ranking
-from jaxsurv._inputs import mistakes, predictions
 from jaxsurv._inputs.censoring import Censoring
 from jaxsurv._inputs.containers import ArrayLike
-from jaxsurv._inputs.curves import Predictions, at_horizons
 from jaxsurv._inputs.ipcw import horizon_censoring
-from jaxsurv._inputs.outcomes import CohortGate
-
-
-def read_probability(gate: CohortGate, given: Predictions, horizon: ArrayLike) -> Column:
-    """Gives the gate its horizon, and returns (n,) probabilities in their own precision."""
-    gate.read_horizons(horizon, "horizon")
-    column = gate.column("probability", at_horizons(gate, given))
-    mistakes.other_times("probability", given, gate.horizons, "horizon")
-    return predictions.probabilities(gate, column)[:, 0].clip(0, 1)
+from jaxsurv._inputs.outcomes import Outcomes
 
 
 def weighting(
-    gate: CohortGate, probability: Column, ipcw: ArrayLike | None, censoring: Censoring | None
+    gate: Outcomes, probability: Column, ipcw: ArrayLike | None, censoring: Censoring | None
 ) -> Weighting:
     """For a regression on the prediction. By default, censoring may depend on that."""
     found = horizon_censoring(gate, ipcw, censoring)

@@ -10,7 +10,7 @@ from jax import Array, lax
 
 from jaxsurv._core.cox import product, uncorrelated
 from jaxsurv._core.statistic import Weighted
-from jaxsurv._engine.arrays import Column, namespace
+from jaxsurv._engine.arrays import Column, xp
 from jaxsurv._engine.ratios import divide
 from jaxsurv._metrics import one_horizon
 
@@ -20,7 +20,7 @@ _LONGEST_STEP, _MOST_STEPS = 2, 100
 
 def log_log(probability: Column) -> Array:
     """log(-log(1 - p)), the log of the cumulative hazard. It is infinite at 0 and 1."""
-    xp, inside = namespace(probability), (probability > 0) & (probability < 1)
+    inside = (probability > 0) & (probability < 1)
     finite = xp.log(-xp.log1p(-xp.where(inside, probability, 0.5)))
     return xp.where(inside, finite, xp.where(probability > 0, np.inf, -np.inf))
 

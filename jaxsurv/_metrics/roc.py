@@ -2,29 +2,26 @@
 
 from typing import NamedTuple
 
-import jax
-import numpy as np
 from jax import Array
 
 from jaxsurv._core import padding
-from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.node import per_row
 from jaxsurv._core.results import exported
 from jaxsurv._core.statistic import SHARE, UNBOUNDED, Statistic, Weighted
-from jaxsurv._engine.arrays import Column, namespace, on_host, to_float
+from jaxsurv._curves.predicted import Predictions, at_horizons
+from jaxsurv._engine.arrays import Column, xp
 from jaxsurv._engine.ratios import corrected, share
 from jaxsurv._engine.runs import spread
 from jaxsurv._engine.scans import running_max, sum_before
-from jaxsurv._engine.sort import Ranking, in_order, permuted, ranking
+from jaxsurv._engine.sort import Ranking, permuted, ranking
 from jaxsurv._inputs.censoring import Censoring
 from jaxsurv._inputs.containers import ArrayLike
-from jaxsurv._inputs.curves import Predictions, at_horizons
-from jaxsurv._inputs.fields import ranging
-from jaxsurv._inputs.gate import Gate
 from jaxsurv._inputs.ipcw import horizon_censoring
-from jaxsurv._inputs.outcomes import CohortGate
+from jaxsurv._inputs.outcomes import read_outcomes
 from jaxsurv._inputs.placement import entry_point
-from jaxsurv._inputs.plan import Plan, trimmed
+from jaxsurv._inputs.scores import thresholds
+from jaxsurv._study.metric import ranging
+from jaxsurv._study.study import Study, trimmed
 
 
 @exported
@@ -48,11 +45,8 @@ class Rates(Statistic[tuple[Array, Array]]):
 
     score: Ranking = per_row(padding.ranked_last)
 
-    def runs_in_numpy(self, cohort: Cohort) -> bool:
-        return True
-
     def compute(self, cohort: Weighted) -> tuple[Array, Array]:
-        at, xp = cohort.horizons, namespace(cohort.weights)
+        at = cohort.horizons
 
         def rate(mass: Array) -> Array:
             called = sum_before(xp.pad(permuted(mass, self.score.order[::-1]), (0, 1)))
@@ -65,21 +59,12 @@ class Rates(Statistic[tuple[Array, Array]]):
         return rate(cases), rate(controls)
 
 
-def thresholds(gate: Gate, values: Column, score: Ranking) -> Column:
-    """The scores from the highest down, after infinity."""
-    falling = in_order(values, score.order)[::-1]
-    rounded = on_host(falling) and (to_float(falling) != falling).any()
-    falling = falling.astype(np.float64) if rounded else to_float(falling)
-    threshold = namespace(falling).pad(falling, (1, 0), constant_values=np.inf)
-    return threshold if rounded and gate.valid is None else gate.finish(jax.device_put(threshold))
-
-
 def roc_of(threshold: Column, rates: tuple[Array, Array]) -> Roc:
     """Leaves out the points of padding rows, which come first."""
     return Roc(threshold, *(trimmed(x, slice(-len(threshold), None)) for x in rates))
 
 
-@ranging(Roc, UNBOUNDED, SHARE, SHARE)
+@ranging(Roc._make([UNBOUNDED, SHARE, SHARE]))
 @entry_point
 def roc_curve(
     risk: Predictions,
@@ -103,9 +88,12 @@ def roc_curve(
         >>> print(roc.threshold, roc.tpr, roc.fpr)
         [inf  3.  2.  1.] [0. 0. 1. 1.] [0.  0.5 0.5 1. ]
     """
-    gate = CohortGate(time, event, weights, where, entry=entry, cause=cause)
-    gate.read_horizons(horizon, "horizon")
+    gate = read_outcomes(time, event, weights, where, entry=entry, cause=cause).at(
+        horizon, "horizon"
+    )
     values = gate.column("risk", at_horizons(gate, risk), least=True)
     score = ranking(values)
-    rates = Plan(gate, Rates(score), horizon_censoring(gate, ipcw, censoring, paired=True)).run()
+    rates = Study(
+        gate, Rates(score), horizon_censoring(gate, ipcw, censoring, paired=True)
+    ).result()
     return roc_of(thresholds(gate, values, score), rates)

@@ -10,17 +10,18 @@ from jax import Array
 from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.node import per_row, prepared
 from jaxsurv._core.statistic import SHARE, Statistic, Weighted
-from jaxsurv._engine.arrays import constant, namespace
+from jaxsurv._engine.arrays import constant, xp
 from jaxsurv._engine.kernels import Kernel
 from jaxsurv._engine.pairs import Pairs
 from jaxsurv._engine.ratios import divide
 from jaxsurv._engine.sort import ranking
-from jaxsurv._inputs import predictions
 from jaxsurv._inputs.containers import ArrayLike
 from jaxsurv._inputs.ipcw import pair_censoring
-from jaxsurv._inputs.outcomes import CohortGate
-from jaxsurv._inputs.plan import Plan, metric
+from jaxsurv._inputs.outcomes import read_outcomes
+from jaxsurv._inputs.scores import risk_scores
 from jaxsurv._metrics.comparable import comparable, pair_sums
+from jaxsurv._study.metric import metric
+from jaxsurv._study.study import Study
 
 _FLAT = 6  # This many temperatures from a tie, the sigmoid's slope is 1% of its peak.
 
@@ -38,7 +39,6 @@ class Saturation(Statistic[Array]):
     layouts: Pairs = prepared()
 
     def prepare(self, cohort: Cohort) -> Self:
-        xp = namespace(self.score, cohort.rank, self.kernel.scale)
         by_time = ranking(xp.tile(cohort.rank, 2))
         twice = cohort.replace(
             by_time=by_time,
@@ -63,7 +63,7 @@ class Saturation(Statistic[Array]):
         return divide(*jax.vmap(lambda layout: pair_sums(layout, lead, partner)[0])(self.layouts))
 
 
-@metric
+@metric("Saturation", "saturation")
 def saturation(
     risk: ArrayLike,
     time: ArrayLike,
@@ -76,7 +76,7 @@ def saturation(
     entry: ArrayLike | None = None,
     weights: ArrayLike | None = None,
     where: ArrayLike | None = None,
-) -> Plan[Array]:
+) -> Study[Array]:
     """The share of misordered pairs that the sigmoid surrogate has stopped pulling on.
 
     Those are the pairs wrong by more than 6 temperatures, where the slope is under 1% of its peak.
@@ -91,6 +91,6 @@ def saturation(
     """
     if temperature is None:
         raise ValueError("`temperature` must be finite and positive.")
-    gate = CohortGate(time, event, weights, where, strata=strata, entry=entry, tau=tau)
-    scores, kernel = predictions.risk_scores(gate, risk, temperature)
-    return Plan(gate, Saturation(scores.value, kernel), pair_censoring(gate, ipcw, fit=False))
+    gate = read_outcomes(time, event, weights, where, strata=strata, entry=entry, tau=tau)
+    scores, kernel = risk_scores(gate, risk, temperature)
+    return Study(gate, Saturation(scores.value, kernel), pair_censoring(gate, ipcw, fit=False))

@@ -4,17 +4,17 @@ import math
 
 from jax import Array
 
-from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.node import per_row
 from jaxsurv._core.statistic import Statistic, Weighted
+from jaxsurv._curves.predicted import Predictions
+from jaxsurv._curves.predictions import probabilities
 from jaxsurv._engine.ratios import defined, divide
-from jaxsurv._inputs import predictions
 from jaxsurv._inputs.censoring import Censoring
 from jaxsurv._inputs.containers import ArrayLike
-from jaxsurv._inputs.curves import Predictions
 from jaxsurv._inputs.ipcw import horizon_censoring
-from jaxsurv._inputs.outcomes import CohortGate
-from jaxsurv._inputs.plan import Plan, metric
+from jaxsurv._inputs.outcomes import read_outcomes
+from jaxsurv._study.metric import metric
+from jaxsurv._study.study import Study
 
 
 def _gain(cases: Array, controls: Array, _: Array, probability: Array) -> Array:
@@ -28,15 +28,12 @@ class ScaledBrier(Statistic[Array]):
     limits = -math.inf, 1
     probability: Array = per_row()
 
-    def runs_in_numpy(self, cohort: Cohort) -> bool:
-        return True
-
     def compute(self, cohort: Weighted) -> Array:
         at = cohort.horizons
         return defined(at.each(_gain, self.probability), at.observable())
 
 
-@metric
+@metric("Scaled Brier", "the scaled Brier score")
 def scaled_brier_score(
     probability: Predictions,
     time: ArrayLike,
@@ -49,7 +46,7 @@ def scaled_brier_score(
     cause: ArrayLike | None = None,
     weights: ArrayLike | None = None,
     where: ArrayLike | None = None,
-) -> Plan[Array]:
+) -> Study[Array]:
     """One minus the Brier score over that of giving everyone the cohort's observed risk.
 
     It is also called the index of prediction accuracy. A perfect model scores 1, and one that is
@@ -63,7 +60,6 @@ def scaled_brier_score(
         >>> print(f"{scaled_brier_score([0.8, 0.4], time=[1, 5], event=[1, 0], horizons=3):.2f}")
         0.60
     """
-    gate = CohortGate(time, event, weights, where, entry=entry, cause=cause)
-    gate.read_horizons(horizons)
-    statistic = ScaledBrier(predictions.probabilities(gate, probability))
-    return Plan(gate, statistic, horizon_censoring(gate, ipcw, censoring))
+    gate = read_outcomes(time, event, weights, where, entry=entry, cause=cause).at(horizons)
+    statistic = ScaledBrier(probabilities(gate, probability))
+    return Study(gate, statistic, horizon_censoring(gate, ipcw, censoring))

@@ -14,14 +14,15 @@ from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.likelihood import Sorted, mean_loss
 from jaxsurv._core.node import per_row, prepared
 from jaxsurv._core.statistic import FIT, Statistic, Weighted
-from jaxsurv._engine.arrays import is_float, namespace, on_host, widened
+from jaxsurv._engine.arrays import is_float, on_host, widened, xp
 from jaxsurv._engine.ratios import bounded, defined, divide
 from jaxsurv._engine.scans import sum_before
 from jaxsurv._engine.sort import permuted, ranking
-from jaxsurv._inputs import predictions
 from jaxsurv._inputs.containers import ArrayLike
-from jaxsurv._inputs.outcomes import CohortGate
-from jaxsurv._inputs.plan import Plan, metric
+from jaxsurv._inputs.outcomes import read_outcomes
+from jaxsurv._inputs.scores import centred
+from jaxsurv._study.metric import metric
+from jaxsurv._study.study import Study
 
 _FAR = 1e15  # Its square is within the range of float32.
 
@@ -50,6 +51,7 @@ def _root(rising: Callable[[Array], Array], start: Array, wanted: Array) -> Arra
 
 
 class Slope(Statistic[Array]):
+    compiled = True
     effort = FIT
     risk: Array = per_row()
     order: Array = per_row(padding.own_number)
@@ -100,7 +102,7 @@ class Slope(Statistic[Array]):
         )
 
 
-@metric
+@metric("Calibration slope", "the calibration slope")
 def calibration_slope(
     risk: ArrayLike,
     time: ArrayLike,
@@ -110,7 +112,7 @@ def calibration_slope(
     entry: ArrayLike | None = None,
     weights: ArrayLike | None = None,
     where: ArrayLike | None = None,
-) -> Plan[Array]:
+) -> Study[Array]:
     """The coefficient of `risk` in a Cox model with Efron's ties: `slope * risk` is a log-hazard.
 
     For log-hazards on new data, 1 is ideal and less means that they are too spread out. The
@@ -123,17 +125,15 @@ def calibration_slope(
         >>> print(f"{calibration_slope([1, 0, 1, 0], time=[1, 2, 3, 4], event=[1, 1, 1, 0]):.3f}")
         0.941
     """
-    gate = CohortGate(time, event, weights, where, strata=strata, entry=entry)
+    gate = read_outcomes(time, event, weights, where, strata=strata, entry=entry)
     values = gate.column("risk", risk, least=True)
-    gate.forbid_rows(
-        namespace(values).isinf(widened(values)), "`risk` must be finite to have a slope."
-    )
+    gate.forbid_rows(xp.isinf(widened(values)), "`risk` must be finite to have a slope.")
     order, centre = ranking(values).order, None
     if on_host(values, gate.live) and is_float(values) and len(live := order[gate.live[order]]):
         centre = widened(values)[live[len(live) // 2]] * 1
-    score = predictions.centred(gate, "risk", values, centre)
+    score = centred(gate, "risk", values, centre)
     gate.forbid(
         (values != values[:1]).any() & (abs(score) < np.finfo(score.dtype).tiny * 2**24).all(),
         f"`risk` varies too little for its slope to fit in {score.dtype}. Rescale it.",
     )
-    return Plan(gate, Slope(score, order))
+    return Study(gate, Slope(score, order))

@@ -3,7 +3,6 @@
 import math
 from typing import Literal, NamedTuple, Self
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -17,20 +16,20 @@ from jaxsurv._core.node import per_row, prepared, static
 from jaxsurv._core.results import exported
 from jaxsurv._core.statistic import FIT, Weighted
 from jaxsurv._core.timeline import Timeline
-from jaxsurv._engine.arrays import namespace
+from jaxsurv._curves.predicted import Predictions
+from jaxsurv._curves.predictions import at_one_horizon
 from jaxsurv._engine.ratios import defined, divide
 from jaxsurv._engine.sort import permuted, ranking
 from jaxsurv._inputs.censoring import Censoring
 from jaxsurv._inputs.checks import one_of, positive_integer
-from jaxsurv._inputs.containers import ArrayLike, fetch
-from jaxsurv._inputs.curves import Predictions
-from jaxsurv._inputs.fields import metric_returning
+from jaxsurv._inputs.containers import ArrayLike
 from jaxsurv._inputs.ipcw import horizon_censoring
-from jaxsurv._inputs.outcomes import CohortGate
-from jaxsurv._inputs.plan import Plan
+from jaxsurv._inputs.outcomes import read_outcomes
 from jaxsurv._metrics import one_horizon
 from jaxsurv._metrics.risk_regression import Responses, fit_risk, log_log, log_log_of_mean, risk_of
 from jaxsurv._metrics.splines import OUTER_SHARES, quantiles, spline_basis
+from jaxsurv._study.metric import metric
+from jaxsurv._study.study import Study, trimmed
 
 
 @exported
@@ -72,6 +71,7 @@ class Smoother(Distance[SmoothCalibration]):
         with_curve: Whether to give the fields that have one entry per row.
     """
 
+    compiled = True
     effort = FIT
     probability: Array = per_row()
     log_hazard: Array = per_row()
@@ -101,7 +101,8 @@ class Smoother(Distance[SmoothCalibration]):
         e50, e90 = quantiles(ascending, permuted(population, order), shares)
         ici = divide((population * gaps).sum(), population.sum())
         known = one_horizon.observable(cohort) & (population.sum() > 0)
-        curve = (self.probability, defined(observed, known)) if self.with_curve else (None, None)
+        columns = self.probability, defined(observed, known)
+        curve = [defined(x, cohort.weights > 0) if self.with_curve else None for x in columns]
         summaries = (defined(x, known) for x in (ici, e50, e90, gaps.max()))
         return SmoothCalibration._make([*curve, *summaries])
 
@@ -133,23 +134,18 @@ class CoxSmoother(Smoother):
         return timeline.unsort(-jnp.expm1(-baseline * relative))
 
 
-class _CurvePlan(Plan[SmoothCalibration]):
+class _WithCurve(Study[SmoothCalibration]):
     """A direct call also gets the curve. Inference takes the task as it is, which has none."""
 
-    def run(self) -> SmoothCalibration:
-        gate, statistic = self.gate, self.task.statistic.replace(with_curve=True)
-        found = Plan(gate, statistic, self.task.censoring).run()
+    def result(self) -> SmoothCalibration:
+        gate, statistic = self.gate, self.statistic.replace(with_curve=True)
+        found = Study(gate, statistic, self.weighting).result()
 
-        def for_rows(padded: Array) -> Array:
-            values = fetch(padded)[: gate.n]
-            return jax.device_put(namespace(values, gate.live).where(gate.live, values, np.nan))
-
-        return found._replace(
-            predicted=for_rows(found.predicted), observed=for_rows(found.observed)
-        )
+        predicted, observed = (trimmed(x, slice(gate.n)) for x in found[:2])
+        return found._replace(predicted=predicted, observed=observed)
 
 
-@metric_returning(SmoothCalibration)
+@metric("Smooth calibration", "the smooth calibration's")
 def smooth_calibration(
     probability: Predictions,
     time: ArrayLike,
@@ -165,7 +161,7 @@ def smooth_calibration(
     cause: ArrayLike | None = None,
     weights: ArrayLike | None = None,
     where: ArrayLike | None = None,
-) -> Plan[SmoothCalibration]:
+) -> Study[SmoothCalibration]:
     """Observed risk as a smooth function of the prediction, with the ICI, E50, E90 and Emax.
 
     The function is a restricted cubic spline of log(-log(1 - p)). By default it is fitted as in
@@ -192,16 +188,18 @@ def smooth_calibration(
     one_of("method", method, "weighted", "cox")
     if (knots := positive_integer("knots", knots, least=3)) not in OUTER_SHARES:
         raise ValueError(f"`knots` must be from 3 to 7, not {knots}.")
-    gate = CohortGate(time, event, weights, where, entry=entry, cause=cause)
-    values = one_horizon.read_probability(gate, probability, horizon)
+    gate = read_outcomes(time, event, weights, where, entry=entry, cause=cause).at(
+        horizon, "horizon"
+    )
+    values = at_one_horizon(gate, probability)
     fields = values, log_log(values), ranking(values).order, knots
     if method == "weighted" and not whole_follow_up:
         weighting = one_horizon.weighting(gate, values, ipcw, censoring)
-        return _CurvePlan(gate, Smoother(*fields), weighting)
+        return _WithCurve(gate, Smoother(*fields), weighting)
     if not (cause is None and ipcw is None and censoring is None):
         raise ValueError(
             '`method="cox"` and `whole_follow_up` are for the Cox model, so they cannot go with '
             "`cause`, `ipcw` or `censoring`."
         )
     smoother = CoxSmoother(*fields, whole_follow_up=bool(whole_follow_up))
-    return _CurvePlan(gate, smoother, None if entry is None else horizon_censoring(gate, None))
+    return _WithCurve(gate, smoother, None if entry is None else horizon_censoring(gate, None))

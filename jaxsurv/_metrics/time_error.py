@@ -2,22 +2,21 @@
 
 import math
 
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.node import per_row
 from jaxsurv._core.statistic import Statistic, Weighted
-from jaxsurv._engine.arrays import Column, namespace, on_host, to_float
-from jaxsurv._engine.ratios import defined, divide
+from jaxsurv._engine.arrays import Column, to_float, xp
+from jaxsurv._engine.ratios import defined, divide, power_of
 from jaxsurv._inputs.censoring import Censoring
 from jaxsurv._inputs.containers import ArrayLike, is_zoned
-from jaxsurv._inputs.curves import numbers
 from jaxsurv._inputs.ipcw import horizon_censoring
 from jaxsurv._inputs.limits import Times
-from jaxsurv._inputs.outcomes import CohortGate
-from jaxsurv._inputs.plan import Plan, metric
+from jaxsurv._inputs.outcomes import Outcomes, read_outcomes
+from jaxsurv._inputs.places import numbers
+from jaxsurv._study.metric import metric
+from jaxsurv._study.study import Study
 
 
 class TimeError(Statistic[Array]):
@@ -26,9 +25,6 @@ class TimeError(Statistic[Array]):
     limits = 0, math.inf
     error: Array = per_row()
 
-    def runs_in_numpy(self, cohort: Cohort) -> bool:
-        return True
-
     def compute(self, cohort: Weighted) -> Array:
         at = cohort.horizons
         cases, controls = at.one().split(at.rows)
@@ -36,7 +32,7 @@ class TimeError(Statistic[Array]):
         return defined(mean, at.has_mean()[0])
 
 
-def _predicted(gate: CohortGate, given: ArrayLike) -> Column:
+def _predicted(gate: Outcomes, given: ArrayLike) -> Column:
     """Predicted times as numbers, in the unit of `gate.cohort.time`."""
     values = gate.column("predicted_time", given, "time", least=True)
     ours, theirs = (x.dtype for x in (values, gate.time))
@@ -51,27 +47,19 @@ def _predicted(gate: CohortGate, given: ArrayLike) -> Column:
     return values
 
 
-def _read_tau(gate: CohortGate, tau: ArrayLike) -> Column:
-    """Gives the cohort a horizon just before `tau`, which makes controls of all who reach it."""
-    gate.read_horizons(gate.option("tau", tau, "time"), "tau")
-    gate.cohort = gate.cohort.replace(cuts=gate.cohort.open_cuts)
+def _just_before(gate: Outcomes, tau: ArrayLike) -> Outcomes:
+    """At a horizon just before `tau`, which makes controls of all who reach it."""
+    gate = gate.at(gate.option("tau", tau, "time"), "tau")
+    gate.forbid(xp.isinf(numbers(gate.horizons)), "`tau` must be finite.")
+    entered = None
     if gate.cohort.entry is not None:
         point = gate.horizons.reshape(1)
         missed = Times(point, point, gate.times.slack).up_to("entry", gate.entry, inclusive=True)
-        gate.cohort = gate.cohort.replace(entered=missed[:, None] == 0)
-    limit = numbers(gate.horizons)
-    gate.forbid(namespace(limit).isinf(limit), "`tau` must be finite.")
-    return limit
+        entered = missed[:, None] == 0
+    return gate.with_cohort(cuts=gate.cohort.open_cuts, entered=entered)
 
 
-def _raised(gap: Column, exponent: Column) -> Column:
-    if on_host(gap, exponent):  # NumPy has quick ways for a Python 1 or 2.
-        return gap ** float(exponent)
-    # A gap of 0 is set aside, as a power under 1 has an infinite slope there.
-    return jnp.where(gap > 0, jnp.where(gap > 0, gap, 1) ** exponent, 0)
-
-
-@metric
+@metric("Time error", "the time error")
 def time_error(
     predicted_time: ArrayLike,
     time: ArrayLike,
@@ -85,7 +73,7 @@ def time_error(
     cause: ArrayLike | None = None,
     weights: ArrayLike | None = None,
     where: ArrayLike | None = None,
-) -> Plan[Array]:
+) -> Study[Array]:
     """The mean of `|min(T, tau) - min(predicted_time, tau)| ** power`, allowing for censoring.
 
     An event before `tau` weighs 1 / G(time-). Any row that reaches `tau`, even if it is censored
@@ -108,11 +96,10 @@ def time_error(
         >>> float(time_error([2, 3, float("inf")], time=[1, 5, 9], event=[1, 0, 0], tau=5))
         1.0
     """
-    gate = CohortGate(time, event, weights, where, entry=entry, cause=cause)
-    limit, exponent = _read_tau(gate, tau), to_float(gate.option("power", power))
+    gate = _just_before(read_outcomes(time, event, weights, where, entry=entry, cause=cause), tau)
+    limit, exponent = numbers(gate.horizons), to_float(gate.option("power", power))
     gate.forbid((exponent <= 0) | (exponent == np.inf), "`power` must be finite and positive.")
     predicted, cohort = _predicted(gate, predicted_time), gate.cohort
-    xp = namespace(predicted, cohort.time, cohort.scored, limit)
     actual = xp.where(cohort.scored, xp.minimum(cohort.time, limit), limit)
     gap = abs(actual - xp.minimum(predicted, limit))
-    return Plan(gate, TimeError(_raised(gap, exponent)), horizon_censoring(gate, ipcw, censoring))
+    return Study(gate, TimeError(power_of(gap, exponent)), horizon_censoring(gate, ipcw, censoring))

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jaxsurv._censoring.curves import Curve
-from jaxsurv._inference.nonparametric import OutcomeCurve, aalen_johansen, kaplan_meier
 from jaxsurv._inputs.containers import ArrayLike
-from jaxsurv._inputs.outcomes import CohortGate
+from jaxsurv._inputs.outcomes import Outcomes, read_outcomes
 from jaxsurv._metrics.logrank import logrank
+from jaxsurv._nonparametric.curve import Curve
+from jaxsurv._nonparametric.outcome_curve import OutcomeCurve, aalen_johansen, kaplan_meier
 from jaxsurv._plots.axes import (
     AS_TYPED,
     BAND,
@@ -115,7 +115,7 @@ def survival(
     return ax
 
 
-def _members(gate: CohortGate, group: Any) -> dict[Any, np.ndarray]:
+def _members(gate: Outcomes, group: Any) -> dict[Any, np.ndarray]:
     """Each label's rows."""
     codes, named = gate.named_groups("group", group)
     if not 0 < len(named) <= _MOST_GROUPS:
@@ -174,7 +174,7 @@ def risk_groups(
         times: Where to give the numbers at risk. The default is at the axis's own ticks.
         weights: (n,) sampling weights for the curves and the test. The numbers at risk count rows.
     """
-    gate = CohortGate(time, event, weights, where, entry=entry, cause=cause)
+    gate = read_outcomes(time, event, weights, where, entry=entry, cause=cause)
     if gate.time.dtype.kind == "M":
         raise ValueError("Risk groups need times since the start of follow-up, not dates.")
     members, curves = _members(gate, group), {}

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from jaxsurv._curves.predicted import PredictedCurves, Predictions, matched
+from jaxsurv._curves.predictions import probabilities as read_probabilities
 from jaxsurv._engine.arrays import Column, to_float
-from jaxsurv._inputs import predictions
 from jaxsurv._inputs.censoring import Censoring
 from jaxsurv._inputs.containers import ArrayLike
-from jaxsurv._inputs.curves import PredictedCurves, Predictions, matched
-from jaxsurv._inputs.outcomes import CohortGate
+from jaxsurv._inputs.outcomes import Outcomes
 from jaxsurv._inputs.times import show
 
 T = TypeVar("T")
@@ -36,7 +36,7 @@ class Models(NamedTuple):
         return self.unused(f"{name} (null)") if name in self.names else name
 
 
-class Outcomes(NamedTuple):
+class Given(NamedTuple):
     """The rows of a report or of one of its subgroups, for metrics that read them by themselves.
 
     Attributes:
@@ -75,7 +75,7 @@ def _by_name(name: str, given: Mapping[Any, T]) -> dict[str, T]:
 
 
 def _named_probabilities(
-    gate: CohortGate, given: ByName | None, models: list[str]
+    gate: Outcomes, given: ByName | None, models: list[str]
 ) -> dict[str, Predictions]:
     if given is None:
         return {}
@@ -90,7 +90,7 @@ def _named_probabilities(
     return named
 
 
-def read_models(gate: CohortGate, risk: ByName, probabilities: ByName | None) -> Models:
+def read_models(gate: Outcomes, risk: ByName, probabilities: ByName | None) -> Models:
     risks = _by_name("risk", risk) if isinstance(risk, Mapping) else {"model": risk}
     chances = _named_probabilities(gate, probabilities, list(risks))
     found = Models(list(risks), {}, {}, {})
@@ -103,13 +103,11 @@ def read_models(gate: CohortGate, risk: ByName, probabilities: ByName | None) ->
             if isinstance(chance := chances.get(model), PredictedCurves):
                 found.curves[model] = chance = matched(gate, chance)
             if chance is not None and gate.cohort.cuts is not None:
-                found.probabilities[model] = predictions.probabilities(
-                    gate, chance, "probabilities"
-                )
+                found.probabilities[model] = read_probabilities(gate, chance, "probabilities")
     return found
 
 
-def read_groups(gate: CohortGate, by: ArrayLike) -> dict[str, np.ndarray]:
+def read_groups(gate: Outcomes, by: ArrayLike) -> dict[str, np.ndarray]:
     """Each subgroup's rows."""
     codes, named = gate.named_groups("by", by)
     if len(named) > MAX_GROUPS:
@@ -123,7 +121,7 @@ def read_groups(gate: CohortGate, by: ArrayLike) -> dict[str, np.ndarray]:
     return found
 
 
-def read_thresholds(gate: CohortGate, given: ArrayLike | None, models: Models) -> np.ndarray | None:
+def read_thresholds(gate: Outcomes, given: ArrayLike | None, models: Models) -> np.ndarray | None:
     if given is None:
         return None
     if not models.probabilities:

@@ -13,10 +13,10 @@ from jaxsurv._engine.arrays import Column, positions
 from jaxsurv._engine.bins import quantile_bins
 from jaxsurv._engine.scans import changes, run_start
 from jaxsurv._engine.sort import Ranking, ranking
-from jaxsurv._inputs.outcomes import CohortGate
+from jaxsurv._inputs.outcomes import read_outcomes
 from jaxsurv._metrics.d_calibration import d_calibration
 from jaxsurv._metrics.logrank import LogRank, LogRankTest
-from jaxsurv._report.arguments import Outcomes, naming
+from jaxsurv._report.arguments import Given, naming
 from jaxsurv._report.findings import Check
 from jaxsurv._report.sample import Sample
 from jaxsurv._report.support import continuations
@@ -52,7 +52,7 @@ def _processes(sample: Sample) -> Iterator[_Process]:
     time, entry = exits[rank], exits[cohort.entry]
     yield _Process("censoring", time, censored, entry - 1)
     # With time running backwards, a row is at risk of its entry from when it leaves.
-    entered = (cohort.open_entry <= end) & ~continues
+    entered = (sample.weighting.open_entry <= end) & ~continues
     yield _Process("entry", len(rank) - entry, entered, len(rank) - time - 1)
 
 
@@ -69,7 +69,7 @@ def _test(
         by_time = Ranking(positions(rows), run_start(changes(time)))
         cohort = Cohort(weights, None, by_time, happens, stratum=stratum, is_sorted=True)
     else:
-        cohort = CohortGate(time, happens, weights, None, strata=stratum, entry=start).cohort
+        cohort = read_outcomes(time, happens, weights, None, strata=stratum, entry=start).cohort
     clusters = None if cluster is None else ranking(cluster)
     test = LogRankTest(codes[rows], count, clusters, weights.dtype != bool, cautious=True)
     return Task(test, cohort, Absent()).run_in_numpy()
@@ -108,7 +108,7 @@ def follow_up(sample: Sample, groups: Mapping[str, Column]) -> Iterator[Check]:
                 yield Check(process.name, of, float(found[0]), int(found.df), float(found.p_value))
 
 
-def d_calibrations(sample: Sample, outcomes: Outcomes) -> Iterator[Check]:
+def d_calibrations(sample: Sample, outcomes: Given) -> Iterator[Check]:
     """Pearson's test needs independent rows, and curves of all causes together."""
     if not (outcomes.cause is outcomes.cluster is None):
         return

@@ -6,17 +6,17 @@ import jax
 import numpy as np
 from jax import Array
 
-from jaxsurv._censoring.baseline import breslow
-from jaxsurv._censoring.curves import Curve, KaplanMeier, censoring_curve, curve_of
 from jaxsurv._core.censoring_models import Modelled
 from jaxsurv._core.cohort import Cohort
+from jaxsurv._curves.baseline import breslow
 from jaxsurv._engine.arrays import to_float
 from jaxsurv._inputs.placement import Deferred
 from jaxsurv._inputs.times import show
-from jaxsurv._report.arguments import Outcomes
+from jaxsurv._nonparametric.curve import Curve, KaplanMeier, censoring_curve, curve_of
+from jaxsurv._report.arguments import Given
 from jaxsurv._report.findings import Row
 from jaxsurv._report.sample import Sample, in_time_order
-from jaxsurv._report.study import Study
+from jaxsurv._report.study import OldStudy
 
 _MOST_GROUPS = 50
 Curves = dict[str | None, Curve]
@@ -59,7 +59,7 @@ def _fitted(sample: Sample, groups: dict[str | None, np.ndarray]) -> Curves:
 
 
 def used_censoring(
-    sample: Sample, study: Study, outcomes: Outcomes, rows: list[Row]
+    sample: Sample, study: OldStudy, outcomes: Given, rows: list[Row]
 ) -> tuple[Curve | None, Deferred[Curves] | None]:
     """The curve G that all rows shared, if there was one, and if there were others, all of them."""
     if sample.cohort.entry is not None:  # Its weights need no G.

@@ -8,14 +8,15 @@ from jaxsurv._core.statistic import SHARE, Basis, Statistic, Weighted
 from jaxsurv._core.weighting import Fitted
 from jaxsurv._engine.sort import ranking
 from jaxsurv._inference.intervals import Estimate
+from jaxsurv._inputs.scores import thresholds
 from jaxsurv._metrics.calibration import Calibration, RiskByBin, RiskWithinBins
-from jaxsurv._metrics.roc import Rates, Roc, roc_of, thresholds
+from jaxsurv._metrics.roc import Rates, Roc, roc_of
 from jaxsurv._report.findings import Time
 from jaxsurv._report.sample import Sample
-from jaxsurv._report.study import Study
+from jaxsurv._report.study import OldStudy
 
 
-def roc(sample: Sample, study: Study) -> dict[str, dict[Time, Roc]]:
+def roc(sample: Sample, study: OldStudy) -> dict[str, dict[Time, Roc]]:
     found: dict[str, dict[Time, Roc]] = {model: {} for model in sample.models.names}
     for model, curves in found.items():
         for k, horizon in enumerate(sample.horizons):
@@ -48,7 +49,7 @@ class _Observed(Statistic[Array]):
 
 
 def calibration(
-    sample: Sample, study: Study, bins: int
+    sample: Sample, study: OldStudy, bins: int
 ) -> tuple[dict[str, dict[Time, Calibration]], dict[str, dict[Time, Estimate]]]:
     """Curves by model and horizon, and the intervals of their observed risks."""
     curves: dict[str, dict[Time, Calibration]] = {}

@@ -10,26 +10,26 @@ import numpy as np
 from jax import Array
 
 from jaxsurv._core.truncation import TruncatedByGroup
+from jaxsurv._curves.predicted import PredictedCurves
 from jaxsurv._inputs.censoring import NOT_SUBJECTS, Censoring, check_for_pairs, check_known
 from jaxsurv._inputs.checks import one_of, positive_integer
 from jaxsurv._inputs.containers import ArrayLike
-from jaxsurv._inputs.curves import PredictedCurves
-from jaxsurv._inputs.outcomes import CohortGate
+from jaxsurv._inputs.outcomes import read_outcomes
 from jaxsurv._inputs.placement import Deferred, entry_point, soonest_device
 from jaxsurv._metrics.smooth_calibration import SmoothCalibration
 from jaxsurv._report import arguments, assumptions, curves, estimates, further, notes, sections
-from jaxsurv._report.arguments import ByName, Outcomes
+from jaxsurv._report.arguments import ByName, Given
 from jaxsurv._report.censoring import used_censoring
 from jaxsurv._report.findings import Contrast, Findings, Time
 from jaxsurv._report.methods import methods
 from jaxsurv._report.report import Report
 from jaxsurv._report.request import Request
 from jaxsurv._report.sample import Sample, in_time_order, plain_time
-from jaxsurv._report.study import Study
+from jaxsurv._report.study import OldStudy
 from jaxsurv._report.support import last_rows, support
 
 
-def _without_uno(sample: Sample, study: Study) -> list[str]:
+def _without_uno(sample: Sample, study: OldStudy) -> list[str]:
     """A note on why Uno's C cannot be had, if it cannot. The rest of the report stands."""
     try:
         check_for_pairs(sample.weighting)
@@ -41,7 +41,7 @@ def _without_uno(sample: Sample, study: Study) -> list[str]:
 
 
 def _report(
-    sample: Sample, study: Study, outcomes: Outcomes, asked: Request, *, subgroup: bool
+    sample: Sample, study: OldStudy, outcomes: Given, asked: Request, *, subgroup: bool
 ) -> tuple[Report, estimates.Estimates]:
     gate, models, horizons, level = sample.gate, asked.models, sample.horizons, sample.level
     of_pairs = study if sample.cohort.stratum is None else sample.study(stratified=True)
@@ -104,7 +104,7 @@ def _report(
 def _with_subgroups(
     report: Report,
     sample: Sample,
-    outcomes: Outcomes,
+    outcomes: Given,
     asked: Request,
     groups: dict[str, np.ndarray],
 ) -> Report:
@@ -204,12 +204,14 @@ def evaluate(
     one_of("calibration", calibration, "weighted", "cox")
     if calibration == "cox" and cause is not None:
         raise ValueError('`calibration="cox"` cannot go with `cause`: it fits no incidence.')
-    gate = CohortGate(time, event, weights, where, strata=strata, entry=entry, cause=cause, tau=tau)
+    gate = read_outcomes(
+        time, event, weights, where, strata=strata, entry=entry, cause=cause, tau=tau
+    )
     if horizons is not None:
-        gate.read_horizons(horizons)
+        gate = gate.at(horizons)
     models = arguments.read_models(gate, risk, probabilities)
     groups = {} if by is None else arguments.read_groups(gate, by)
-    outcomes = Outcomes(
+    outcomes = Given(
         time, event, cause, entry, strata, censoring, cluster, where, gate.cohort.weights
     )
     asked = Request(

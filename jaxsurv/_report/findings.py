@@ -5,13 +5,13 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
-from jaxsurv._censoring.curves import Curve
 from jaxsurv._core.results import bounds_of, ranged, within
 from jaxsurv._inference.intervals import Estimate
 from jaxsurv._inputs.placement import Deferred
 from jaxsurv._metrics.calibration import Calibration
 from jaxsurv._metrics.roc import Roc
 from jaxsurv._metrics.smooth_calibration import SmoothCalibration
+from jaxsurv._nonparametric.curve import Curve
 
 Time: TypeAlias = float | np.timedelta64 | np.datetime64
 R = TypeVar("R", "Row", "Contrast")

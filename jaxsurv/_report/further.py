@@ -8,13 +8,13 @@ import jax
 import numpy as np
 from jax import Array
 
+from jaxsurv._curves.predicted import PredictedCurves
 from jaxsurv._engine.arrays import Column
 from jaxsurv._inference.any_metric import Estimand
 from jaxsurv._inference.bootstrap import bootstrap
 from jaxsurv._inference.influence import compare, estimate, linearised
 from jaxsurv._inference.intervals import Comparison, Estimate
-from jaxsurv._inputs.curves import PredictedCurves
-from jaxsurv._inputs.outcomes import CohortGate
+from jaxsurv._inputs.outcomes import Outcomes
 from jaxsurv._metrics.antolini import antolini_c
 from jaxsurv._metrics.brier import integrated_brier_score
 from jaxsurv._metrics.calibration_line import calibration_line
@@ -23,7 +23,7 @@ from jaxsurv._metrics.log_loss import integrated_log_loss
 from jaxsurv._metrics.risk_regression import log_log
 from jaxsurv._metrics.slope import calibration_slope
 from jaxsurv._metrics.smooth_calibration import SmoothCalibration, smooth_calibration
-from jaxsurv._report.arguments import Models, Outcomes, naming
+from jaxsurv._report.arguments import Given, Models, naming
 from jaxsurv._report.estimates import Table, pairs
 from jaxsurv._report.findings import Row, Time, listed
 from jaxsurv._report.sample import plain_time
@@ -35,7 +35,7 @@ def _table(
     name: str,
     metric: Callable[..., Any],
     predictions: Mapping[str, Any],
-    outcomes: Outcomes,
+    outcomes: Given,
     *rest: Any,
     paired: bool = True,
     **options: Any,
@@ -48,7 +48,7 @@ def _table(
     return Table(name, None, estimand.limits, parts, list(parts)[:1] * paired)
 
 
-def _within(gate: CohortGate, curves: Mapping[str, PredictedCurves]) -> np.ndarray:
+def _within(gate: Outcomes, curves: Mapping[str, PredictedCurves]) -> np.ndarray:
     """The rows that leave before `tau`, and within every model's grid."""
     ends = [
         gate.times.up_to("grid", np.asarray(x.grid)[-1], inclusive=True) for x in curves.values()
@@ -57,7 +57,7 @@ def _within(gate: CohortGate, curves: Mapping[str, PredictedCurves]) -> np.ndarr
     return np.asarray(gate.rank) < min(map(int, ends))
 
 
-def _event_among(gate: CohortGate, outcomes: Outcomes, rows: Column) -> Outcomes:
+def _event_among(gate: Outcomes, outcomes: Given, rows: Column) -> Given:
     """With the other rows censored at their own times."""
     return outcomes._replace(event=np.where(rows, gate.column("event", outcomes.event), 0))
 
@@ -73,7 +73,7 @@ def _even_steps(first: Any, last: Any) -> np.ndarray:
 
 
 def integration_times(
-    gate: CohortGate, curves: Mapping[str, PredictedCurves], limit: Array | None
+    gate: Outcomes, curves: Mapping[str, PredictedCurves], limit: Array | None
 ) -> np.ndarray | None:
     """The horizons; or if there are under two, even steps from the first event to the last.
 
@@ -98,7 +98,7 @@ def integration_times(
 
 
 def of_curves(
-    gate: CohortGate, outcomes: Outcomes, models: Models, times: np.ndarray | None
+    gate: Outcomes, outcomes: Given, models: Models, times: np.ndarray | None
 ) -> Iterator[Table]:
     if not (curves := models.curves):
         return
@@ -112,7 +112,7 @@ def of_curves(
 
 
 def slopes(
-    gate: CohortGate, outcomes: Outcomes, models: Models, horizons: list[Time], *, cox: bool
+    gate: Outcomes, outcomes: Given, models: Models, horizons: list[Time], *, cox: bool
 ) -> Iterator[Table]:
     """Of the probabilities at each horizon. With `cox`, or with none, that of a Cox model."""
     name, options = "calibration_slope", outcomes.options("cause censoring")
@@ -139,7 +139,7 @@ def slopes(
 
 
 def smoothed(
-    outcomes: Outcomes,
+    outcomes: Given,
     models: Models,
     horizons: list[Time],
     level: Array,
@@ -167,7 +167,7 @@ def smoothed(
 
 
 def decisions(
-    outcomes: Outcomes, models: Models, horizons: list[Time], level: Array, thresholds: np.ndarray
+    outcomes: Given, models: Models, horizons: list[Time], level: Array, thresholds: np.ndarray
 ) -> Iterator[Row]:
     """Net benefit, also against treating everyone and against the first model."""
     everyone, names = models.unused("Treat all"), list(models.probabilities)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from jaxsurv._core.results import bounds_of
 from jaxsurv._inputs.times import show
 from jaxsurv._plots.labels import show_time
-from jaxsurv._report.arguments import Outcomes
+from jaxsurv._report.arguments import Given
 from jaxsurv._report.findings import Row
 from jaxsurv._report.request import Request
 from jaxsurv._report.sections import CONCORDANCES, title
@@ -35,12 +35,12 @@ def _named(metrics: Iterable[str]) -> str:
     return in_words([_IN_A_SENTENCE.get(x) or title(x) for x in dict.fromkeys(metrics)])
 
 
-def _is_modelled(outcomes: Outcomes) -> bool:
+def _is_modelled(outcomes: Given) -> bool:
     model = outcomes.censoring
     return model is not None and not (model.strata is model.covariates is None)
 
 
-def _weights(outcomes: Outcomes) -> str:
+def _weights(outcomes: Given) -> str:
     """What each outcome was weighted by."""
     groups = outcomes.censoring is not None and outcomes.censoring.strata is not None
     if outcomes.entry is not None:
@@ -54,7 +54,7 @@ def _weights(outcomes: Outcomes) -> str:
     return f"the inverse probability of staying uncensored, from {curve}"
 
 
-def _ranking(outcomes: Outcomes, metrics: list[str], asked: Request) -> Iterator[str]:
+def _ranking(outcomes: Given, metrics: list[str], asked: Request) -> Iterator[str]:
     concordances = [x for x in metrics if x in CONCORDANCES]
     if concordances or "auc" in metrics:
         yield "Tied predictions earned half credit."
@@ -75,7 +75,7 @@ def _ranking(outcomes: Outcomes, metrics: list[str], asked: Request) -> Iterator
             yield "Uno's C is Wolbers' index."
 
 
-def _weighting(outcomes: Outcomes, weighted: list[str]) -> Iterator[str]:
+def _weighting(outcomes: Given, weighted: list[str]) -> Iterator[str]:
     if outcomes.entry is not None:
         yield "Rows were at risk from their entry."
     if weighted:
@@ -85,7 +85,7 @@ def _weighting(outcomes: Outcomes, weighted: list[str]) -> Iterator[str]:
         yield f"For {_named(ranks)}, each stratum had its own curve."
 
 
-def _calibration(outcomes: Outcomes, rows: list[Row], asked: Request) -> Iterator[str]:
+def _calibration(outcomes: Given, rows: list[Row], asked: Request) -> Iterator[str]:
     weights = _weights(outcomes)
     if not _is_modelled(outcomes):
         weights = weights.removesuffix(" in these rows") + " within tenths of the prediction"
@@ -120,7 +120,7 @@ def _calibration(outcomes: Outcomes, rows: list[Row], asked: Request) -> Iterato
         )
 
 
-def _intervals(outcomes: Outcomes, rows: list[Row], *, fits_weights: bool) -> Iterator[str]:
+def _intervals(outcomes: Given, rows: list[Row], *, fits_weights: bool) -> Iterator[str]:
     clustered, resampled = outcomes.cluster is not None, any(x.metric in _RESAMPLED for x in rows)
     by_scale: dict[str, list[str]] = {"logit": [], "log": [], "plain": []}
     for row in rows:
@@ -141,7 +141,7 @@ def _intervals(outcomes: Outcomes, rows: list[Row], *, fits_weights: bool) -> It
         yield "Differences between models are paired, on the plain scale."
 
 
-def _sentences(outcomes: Outcomes, rows: list[Row], asked: Request) -> Iterator[str]:
+def _sentences(outcomes: Given, rows: list[Row], asked: Request) -> Iterator[str]:
     metrics = list(dict.fromkeys(row.metric for row in rows))
     own_curve = outcomes.censoring is None and outcomes.entry is None  # For net benefit.
     weighted = [
@@ -171,5 +171,5 @@ def _sentences(outcomes: Outcomes, rows: list[Row], asked: Request) -> Iterator[
         yield "Estimates use the case weights; counts and weight summaries do not."
 
 
-def methods(outcomes: Outcomes, rows: list[Row], asked: Request) -> str:
+def methods(outcomes: Given, rows: list[Row], asked: Request) -> str:
     return " ".join(_sentences(outcomes, rows, asked))

@@ -53,7 +53,11 @@ def about_inputs(sample: Sample) -> Iterator[str]:
             f"The probabilities of {reversed_models} fall as the score rises. They must be of the "
             "event, so for survival pass `1 - survival`."
         )
-    if sample.cluster is None and look_start_stop(cohort):
+    if (
+        sample.cluster is None
+        and cohort.entry is not None
+        and look_start_stop(sample.gate.cohort, sample.gate.open_entry)
+    ):
         yield (
             "These look like start-stop rows, but each is counted as a subject. Pass the subject "
             "as `cluster`, which the counts and the intervals need."

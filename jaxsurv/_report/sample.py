@@ -13,10 +13,10 @@ from jaxsurv._engine.arrays import Column, on_host
 from jaxsurv._engine.pairs import Scores
 from jaxsurv._engine.sort import Ranking, permuted, ranking
 from jaxsurv._inputs import censoring
-from jaxsurv._inputs.outcomes import CohortGate
-from jaxsurv._report.arguments import Models, Outcomes
+from jaxsurv._inputs.outcomes import Outcomes
+from jaxsurv._report.arguments import Given, Models
 from jaxsurv._report.findings import Time
-from jaxsurv._report.study import Study
+from jaxsurv._report.study import OldStudy
 
 
 def plain_time(value: Column) -> Time:
@@ -27,7 +27,7 @@ def plain_time(value: Column) -> Time:
     return int(scalar) if scalar.dtype.kind in "iu" else float(str(scalar))  # 0.1 stays 0.1.
 
 
-def in_time_order(gate: CohortGate, column: Column) -> Column:
+def in_time_order(gate: Outcomes, column: Column) -> Column:
     """A copy of one of the gate's columns. On the host it keeps its precision."""
     order = gate.cohort.by_time.order
     return permuted(column, np.asarray(order) if on_host(column) else order)
@@ -42,7 +42,7 @@ class Sample(NamedTuple):
         cluster: (n,) codes, or None; and `clusters`, the rows by those.
     """
 
-    gate: CohortGate
+    gate: Outcomes
     cohort: Cohort
     weighting: Weighting
     models: Models
@@ -53,7 +53,7 @@ class Sample(NamedTuple):
     level: Array
 
     @classmethod
-    def of(cls, gate: CohortGate, outcomes: Outcomes, models: Models, level: Array) -> "Sample":
+    def of(cls, gate: Outcomes, outcomes: Given, models: Models, level: Array) -> "Sample":
         def moved(named: dict[str, Column]) -> dict[str, Column]:
             return {model: in_time_order(gate, x) for model, x in named.items()}
 
@@ -85,10 +85,10 @@ class Sample(NamedTuple):
         weights = self.cohort.weights * in_time_order(self.gate, rows)
         return self._replace(cohort=self.cohort.replace(weights=weights))
 
-    def study(self, *, stratified: bool = False) -> Study:
+    def study(self, *, stratified: bool = False) -> OldStudy:
         """Only pairs are `stratified`. It raises if a horizon's weights cannot be had."""
         cohort = self.cohort if stratified else self.cohort.replace(stratum=None)
-        found = Study(cohort, self.weighting, self.clusters)
+        found = OldStudy(cohort, self.weighting, self.clusters)
         for fit in found.fits if self.live.any() else ():
             censoring.check_known(self.gate, self.weighting, fit.cohort, pairs=False)
         return found

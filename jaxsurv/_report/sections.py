@@ -17,7 +17,7 @@ from jaxsurv._metrics.concordance import Concordance
 from jaxsurv._metrics.scaled_brier import ScaledBrier
 from jaxsurv._report.estimates import Table
 from jaxsurv._report.sample import Sample
-from jaxsurv._report.study import Study
+from jaxsurv._report.study import OldStudy
 
 
 class Section(NamedTuple):
@@ -82,7 +82,7 @@ def _gain(own: Linear, null: Linear) -> Linear:
 
 
 def tables(
-    sample: Sample, study: Study, of_pairs: Study, null: np.ndarray, *, uno: bool
+    sample: Sample, study: OldStudy, of_pairs: OldStudy, null: np.ndarray, *, uno: bool
 ) -> Iterator[Table]:
     """Every section at every horizon.
 
@@ -106,7 +106,7 @@ def tables(
         return layouts[key]
 
     for section in SECTIONS:
-        by_horizon, ranks = section.statistic.by_horizon, section.reads == "scores"
+        by_horizon, ranks = section.statistic.by_horizon is True, section.reads == "scores"
         names = (
             (models.names if by_horizon else [*models.scores]) if ranks else [*models.probabilities]
         )

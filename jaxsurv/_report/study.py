@@ -88,7 +88,7 @@ def _pulled(pull: Pull, direct: Array, through_ipcw: Floats) -> Array:
 _linear = jax.jit(linear)
 
 
-class Study:
+class OldStudy:
     """A cohort that is padded and weighted once. All rows here are in the order of time.
 
     Attributes:
@@ -129,7 +129,7 @@ class Study:
         """A statistic that needs no standard error, at some horizons."""
         statistic = self._prepared(statistic.padded(self.size), self._cohort)
         few = self.n <= tuning().numpy_rows and on_host(*jax.tree.leaves(statistic))
-        if few and statistic.runs_in_numpy(self._cohort):
+        if few and not statistic.compiled:
             with in_numpy():
                 return [rounded(statistic.compute(jax.device_get(fit.cohort))) for fit in fits]
         statistic = jax.device_put(statistic)

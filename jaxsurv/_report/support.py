@@ -5,14 +5,13 @@ import numpy as np
 from jax import Array
 
 from jaxsurv._censoring.diagnostics import WeightDiagnostics, summary
-from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.node import static
 from jaxsurv._core.statistic import Statistic, Weighted
 from jaxsurv._engine.arrays import to_float
 from jaxsurv._engine.ratios import divide
 from jaxsurv._report.findings import Support, Time
 from jaxsurv._report.sample import Sample
-from jaxsurv._report.study import Study
+from jaxsurv._report.study import OldStudy
 
 
 class _Support(Statistic[tuple[WeightDiagnostics, Array, Array]]):
@@ -23,9 +22,6 @@ class _Support(Statistic[tuple[WeightDiagnostics, Array, Array]]):
     """
 
     of_pairs: bool = static()
-
-    def runs_in_numpy(self, cohort: Cohort) -> bool:
-        return True
 
     def compute(self, cohort: Weighted) -> tuple[WeightDiagnostics, Array, Array]:
         weights, unweighted = cohort.weights, cohort.replace(weights=to_float(cohort.weights > 0))
@@ -38,7 +34,7 @@ class _Support(Statistic[tuple[WeightDiagnostics, Array, Array]]):
         return found, (cases > 0).sum(), divide((weights * cases).sum(), (weights * ipcw).sum())
 
 
-def support(study: Study, horizons: list[Time] | list[None]) -> tuple[list[Support], np.ndarray]:
+def support(study: OldStudy, horizons: list[Time] | list[None]) -> tuple[list[Support], np.ndarray]:
     """The rows behind each horizon, or for None behind Uno's C; and the cohort's risk by each."""
     statistic = _Support(of_pairs=any(x is None for x in horizons))
     found = jax.device_get(study.values(statistic, study.fits[: len(horizons)]))

@@ -12,7 +12,8 @@ from numpy.polynomial import chebyshev
 from jaxsurv._core.likelihood import hazard_of
 from jaxsurv._core.node import per_row, static
 from jaxsurv._core.statistic import Statistic, Weighted
-from jaxsurv._engine.arrays import Column, namespace, on_host
+from jaxsurv._curves.predicted import PredictedCurves, for_caller
+from jaxsurv._engine.arrays import Column, on_host, xp
 from jaxsurv._engine.ratios import defined
 from jaxsurv._engine.scaled import Scaled
 from jaxsurv._engine.search import first_past
@@ -20,23 +21,21 @@ from jaxsurv._engine.sort import take
 from jaxsurv._engine.tuning import tuning
 from jaxsurv._inputs.checks import Checks
 from jaxsurv._inputs.containers import fetch
-from jaxsurv._inputs.curves import PredictedCurves, for_caller
 from jaxsurv._inputs.gate import Gate
 from jaxsurv._inputs.placement import entry_point
 from jaxsurv._inputs.places import Place, knot_times
-from jaxsurv._inputs.plan import Plan, trimmed
+from jaxsurv._study.study import Study, trimmed
 
 _MOST_TERMS = 2048
 
 
 def log_of(baseline: Scaled) -> Array:
     """The logarithm of a cumulative hazard; minus infinity before the first event."""
-    xp, some = namespace(*baseline), baseline.factor > 0
+    some = baseline.factor > 0
     return xp.where(some, baseline.top + xp.log(xp.where(some, baseline.factor, 1)), -np.inf)
 
 
 def probability_of(hazard: Array, *, survival: bool) -> Array:
-    xp = namespace(hazard)
     return xp.exp(-hazard) if survival else -xp.expm1(-hazard)
 
 
@@ -63,7 +62,6 @@ class Steps(NamedTuple):
         passed = start + knot
         if (rank := self.rank) is not None:
             passed = first_past(lambda row: take(rank, row) < knot, start, end, len(rank))
-        xp = namespace(passed, *self.hazard)
         top, factor = (take(x, xp.maximum(passed - 1, 0)) for x in self.hazard)
         return Scaled(top, xp.where(passed > start, factor, 0))
 
@@ -79,9 +77,6 @@ class Probabilities(Statistic[Array]):
     stratum: Array = per_row()
     hazard: Scaled
     survival: bool = static()
-
-    def runs_in_numpy(self, cohort: object) -> bool:
-        return True
 
     def compute(self, cohort: Weighted) -> Array:
         hazard = Scaled(*(x if len(x) == 1 else take(x, self.stratum) for x in self.hazard))
@@ -146,7 +141,7 @@ class CoxCurves(PredictedCurves):
             )
         gate = Gate("log_hazard", score, None, None)
         statistic = Probabilities(score, stratum, steps.of_all(place.knot), survival)
-        return cast(Array, fetch(trimmed(Plan(gate, statistic).run(), slice(gate.n))))
+        return cast(Array, fetch(trimmed(Study(gate, statistic).result(), slice(gate.n))))
 
     @entry_point
     def median(self) -> Array:
@@ -154,7 +149,6 @@ class CoxCurves(PredictedCurves):
         start, end = take(steps.start, stratum), take(steps.end, stratum)
         level, needed = log_of(steps.hazard), math.log(math.log(2)) - score
         row = first_past(lambda row: take(level, row) < needed, start, end, len(level))
-        xp = namespace(row, self.grid)
         last = xp.minimum(row, len(level) - 1)
         rank = last if steps.rank is None else take(steps.rank, last)
         found = xp.where(row < end, take(knot_times(self.grid), rank + 1), np.inf)

@@ -10,6 +10,7 @@ import numpy as np
 from jax import Array
 
 from jaxsurv._core.node import Node, aside, per_row, static
+from jaxsurv._curves import logits as from_network
 from jaxsurv._engine.arrays import (
     Column,
     constant,
@@ -19,15 +20,15 @@ from jaxsurv._engine.arrays import (
     rounded,
     to_float,
     widened,
+    xp,
 )
 from jaxsurv._engine.ratios import defined, divide, from_0_to_1
 from jaxsurv._engine.sort import take
-from jaxsurv._inputs import logits as from_network
 from jaxsurv._inputs import mistakes
 from jaxsurv._inputs.checks import Checks, check_kind, one_of, past_0_or_1, positive_integer
 from jaxsurv._inputs.containers import ArrayLike, at_hand, fetch, read, row_index
 from jaxsurv._inputs.gate import Gate
-from jaxsurv._inputs.outcomes import CohortGate
+from jaxsurv._inputs.outcomes import Outcomes
 from jaxsurv._inputs.placement import entry_point
 from jaxsurv._inputs.places import Place, check_from_origin, knot_times, locate, numbers
 
@@ -61,7 +62,7 @@ def _read_shares(
     gate, values, points = _read_matrix(name, given, grid, where, axes)
     if gate.active is not None:
         active = gate.active.reshape(gate.n, *[1] * (values.ndim - 1))
-        values = namespace(values, active).where(active, values, np.nan)
+        values = xp.where(active, values, np.nan)
     if on_host(values):  # The extremes usually settle it, with no array the size of the values.
         extremes = [x.reduce(values, None, initial=0) for x in (np.fmin, np.fmax)]
         if not past_0_or_1(np.array(extremes)).any():
@@ -87,7 +88,7 @@ def for_caller(checks: Checks, values: Column) -> Array:
 def _one_per_row(values: Column, column: Column) -> Array:
     if on_host(values, column) and values.flags.c_contiguous:  # type: ignore[union-attr]
         return take(values.reshape(-1), np.arange(len(values)) * values.shape[1] + column)
-    return namespace(values, column).take_along_axis(values, column[:, None], 1)[:, 0]
+    return xp.take_along_axis(values, column[:, None], 1)[:, 0]
 
 
 class PredictedCurves(Node):
@@ -194,7 +195,7 @@ class PredictedCurves(Node):
         one_of("interpolation", interpolation, "linear", "step")
         gate, values, points = _read_shares("hazards", hazards, grid, where)
         survival = (1 - values).cumprod(1)
-        at_start = namespace(values).pad(survival[:, :-1], [(0, 0), (1, 0)], constant_values=1)
+        at_start = xp.pad(survival[:, :-1], [(0, 0), (1, 0)], constant_values=1)
         both = gate.finish(((at_start * values).cumsum(1), survival))
         return PredictedCurves(
             *both, points, interpolation, None, _of_hazards=True, index=gate.index
@@ -249,7 +250,7 @@ class PredictedCurves(Node):
         message = f"`cause` must be one of the curves' {self._causes}, counted from 1."
         checks.forbid((code < 1) | (code > self._causes) | (code % 1 != 0), message)
         values = self._by_cause()
-        chosen = namespace(values, code).take(values, code.astype(np.int32) - 1, -1, mode="clip")
+        chosen = xp.take(values, code.astype(np.int32) - 1, -1, mode="clip")
         known = int(code) if on_host(code) else None
         return self.replace(
             _incidence=checks.finish(chosen), _survival=None, _causes=1, cause=known
@@ -339,7 +340,7 @@ class PredictedCurves(Node):
         """(n, H) values at H times; or with `own`, (n,) values, each at its row's time."""
         values, of_survival = self._held(survival)
         knot, _, fraction = place
-        xp, last = namespace(values, *place), values.shape[1] - 1
+        last = values.shape[1] - 1
 
         def column(k: Array) -> Array:
             if own:
@@ -384,7 +385,7 @@ class PredictedCurves(Node):
         Like `restricted_mean`, it is in days if the grid holds durations.
         """
         (values, of_survival), times = self._held(survival=False), knot_times(self.grid)
-        xp, slack = namespace(times, values), _rounding(values)
+        slack = _rounding(values)
         reached = values <= 0.5 + slack if of_survival else values >= 0.5 - slack
         before = reached.argmax(1)
         found = xp.take(times, before + 1)
@@ -410,7 +411,7 @@ class PredictedCurves(Node):
         """(n,) the expected time without the event up to `tau`. NaN where unknown."""
         checks, times = Checks(), knot_times(self.grid)
         limit = checks.option("tau", tau, "time").reshape(1)
-        known, xp = self._known(self._locate("tau", limit))[:, 0], namespace(times, limit)
+        known = self._known(self._locate("tau", limit))[:, 0]
         covered = xp.clip(numbers(limit) - times[:-1], 0, xp.diff(times))
         return for_caller(checks, defined(self._area(covered), known))
 
@@ -418,7 +419,7 @@ class PredictedCurves(Node):
 Predictions: TypeAlias = ArrayLike | PredictedCurves
 
 
-def matched(gate: CohortGate, curves: PredictedCurves) -> PredictedCurves:
+def matched(gate: Outcomes, curves: PredictedCurves) -> PredictedCurves:
     """The curves of the gate's cause, once they are known to be of its rows."""
     if not isinstance(curves, PredictedCurves):
         raise ValueError(
@@ -438,7 +439,7 @@ def matched(gate: CohortGate, curves: PredictedCurves) -> PredictedCurves:
     return curves.of_cause(gate.cause)
 
 
-def at_horizons(gate: CohortGate, given: Predictions) -> ArrayLike:
+def at_horizons(gate: Outcomes, given: Predictions) -> ArrayLike:
     """Curves read at the gate's horizons. Any other prediction stays as it is."""
     if not isinstance(given, PredictedCurves):
         return given
@@ -452,7 +453,7 @@ def at_horizons(gate: CohortGate, given: Predictions) -> ArrayLike:
     return given._read(place)
 
 
-def own_times(gate: CohortGate, curves: PredictedCurves) -> Place:
+def own_times(gate: Outcomes, curves: PredictedCurves) -> Place:
     """Where each row's time falls on the grid of its curve."""
     gate.unchecked("curves", np.broadcast_to(False, len(curves)))  # One for each row.
     place = curves._locate("time", gate.time)

@@ -8,27 +8,27 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxsurv._censoring.cox_curves import CoxCurves, Steps
 from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.likelihood import hazard_steps
 from jaxsurv._core.node import per_row, prepared, static
 from jaxsurv._core.statistic import Statistic, Weighted
 from jaxsurv._core.timeline import Timeline
-from jaxsurv._engine.arrays import Column, is_float, namespace, on_host, positions
+from jaxsurv._curves.cox import CoxCurves, Steps
+from jaxsurv._curves.predicted import PredictedCurves
+from jaxsurv._engine.arrays import Column, is_float, on_host, positions, xp
 from jaxsurv._engine.ratios import bounded
 from jaxsurv._engine.scaled import Scaled, running_sum
 from jaxsurv._engine.scans import changes, run_end, running_max
 from jaxsurv._engine.sort import in_order, ranking, take
 from jaxsurv._inputs.checks import one_of
 from jaxsurv._inputs.containers import ArrayLike, at_hand, fetch
-from jaxsurv._inputs.curves import PredictedCurves
 from jaxsurv._inputs.gate import Gate
 from jaxsurv._inputs.limits import Times
-from jaxsurv._inputs.outcomes import CohortGate
+from jaxsurv._inputs.outcomes import read_outcomes
 from jaxsurv._inputs.placement import entry_point
 from jaxsurv._inputs.places import check_from_origin
-from jaxsurv._inputs.plan import Plan, trimmed
-from jaxsurv._inputs.predictions import centred, origin
+from jaxsurv._inputs.scores import centred, origin
+from jaxsurv._study.study import Study, trimmed
 
 Names = tuple[object, ...]
 _UNSEEN = "`strata` has a label that the baseline was not fitted to."
@@ -84,7 +84,7 @@ class Baseline:
         if on_host(values, labels) and not (is_float(values) and is_float(labels)):
             unseen |= take(labels, first) != values
         gate.forbid_rows(unseen, _UNSEEN)
-        return namespace(first).minimum(first, max(len(labels) - 1, 0))
+        return xp.minimum(first, max(len(labels) - 1, 0))
 
     def _curves(
         self, log_hazard: ArrayLike, strata: ArrayLike | None, where: ArrayLike | None
@@ -147,6 +147,7 @@ class Baseline:
 class Breslow(Statistic[tuple[Scaled, Array, Array]]):
     """Along the timeline: the hazard, the ranks, and how far each stratum has been followed."""
 
+    compiled = True
     log_hazard: Array = per_row()
     efron: bool = static()
     timeline: Timeline = prepared()
@@ -193,14 +194,14 @@ def breslow(
         0.393
     """
     one_of("ties", ties, "breslow", "efron")
-    gate = CohortGate(time, event, weights, where, entry=entry)
+    gate = read_outcomes(time, event, weights, where, entry=entry)
     labels, names = (None, ()) if strata is None else _read_strata(gate, strata, None)
     size = max(gate.n, 1)  # With no rows, one of the padding stands for a hazard of zero.
     start: Column = np.zeros(1, np.int32)
     end: Column = start + gate.n
     if labels is not None and gate.n:
         groups = ranking(labels)
-        gate.cohort = gate.cohort.replace(stratum=groups.rank)
+        gate = gate.with_cohort(stratum=groups.rank)
         first = changes(cast(Array, fetch(groups.start)))
         # Traced strata cannot be counted, so each row stands for its own.
         kept = np.flatnonzero(first) if on_host(first) else positions(first)
@@ -209,7 +210,7 @@ def breslow(
     values = gate.column("log_hazard", log_hazard, least=True) * 1
     centre = origin(values).astype(np.float64 if on_host(values) else values.dtype)
     score = centred(gate, "log_hazard", values, centre)
-    fitted = Plan(gate, Breslow(score, ties == "efron")).run()
+    fitted = Study(gate, Breslow(score, ties == "efron")).result()
     hazard, rank, followed = jax.tree.map(lambda x: trimmed(x, slice(size)), fitted)
     steps = Steps(
         hazard, None if labels is None else rank, start, end, take(fetch(followed), start)

@@ -8,10 +8,10 @@ from jaxsurv._core.statistic import Basis
 from jaxsurv._engine.ratios import divide
 from jaxsurv._engine.scans import changes, sum_before, widen
 from jaxsurv._engine.sort import Ranking, permuted
-from jaxsurv._inference.intervals import FEW
 from jaxsurv._inputs.containers import ArrayLike
 from jaxsurv._inputs.gate import Gate
 
+FEW = 10  # With fewer events than this, resamples say little about the spread.
 Evidence = tuple[Array, Array, Array | None]  # The `events`, `step` and `clusters` of a `Spread`.
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from jax import Array
 from jax.scipy import special
 
-from jaxsurv._engine.arrays import namespace, on_host
+from jaxsurv._engine.arrays import on_host, xp
 
 _HILL_IS_EXACT = 30  # From so many degrees of freedom, to within 1e-9.
 _TERMS = 256
@@ -22,7 +22,7 @@ _TERMS = 256
 def normal_quantile(alpha: Array) -> Array:
     """The two-sided critical value."""
     if on_host(alpha):
-        return namespace(alpha).asarray(-statistics.NormalDist().inv_cdf(float(alpha) / 2))
+        return xp.asarray(-statistics.NormalDist().inv_cdf(float(alpha) / 2))
     return -special.ndtri(alpha / 2)
 
 
@@ -40,7 +40,6 @@ def _correction(w: Array, df: Array) -> Array:
 
 def tails(t: Array, df: Array) -> Array:
     """The two-sided p-value, for a whole `df`."""
-    xp = namespace(t, df)
     t = xp.minimum(t, 1e15)
     w = xp.minimum(xp.sqrt((df - 0.5) * xp.log1p(t * t / df)), 40)
     root = xp.sqrt(2 + t * t)
@@ -50,7 +49,7 @@ def tails(t: Array, df: Array) -> Array:
 
 def quantile(alpha: Array, df: Array) -> Array:
     """The two-sided critical value, for the same `df`."""
-    xp, z = namespace(alpha, df), normal_quantile(alpha)
+    z = normal_quantile(alpha)
     w = z - _correction(z, df)
     for _ in range(3):
         w = z - _correction(w, df)
@@ -68,7 +67,6 @@ def _log_beta(df: Array) -> Array:
 
 def _tails_and_slope(log_t: Array, df: Array) -> tuple[Array, Array]:
     """The p-value from the incomplete beta function's series, and its fall per unit of log t."""
-    xp = namespace(log_t, df)
     log_odds = 2 * log_t - xp.log(df)
     log_x, log_rest = -xp.logaddexp(0, log_odds), -xp.logaddexp(0, -log_odds)
     density = xp.exp(df / 2 * log_x + log_rest / 2 - _log_beta(df))
@@ -83,14 +81,12 @@ def _tails_and_slope(log_t: Array, df: Array) -> tuple[Array, Array]:
 
 def fractional_tails(t: Array, df: Array) -> Array:
     """`tails`, for any `df` above 0 in the shape of `t`."""
-    xp = namespace(t, df)
     series = _tails_and_slope(xp.log(xp.clip(t, 1e-30, 1e30)), xp.minimum(df, _HILL_IS_EXACT))[0]
     return xp.where(df < _HILL_IS_EXACT, series, tails(t, xp.maximum(df, 1)))
 
 
 def fractional_quantile(alpha: Array, df: Array) -> Array:
     """`quantile`, for any `df` above 0: Newton's method on log p against log t."""
-    xp = namespace(alpha, df)
     few = xp.minimum(df, _HILL_IS_EXACT)
     log_t = xp.log(quantile(alpha, xp.maximum(xp.round(few), 1)))
     for _ in range(5):

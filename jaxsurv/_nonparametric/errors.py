@@ -7,27 +7,26 @@ its weight over the weight at risk, so it depends on the row itself and on all w
 
 from typing import NamedTuple, Self
 
-import numpy as np
 from jax import Array
 
-from jaxsurv._censoring.curves import followed_rows
 from jaxsurv._core import padding
 from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.node import per_row, prepared
 from jaxsurv._core.risk_sets import RiskSets
 from jaxsurv._core.statistic import Statistic, Weighted
-from jaxsurv._engine.arrays import namespace, on_host, positions
+from jaxsurv._engine.arrays import positions, xp
 from jaxsurv._engine.batches import map_items
 from jaxsurv._engine.ratios import corrected, defined, divide
 from jaxsurv._engine.scans import running_max, sum_before
 from jaxsurv._engine.sort import Ranking, take
 from jaxsurv._inference.intervals import Spread
-from jaxsurv._inference.units import by_unit, design_effect, effective
+from jaxsurv._nonparametric.curve import followed_rows
+from jaxsurv._study.units import by_unit, design_effect, effective
 
 
 def _running(steps: Array) -> Array:
     """The sum once 0, 1, ... n rows have left."""
-    return sum_before(namespace(steps).pad(steps, (0, 1)))
+    return sum_before(xp.pad(steps, (0, 1)))
 
 
 class Steps(NamedTuple):
@@ -49,7 +48,7 @@ class Steps(NamedTuple):
 
     @classmethod
     def of(cls, sets: RiskSets, cohort: Weighted) -> "Steps":
-        timeline, xp = sets.timeline, namespace(cohort.weights)
+        timeline = sets.timeline
         weights = timeline.sort(cohort.weights)
         events, remaining = xp.where(timeline.event, weights, 0), sets.remaining(weights)
         logs, ends = timeline.log_steps(weights, timeline.event, remaining)
@@ -75,8 +74,8 @@ class Steps(NamedTuple):
             later: The part of the sum that comes from later rows, which the event shrinks.
         """
         gain = divide(self.case * self.survival * own, self.remaining + self.weights)
-        gain -= later / namespace(gain).where(self.remaining > 0, self.remaining, 1)
-        return namespace(gain).where((self.events > 0) & (self.remaining > 0), gain, 0)
+        gain -= later / xp.where(self.remaining > 0, self.remaining, 1)
+        return xp.where((self.events > 0) & (self.remaining > 0), gain, 0)
 
     def influence(self, slope: Array) -> Array:
         """Each row's effect on that sum."""
@@ -88,7 +87,6 @@ class Steps(NamedTuple):
         Args:
             squares: The sum of squared weights at risk as each row leaves.
         """
-        xp = namespace(squares)
 
         def parts(slope: Array) -> tuple[Array, Array, Array, Array]:
             """A row's own gain, the loss to all at risk, and their losses by then and its own."""
@@ -118,9 +116,6 @@ class Incidence(Statistic[tuple[Array, Array]]):
 
     sets: RiskSets = prepared()
 
-    def runs_in_numpy(self, cohort: Cohort) -> bool:
-        return True
-
     def prepare(self, cohort: Cohort) -> Self:
         return self.replace(sets=RiskSets.of(cohort))
 
@@ -128,7 +123,7 @@ class Incidence(Statistic[tuple[Array, Array]]):
         steps = Steps.of(self.sets, cohort)
         curve = _running(steps.jumps)
         ends = (steps.events > 0) & (steps.remaining == 0)
-        followed = namespace(curve).where(ends.any(), len(curve), followed_rows(steps.weights))
+        followed = xp.where(ends.any(), len(curve), followed_rows(steps.weights))
         return corrected(curve, running_max(curve).clip(0, 1)), followed
 
 
@@ -147,8 +142,9 @@ class CurveSpread(Statistic[Spread]):
     taus: Array | None = None
     sets: RiskSets = prepared()
 
-    def runs_in_numpy(self, cohort: Cohort) -> bool:
-        return self.cluster is None
+    @property
+    def compiled(self) -> bool:
+        return self.cluster is not None
 
     def prepare(self, cohort: Cohort) -> Self:
         return self.replace(sets=RiskSets.of(cohort))
@@ -171,18 +167,13 @@ class CurveSpread(Statistic[Spread]):
         return terms.sum(), (self._by_unit(steps.influence(slope)) ** 2).sum()
 
     def compute(self, cohort: Weighted) -> Spread:
-        steps, xp = Steps.of(self.sets, cohort), namespace(cohort.weights)
+        steps = Steps.of(self.sets, cohort)
         weights, items = steps.weights, (self.passed, self.taus)
         squares = self.sets.remaining(weights**2) + weights**2
         if self.cluster is None and self.taus is None:
             value = take(_running(steps.jumps), self.passed)
             variances = steps.variances(squares, competing=cohort.case is not None)
             variance = take(variances, self.passed)
-        elif on_host(weights):
-            taus = [None] * len(self.passed) if self.taus is None else self.taus
-            value, variance = np.transpose(
-                [self._one(steps, x) for x in zip(self.passed, taus, strict=True)]
-            )
         else:
             value, variance = map_items(lambda x: self._one(steps, x), items, len(weights))
 
@@ -203,7 +194,7 @@ class CurveSpread(Statistic[Spread]):
 
         Survival also rests on the rows still at risk. Two is the fewest that a t reference takes.
         """
-        xp, cases = namespace(squares), steps.case * steps.weights
+        cases = steps.case * steps.weights
         counted = (steps.weights > 0) & (steps.survival > 0)
         first_event = xp.where(steps.events > 0, positions(counted), len(counted)).min()
         # The last event so far, as an interval changes only when the curve does; or the last exit.

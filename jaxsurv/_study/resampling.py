@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 
 from jaxsurv._core import padding
-from jaxsurv._engine.arrays import Column, float_type, namespace
+from jaxsurv._engine.arrays import Column, float_type, xp
 from jaxsurv._engine.scans import changes, run_end, run_start, sum_before
 from jaxsurv._engine.sort import IN_RANGE, grouped, indices, place, ranking, take
 from jaxsurv._inputs.checks import positive_integer
@@ -77,7 +77,7 @@ def _design(live: Array, cluster: Array | None, group: Array | None) -> Design:
 
 
 def _check_nested(gate: Gate, clusters: Column, groups: Column) -> None:
-    by_cluster = ranking(namespace(gate.live, clusters).where(gate.live, clusters, -1))
+    by_cluster = ranking(xp.where(gate.live, clusters, -1))
     first_row = take(by_cluster.order, by_cluster.rank)
     message = "Each `cluster` must lie within one group of `resample_within`."
     gate.forbid_rows(gate.live & (take(groups, first_row) != groups), message)

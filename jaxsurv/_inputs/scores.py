@@ -1,7 +1,8 @@
-"""Scores and probabilities."""
+"""Arrays of scores and of probabilities."""
 
 from typing import Any, cast
 
+import jax
 import numpy as np
 from jax import Array
 
@@ -9,20 +10,20 @@ from jaxsurv._engine.arrays import (
     Column,
     float_type,
     is_float,
-    namespace,
     on_host,
     to_float,
     widened,
+    xp,
 )
 from jaxsurv._engine.kernels import Kernel
+from jaxsurv._engine.memory import remembered
 from jaxsurv._engine.pairs import Scores
-from jaxsurv._engine.sort import ranking
+from jaxsurv._engine.sort import Ranking, in_order, ranking
 from jaxsurv._inputs import mistakes
 from jaxsurv._inputs.checks import past_0_or_1
 from jaxsurv._inputs.containers import ArrayLike
-from jaxsurv._inputs.curves import Predictions, at_horizons
 from jaxsurv._inputs.gate import Gate
-from jaxsurv._inputs.outcomes import CohortGate
+from jaxsurv._inputs.outcomes import Outcomes
 
 _SATURATED = 50  # sigmoid(50) is 1 to within float64's rounding.
 
@@ -31,7 +32,7 @@ def per_horizon(name: str, values: Column, count: int, *, shared: bool) -> Colum
     """Checks for `count` columns. If `shared`, one column for all will do, and comes back (n,)."""
     columns = 1 if values.ndim == 1 else values.shape[1]
     if shared and columns == 1:
-        return values.reshape(-1)
+        return values if values.ndim == 1 else values[:, 0]
     if columns != count:
         raise ValueError(
             f"`{name}` needs one column per time point, shape {(len(values), count)}, "
@@ -42,7 +43,6 @@ def per_horizon(name: str, values: Column, count: int, *, shared: bool) -> Colum
 
 def origin(values: Column) -> Column:
     """The point of the values' range nearest zero. Subtracting it can only gain precision."""
-    xp = namespace(values)
     zero = values.dtype.type(0)
     if values.size == 0 or (is_float(values) and not on_host(values)):
         return zero
@@ -80,7 +80,12 @@ def _saturate(values: np.ndarray, temperature: np.ndarray) -> np.ndarray:
     return scaled - np.median(scaled)
 
 
-def scores(
+@remembered
+def _ranking(values: Column, start: Column | None) -> Ranking:
+    return ranking(values, start=start)
+
+
+def ranked(
     gate: Gate,
     values: Column,
     temperature: ArrayLike | None,
@@ -92,9 +97,9 @@ def scores(
 
     Equal scores keep the order `start`.
     """
-    ranked = ranking(values, start=start)
+    order = _ranking(values, start)
     if temperature is None:
-        return Scores(ranked), None
+        return Scores(order), None
     heat: Any = widened(gate.option("temperature", temperature))
     gate.forbid((heat <= 0) | (heat == np.inf), "`temperature` must be finite and positive.")
     if on_host(values, heat) and values.dtype.itemsize == 8:
@@ -106,13 +111,13 @@ def scores(
             )
         heat = np.ones(())
     with np.errstate(over="ignore"):
-        scale = to_float(namespace(heat).asarray(1 / heat))
+        scale = to_float(xp.asarray(1 / heat))
     gate.forbid(scale == np.inf, f"`temperature` is too small for {float_type()}.")
-    return Scores(ranked, centred(gate, "risk", values)), Kernel(scale, logistic)
+    return Scores(order, centred(gate, "risk", values)), Kernel(scale, logistic)
 
 
 def risk_scores(
-    gate: CohortGate,
+    gate: Outcomes,
     given: ArrayLike,
     temperature: ArrayLike | None = None,
     *,
@@ -120,7 +125,7 @@ def risk_scores(
 ) -> tuple[Scores, Kernel | None]:
     """One score per row, with equal scores in the order of their times, as a concordance needs."""
     values = gate.column("risk", given, least=True)
-    return scores(gate, values, temperature, logistic=logistic, start=gate.cohort.by_time.order)
+    return ranked(gate, values, temperature, logistic=logistic, start=gate.cohort.by_time.order)
 
 
 def by_time(
@@ -137,14 +142,6 @@ def by_time(
     return values
 
 
-def horizon_scores(
-    gate: CohortGate, given: Predictions, temperature: ArrayLike | None, *, logistic: bool = False
-) -> tuple[Scores, Kernel | None]:
-    """One score per row, or one per row and horizon."""
-    values = by_time(gate, at_horizons(gate, given), gate.horizons, "horizons", shared=True)
-    return scores(gate, values, temperature, logistic=logistic)
-
-
 def _plainly_valid(given: ArrayLike) -> bool:
     """Whether it is a NumPy array of floats from 0 to 1, by one pass over their bits.
 
@@ -156,23 +153,22 @@ def _plainly_valid(given: ArrayLike) -> bool:
     return bool(given.view(bits).max(initial=0) <= np.ones((), given.dtype).view(bits))
 
 
-def _checked_probabilities(gate: Gate, name: str, given: ArrayLike) -> Column:
+def shares(gate: Gate, name: str, given: ArrayLike, count: int) -> Column:
+    """(n, count) floats from 0 to 1, but for rounding."""
+    if getattr(given, "shape", None) == (gate.n, count) and _plainly_valid(given):
+        return np.asarray(given)
     values = widened(gate.column(name, given, wide=True))
     values = values if is_float(values) else to_float(values)
     if not _plainly_valid(values):
         message = f"`{name}` must be between 0 and 1."
         gate.forbid_rows(past_0_or_1(values), message, "For scores, see `breslow`.")
-    return values
+    return per_horizon(name, values, count, shared=False)
 
 
-def probabilities(gate: CohortGate, given: Predictions, name: str = "probability") -> Column:
-    """(n, H) probabilities of the event by each horizon. Rounding may take them past 0 or 1."""
-    given, count = at_horizons(gate, given), gate.horizons.size
-    if getattr(given, "shape", None) == (gate.n, count) and _plainly_valid(given):
-        values: Column = np.asarray(given)
-    else:
-        values = per_horizon(name, _checked_probabilities(gate, name, given), count, shared=False)
-    mistakes.other_times(name, given, gate.horizons, "horizons")
-    advice = "If they are meant, score one horizon at a time."
-    mistakes.survival_curves(gate, name, values, gate.horizons, advice)
-    return values
+def thresholds(gate: Gate, values: Column, score: Ranking) -> Column:
+    """The scores from the highest down, after infinity; in float64 if JAX would round them."""
+    falling = in_order(values, score.order)[::-1]
+    rounded = on_host(falling) and (to_float(falling) != falling).any()
+    falling = falling.astype(np.float64) if rounded else to_float(falling)
+    threshold = xp.pad(falling, (1, 0), constant_values=np.inf)
+    return threshold if rounded and gate.valid is None else gate.finish(jax.device_put(threshold))

@@ -20,8 +20,8 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxsurv._engine.batches import even_batch, in_batches
 from jaxsurv._engine.meshes import replicated
 from jaxsurv._engine.tuning import Platform, by_platform
-from jaxsurv._inference.resampling import MAX_STORED
 from jaxsurv._inputs.placement import current_platform
+from jaxsurv._study.resampling import MAX_STORED
 
 S = TypeVar("S")
 T = TypeVar("T")

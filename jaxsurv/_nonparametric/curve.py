@@ -11,16 +11,16 @@ from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.node import prepared, static
 from jaxsurv._core.risk_sets import RiskSets
 from jaxsurv._core.statistic import Statistic, Weighted
-from jaxsurv._engine.arrays import Column, namespace, positions
+from jaxsurv._engine.arrays import Column, positions, xp
 from jaxsurv._engine.ratios import corrected
 from jaxsurv._engine.scans import running_max, sum_before
 from jaxsurv._inputs.checks import Checks
 from jaxsurv._inputs.containers import ArrayLike, fetch
 from jaxsurv._inputs.limits import Times
-from jaxsurv._inputs.outcomes import CohortGate
+from jaxsurv._inputs.outcomes import Outcomes, read_outcomes
 from jaxsurv._inputs.placement import entry_point
-from jaxsurv._inputs.plan import Plan, trimmed
 from jaxsurv._inputs.rounding import slack_of
+from jaxsurv._study.study import Study, trimmed
 
 
 def locate(
@@ -69,8 +69,7 @@ class Curve:
     def _read(self, name: str, query: Column, inclusive: bool) -> Column:
         passed, followed = locate(name, self.time, self._followed, query, inclusive)
         after = fetch(self._after)
-        xp = namespace(after, passed, followed)
-        return xp.where(followed, xp.asarray(after)[passed], np.nan)
+        return xp.where(followed, xp.take(after, passed), np.nan)
 
 
 def read_curve(curve: Curve, name: str, query: Column, inclusive: bool) -> Column:
@@ -81,7 +80,7 @@ def read_curve(curve: Curve, name: str, query: Column, inclusive: bool) -> Colum
 
 
 def followed_rows(weights: Array) -> Array:
-    return namespace(weights).where(weights > 0, positions(weights) + 1, 0).max()
+    return xp.where(weights > 0, positions(weights) + 1, 0).max()
 
 
 class KaplanMeier(Statistic[tuple[Array, Array]]):
@@ -90,9 +89,6 @@ class KaplanMeier(Statistic[tuple[Array, Array]]):
     of_censoring: bool = static()
     sets: RiskSets = prepared()
 
-    def runs_in_numpy(self, cohort: Cohort) -> bool:
-        return True
-
     def prepare(self, cohort: Cohort) -> Self:
         return self.replace(sets=RiskSets.of(cohort))
 
@@ -100,7 +96,6 @@ class KaplanMeier(Statistic[tuple[Array, Array]]):
         timeline = self.sets.timeline
         weights, leaving = timeline.sort(cohort.weights), timeline.event ^ self.of_censoring
         steps, ends = timeline.log_steps(weights, leaving, self.sets.remaining(weights))
-        xp = namespace(steps)
         curve = xp.exp(sum_before(xp.pad(steps, (0, 1))))
         curve = corrected(curve, -running_max(-curve))
         alive = xp.where(ends, positions(ends), len(ends)).min()
@@ -108,7 +103,7 @@ class KaplanMeier(Statistic[tuple[Array, Array]]):
         return xp.where(positions(curve) <= alive, curve, 0), followed
 
 
-def curve_of(gate: CohortGate, fitted: tuple[Array, Array]) -> Curve:
+def curve_of(gate: Outcomes, fitted: tuple[Array, Array]) -> Curve:
     return Curve(gate.times.ascending, trimmed(fitted[0], slice(gate.n + 1)), fitted[1])
 
 
@@ -129,5 +124,5 @@ def censoring_curve(
         >>> float(curve.before(2)), float(curve.at(2))
         (1.0, 0.5)
     """
-    gate = CohortGate(time, event, weights, where)
-    return curve_of(gate, Plan(gate, KaplanMeier(of_censoring=True)).run())
+    gate = read_outcomes(time, event, weights, where)
+    return curve_of(gate, Study(gate, KaplanMeier(of_censoring=True)).result())

@@ -6,22 +6,22 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxsurv._censoring.curves import Curve, KaplanMeier, curve_of, locate
 from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.results import Bounds, within
 from jaxsurv._core.statistic import SHARE
 from jaxsurv._engine.arrays import Column, on_host, rounded
 from jaxsurv._engine.ratios import defined
 from jaxsurv._engine.sort import Ranking
-from jaxsurv._inference.curve_errors import CurveSpread, Incidence
 from jaxsurv._inference.intervals import Estimate, Spread, interval
 from jaxsurv._inputs.checks import Checks
 from jaxsurv._inputs.containers import ArrayLike, fetch
 from jaxsurv._inputs.gate import Gate
-from jaxsurv._inputs.outcomes import CohortGate
+from jaxsurv._inputs.outcomes import Outcomes, read_outcomes
 from jaxsurv._inputs.placement import entry_point
 from jaxsurv._inputs.places import numbers
-from jaxsurv._inputs.plan import Plan
+from jaxsurv._nonparametric.curve import Curve, KaplanMeier, curve_of, locate
+from jaxsurv._nonparametric.errors import CurveSpread, Incidence
+from jaxsurv._study.study import Study
 
 
 @jax.tree_util.register_dataclass
@@ -72,10 +72,9 @@ class OutcomeCurve(Curve):
         if not passed.size:
             return Spread(*[np.zeros(query.shape)] * 4)  # type: ignore[arg-type]
         cohort, cluster, time = jax.tree.map(fetch, (self._cohort, self._cluster, self.time))
-        gate = Gate("time", time, None, None)
-        gate.cohort, gate.weights = cohort, cohort.weights  # They have been checked.
+        gate = Gate("time", time, None, None).replace(cohort=cohort, weights=cohort.weights)
         area = () if taus is None else (numbers(time), taus.reshape(-1))
-        found = Plan(gate, CurveSpread(passed, cluster, *area)).run()
+        found = Study(gate, CurveSpread(passed, cluster, *area)).result()
         return jax.tree.map(lambda x: fetch(x).reshape(query.shape), found)
 
     def _estimate(
@@ -94,10 +93,10 @@ class OutcomeCurve(Curve):
 
 
 def _with_rows(
-    gate: CohortGate, statistic: KaplanMeier | Incidence, cluster: ArrayLike | None
+    gate: Outcomes, statistic: KaplanMeier | Incidence, cluster: ArrayLike | None
 ) -> OutcomeCurve:
     clusters = gate.grouping("cluster", cluster)
-    curve, cohort = curve_of(gate, Plan(gate, statistic).run()), gate.cohort
+    curve, cohort = curve_of(gate, Study(gate, statistic).result()), gate.cohort
     # These two may be the caller's own arrays, which can change before an interval is asked for.
     event, weights = (x.copy() if on_host(x) else x for x in (cohort.event, cohort.weights))
     rows = cohort.replace(time=None, event=event, weights=weights)
@@ -136,7 +135,7 @@ def kaplan_meier(
         >>> print(f"{curve.interval(3).se:.3f} {curve.restricted_mean(4).value:.3f}")
         0.286 2.875
     """
-    gate = CohortGate(time, event, weights, where, entry=entry)
+    gate = read_outcomes(time, event, weights, where, entry=entry)
     return _with_rows(gate, KaplanMeier(of_censoring=False), cluster)
 
 
@@ -166,5 +165,5 @@ def aalen_johansen(
     """
     if cause is None:
         raise ValueError("`cause` must be a code in `event`. With one cause, use `kaplan_meier`.")
-    gate = CohortGate(time, event, weights, where, entry=entry, cause=cause)
+    gate = read_outcomes(time, event, weights, where, entry=entry, cause=cause)
     return _with_rows(gate, Incidence(), cluster)

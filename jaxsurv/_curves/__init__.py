@@ -1,0 +1,1 @@
+"""The curves that models predict."""

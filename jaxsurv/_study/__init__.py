@@ -1,0 +1,1 @@
+"""The evaluator: a metric's value, its influence and its resamples, for any statistic."""
