@@ -29,11 +29,11 @@ gpu-report gpu-check:
 	$(MAKE) VENV=$(VENV)-gpu run-$@
 
 run-gpu-report: $(VENV)/.gpu-report
-	JAX_PLATFORMS=cpu $(BIN)/python -m benchmarks.gpu_report $(ARGS)
+	JAX_PLATFORMS=cpu $(BIN)/python -m benchmarks.gpu.report $(ARGS)
 
 run-gpu-check: export XLA_PYTHON_CLIENT_PREALLOCATE = false
 run-gpu-check: $(VENV)/.gpu-check
-	$(BIN)/python -m benchmarks.gpu_check $(ARGS)
+	$(BIN)/python -m benchmarks.gpu.check $(ARGS)
 	$(BIN)/python -m pytest -n auto --maxprocesses 8 -m on_card
 
 $(BIN)/python:

@@ -1,1 +1,1 @@
-"""Measurements behind the docs. Run each as `python -m benchmarks.NAME`."""
+"""Measurements behind the docs. Run each as `python -m benchmarks.FOLDER.NAME`."""

@@ -1,0 +1,1 @@
+"""Times on a CPU, beside other libraries. Run as `python -m benchmarks.speed`."""

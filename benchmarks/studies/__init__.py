@@ -1,0 +1,1 @@
+"""Simulations of accuracy, bias and coverage."""

@@ -1,0 +1,1 @@
+"""Gathering batches, and storing them."""

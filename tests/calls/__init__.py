@@ -1,1 +1,0 @@
-"""The catalogue's calls, a file for each family of functions."""

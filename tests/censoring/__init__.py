@@ -1,0 +1,1 @@
+"""Censoring curves, models and weights."""

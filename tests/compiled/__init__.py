@@ -1,0 +1,1 @@
+"""Every function under JAX's transformations and settings, and on other devices."""

@@ -1,0 +1,1 @@
+"""Standard errors, intervals, the bootstrap and pooling."""

@@ -1,0 +1,1 @@
+"""The metrics and losses, against the oracle, known answers and other libraries."""

@@ -1,0 +1,1 @@
+"""The docs, the examples, the wheel and the order of the layers."""

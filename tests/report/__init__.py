@@ -1,0 +1,1 @@
+"""`evaluate`, its text and its figures."""
