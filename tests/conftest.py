@@ -5,7 +5,7 @@ import matplotlib
 import pytest
 from hypothesis import HealthCheck, settings
 
-from jaxsurv._inputs.plan import Plan
+from jaxsurv._inputs import route
 
 jax.config.update("jax_num_cpu_devices", 2)
 jax.config.update("jax_numpy_rank_promotion", "raise")
@@ -40,13 +40,10 @@ def compiler(request):
     """Modules that check accuracy are marked to run optimised code. The rest compile in a hurry."""
     quick = jax.default_backend() == "cpu" and not request.node.get_closest_marker("optimised")
     flags = os.environ["XLA_FLAGS"]
-    older = jax.__version_info__ < (0, 11)
-    if older:  # Its older code generator takes half the time.
+    if jax.__version_info__ < (0, 11):  # Its older code generator takes half the time.
         os.environ["XLA_FLAGS"] += f" --xla_cpu_use_fusion_emitters={str(not quick).lower()}"
     jax.config.update("jax_disable_most_optimizations", quick)
-    if not (quick and older):
-        # Optimised modules share no code. And the newer generator's would fill the memory maps.
-        jax.clear_caches()
+    jax.clear_caches()  # Or the compiled code would use up a process's memory maps.
     yield
     os.environ["XLA_FLAGS"] = flags
 
@@ -56,7 +53,7 @@ def both_ways(request):
     """Small eager calls run in NumPy. This runs a test that way, and then compiled."""
     with pytest.MonkeyPatch.context() as patch:
         if request.param == "compiled":  # Unlike `tuned`, this leaves the ways sharing their code.
-            patch.setattr(Plan, "runs_in_numpy", lambda _: False)
+            patch.setattr(route, "in_numpy", lambda _: False)
         yield
 
 

@@ -28,7 +28,7 @@ from jaxsurv._inputs.censoring import Censoring, fitted
 from jaxsurv._inputs.containers import ArrayLike
 from jaxsurv._inputs.ipcw import horizon_censoring
 from jaxsurv._inputs.outcomes import read_outcomes
-from jaxsurv._metrics.comparable import pair_sums, reranked
+from jaxsurv._metrics.comparable import MeanCredit, pair_sums, reranked
 from jaxsurv._study.metric import metric
 from jaxsurv._study.study import Study
 
@@ -78,11 +78,10 @@ def _mean_credits(shared: tuple[Rows, Line, Kernel | None], items: tuple[Horizon
     return divide(earned, cases * controls)
 
 
-class Auc(Statistic[Array]):
+class Auc(MeanCredit):
     """The AUC of (n,) or (n, H) scores at each horizon. A kernel smooths it."""
 
     by_horizon = True
-    limits = SHARE
     scores: Scores = per_row(padding.highest_scores)
     kernel: Kernel | None = None
     ties: Runs | None = prepared()

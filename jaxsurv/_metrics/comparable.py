@@ -7,7 +7,7 @@ import numpy as np
 from jax import Array
 
 from jaxsurv._core.cohort import Cohort
-from jaxsurv._core.statistic import Weighted
+from jaxsurv._core.statistic import POSITIVE, SHARE, Limits, Statistic, Weighted
 from jaxsurv._core.timeline import with_entries
 from jaxsurv._engine import pairs
 from jaxsurv._engine.arrays import xp
@@ -15,6 +15,15 @@ from jaxsurv._engine.kernels import Kernel
 from jaxsurv._engine.pairs import Pairs
 from jaxsurv._engine.ratios import bounded
 from jaxsurv._engine.sort import Ranking, ranking
+
+
+class MeanCredit(Statistic[Array]):
+    """The mean credit of some pairs, which is a share unless its `kernel` is the logistic loss."""
+
+    @property
+    def limits(self) -> Limits:
+        kernel = getattr(self, "kernel", None)
+        return POSITIVE if kernel and kernel.logistic else SHARE
 
 
 class Side(NamedTuple):

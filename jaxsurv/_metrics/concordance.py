@@ -23,7 +23,7 @@ from jaxsurv._inputs.containers import ArrayLike
 from jaxsurv._inputs.ipcw import pair_censoring
 from jaxsurv._inputs.outcomes import read_outcomes
 from jaxsurv._inputs.scores import risk_scores
-from jaxsurv._metrics.comparable import comparable, pair_sums, reranked, sides
+from jaxsurv._metrics.comparable import MeanCredit, comparable, pair_sums, reranked, sides
 from jaxsurv._study.metric import metric
 from jaxsurv._study.study import Study
 
@@ -44,7 +44,7 @@ def _against_group(shared: tuple[Any, ...], label: Array) -> Array:
     return jnp.stack([*pair_sums(layout, lead * timeline.unsort(ipcw), members, *smoothing), size])
 
 
-class Concordance(Statistic[Array]):
+class Concordance(MeanCredit):
     """Harrell's C without censoring weights, and Uno's with them. A kernel smooths it.
 
     Attributes:
@@ -52,7 +52,6 @@ class Concordance(Statistic[Array]):
         competing: The pairs in which it had another cause by then, and so never has this one.
     """
 
-    limits = SHARE
     scores: Scores = per_row(padding.highest_scores)
     kernel: Kernel | None = None
     outlasting: Pairs = prepared()

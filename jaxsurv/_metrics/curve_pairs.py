@@ -10,7 +10,7 @@ from jax import Array, lax
 
 from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.node import Node, per_row, prepared
-from jaxsurv._core.statistic import SHARE, Statistic, Weighted
+from jaxsurv._core.statistic import Weighted
 from jaxsurv._engine.dense import add
 from jaxsurv._engine.derivatives import bounded_scalar
 from jaxsurv._engine.kernels import Kernel
@@ -18,7 +18,7 @@ from jaxsurv._engine.ratios import share
 from jaxsurv._engine.scans import in_blocks
 from jaxsurv._engine.sort import grouped, permuted, take
 from jaxsurv._engine.tuning import by_platform, either, serial, tuning
-from jaxsurv._metrics.comparable import Side, sides
+from jaxsurv._metrics.comparable import MeanCredit, Side, sides
 from jaxsurv._metrics.curve_risks import Hazards, Table
 
 
@@ -55,7 +55,7 @@ def _smooth_jvp(logistic: bool, primals: Any, tangents: Any) -> tuple[Array, Arr
     return value, tangents[0] * (jnp.expm1(-value) if logistic else value * (1 - value))
 
 
-class CurvePairs(Statistic[Array]):
+class CurvePairs(MeanCredit):
     """Antolini's C from a visit to every pair, a few leads at a time. A kernel smooths it.
 
     Attributes:
@@ -63,7 +63,6 @@ class CurvePairs(Statistic[Array]):
     """
 
     compiled = True
-    limits = SHARE
     risks: Table | Hazards = per_row(Node.padded)
     kernel: Kernel | None = None
     order: Array = prepared()

@@ -7,7 +7,7 @@ from jax import Array
 from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.likelihood import AllPairs, Sorted, mean_loss
 from jaxsurv._core.node import per_row, prepared, static
-from jaxsurv._core.statistic import POSITIVE, SHARE, Limits, Statistic, Weighted
+from jaxsurv._core.statistic import Statistic, Weighted
 from jaxsurv._curves.predicted import PredictedCurves, Predictions
 from jaxsurv._curves.predictions import horizon_scores
 from jaxsurv._engine.derivatives import bounded_scalar
@@ -39,22 +39,12 @@ def _loss(kernel: Kernel | None, credit: Array, total: Array) -> Array:
     return divide(credit if kernel.logistic else total - credit, total)
 
 
-class _Loss:
-    """The sigmoid's loss is a share of pairs, and the logistic one has no upper limit."""
-
-    kernel: Kernel | None
-
-    @property
-    def limits(self) -> Limits:
-        return POSITIVE if self.kernel and self.kernel.logistic else SHARE
-
-
-class ConcordanceLoss(_Loss, Concordance):
+class ConcordanceLoss(Concordance):
     def compute(self, cohort: Weighted) -> Array:
         return _loss(self.kernel, *self.sums(cohort))
 
 
-class CurveLoss(_Loss, CurvePairs):
+class CurveLoss(CurvePairs):
     def value(self, cohort: Weighted) -> Array:
         return _loss(self.kernel, *self.sums(cohort))
 
@@ -111,7 +101,7 @@ def concordance_loss(
     return Study(gate, loss, pair_censoring(gate, ipcw, fit=False))
 
 
-class AucLoss(_Loss, Auc):
+class AucLoss(Auc):
     by_horizon = False
 
     def compute(self, cohort: Weighted) -> Array:

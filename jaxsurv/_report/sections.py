@@ -120,7 +120,9 @@ def tables(
                 for model in names + extra
             }
             bases = extra + names[:1] if section.paired else []
-            yield Table(section.name, horizon, section.statistic.limits, parts, bases)
+            yield Table(
+                section.name, horizon, (0, 1) if ranks else section.statistic.limits, parts, bases
+            )
             if section.name == "brier":
                 gains = {model: _gain(parts[model], parts[null_name]) for model in names}
                 scaled.append(Table("scaled_brier", horizon, ScaledBrier.limits, gains, names[:1]))

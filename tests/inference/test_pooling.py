@@ -9,7 +9,7 @@ import pytest
 from scipy import special, stats
 
 import jaxsurv as js
-from jaxsurv._inference import student
+from jaxsurv._engine import student
 from tests.data import HORIZONS, assert_close, cohort
 
 VALUES, ERRORS = np.array([0.81, 0.97, 0.9, 0.95, 0.99, 0.86, 0.93, 0.96]), np.arange(3, 11) / 400

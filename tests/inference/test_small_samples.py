@@ -11,7 +11,7 @@ from scipy import stats
 
 import jaxsurv as js
 from benchmarks.studies.small_samples import CORNERS, METRICS
-from jaxsurv._inference import student
+from jaxsurv._engine import student
 from tests.data import assert_close, cohort
 
 d = cohort(60)

@@ -12,13 +12,14 @@ import pytest
 
 import jaxsurv as js
 from jaxsurv._core.statistic import Statistic
-from jaxsurv._inputs.outcomes import CohortGate
-from jaxsurv._inputs.plan import Plan
+from jaxsurv._inputs.outcomes import read_outcomes
+from jaxsurv._study.study import Study
 from tests.catalogue import METRICS
 from tests.data import assert_close, cohort
 
 LAYERS = (
-    "_version _engine _core _inputs _censoring _metrics _inference _accumulator _plots _report plot"
+    "_version _engine _core _inputs _study _curves _inference _nonparametric _censoring _metrics "
+    "_accumulator _plots _report plot extend"
 )
 
 
@@ -36,7 +37,7 @@ def test_imports_run_one_way():
 def test_help_shows_what_a_metric_returns(name):
     function = getattr(js, name)
     assert inspect.signature(function).return_annotation is jax.Array
-    assert "Plan" not in pydoc.render_doc(function)
+    assert "Study" not in pydoc.render_doc(function)
 
 
 def test_a_wrapper_is_not_mistaken_for_the_metric_that_it_wraps():
@@ -64,5 +65,5 @@ class FollowUp(Statistic[dict]):
 def test_a_statistic_reads_real_times_and_returns_a_pytree(unit):
     d = cohort(40)
     time = d.time if unit is None else np.int64(d.time).astype("m8[D]").astype(f"m8[{unit}]")
-    found = Plan(CohortGate(time, d.event, 5 * d.weights, None), FollowUp()).run()
+    found = Study(read_outcomes(time, d.event, 5 * d.weights, None), FollowUp()).result()
     assert_close(found, {"total": 5 * d.weights @ d.time, "rows": 5 * d.weights.sum()})
