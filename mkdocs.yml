@@ -6,20 +6,23 @@ theme:
   features: [content.code.copy]
 nav:
   - index.md
-  - evaluating.md
-  - clinical.md
-  - curves.md
-  - training.md
-  - uncertainty.md
-  - censoring.md
-  - inputs.md
-  - devices.md
-  - definitions.md
-  - migrating.md
-  - simulations.md
-  - performance.md
-  - api.md
-  - architecture.md
+  - Guides:
+      - evaluating.md
+      - clinical.md
+      - curves.md
+      - training.md
+      - uncertainty.md
+      - censoring.md
+      - inputs.md
+      - devices.md
+      - migrating.md
+  - To look up:
+      - api.md
+      - definitions.md
+      - simulations.md
+      - performance.md
+      - gpu.md
+      - architecture.md
 validation:
   anchors: warn
   omitted_files: warn
