@@ -1,4 +1,14 @@
-"""Searching sorted values, and sums over pairs whose scores change from block to block."""
+"""Bisection, and sums over pairs whose scores change from one block of time to the next.
+
+No one order of the scores serves all the blocks. So each block sorts the scores of its own *leads*,
+its *marks*, and every *partner* searches them for the score that it has in that block:
+
+    marks                  0.2  0.5  0.5  0.9
+    weight from there on   4    3    2    1    0
+
+A partner at 0.5 reads 3 where its ties begin and 1 past them. The mean, 2, counts each tie as half.
+Blocks are cut into *pieces* of 2^k - 1 marks, so that every search has the same k steps.
+"""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -12,15 +22,7 @@ from jaxsurv._engine.arrays import namespace
 from jaxsurv._engine.blocks import Block, Sums
 from jaxsurv._engine.dense import add
 from jaxsurv._engine.ratios import bounded
-from jaxsurv._engine.scans import (
-    changes,
-    in_blocks,
-    pad_to,
-    run_end,
-    sum_along,
-    sum_before,
-    widen,
-)
+from jaxsurv._engine.scans import changes, in_blocks, pad_to, run_end, sum_along, sum_before, widen
 from jaxsurv._engine.sort import IN_RANGE, grouped, indices, integer_key, ranking, take
 from jaxsurv._engine.tuning import by_platform, either, serial, tuning
 
@@ -59,13 +61,14 @@ def first_past(
 def between(low: Array, high: Array, shares: Array) -> Array:
     """Linear interpolation, which gives equal results for equal arguments wherever it is used."""
     start, end = (bounded(x, summed=False) for x in (low * shares[0], high * shares[1]))
-    return start + end  # Never a fused product.
+    return start + end  # The clip prevents a fused multiply-add, which would round differently.
 
 
 def key_of(scores: Sequence[Array]) -> Array:
     """Integers in the order of some scores, which lie between -2 and 2.
 
-    The scores may be given twice, from a low origin and from a high one. The nearer is used.
+    Floats are finest near 0. So the scores may be given twice, as distances from each end of their
+    range, such as p and p - 1. The smaller one is used, and each has half of the integers.
     """
     if len(scores) == 1:
         return integer_key(scores[0])
@@ -76,22 +79,20 @@ def key_of(scores: Sequence[Array]) -> Array:
 
 
 class Search(NamedTuple):
-    """Leads' marks in pieces of one size, and the partners that search each for their own score.
+    """The pieces, and the partners that search them.
 
-    A piece lies within one block, and all the scores are read afresh for it. A lead's mark is its
-    score. If scores are interpolated it has two, at the ends of the range that ties with it.
+    Interpolated scores tie if only rounding parts them. A lead then has two marks, at the ends of
+    the range that ties with it, and a partner earns half its weight for each mark above its score.
 
     Attributes:
         tables: Each (T, n): the partners' scores at T points, as `key_of` takes them.
-        first: (n,) the first block that each partner meets.
-        last: (n,) the block after its last.
-        leads: (pieces, size) each piece's marks in order, filled up with the number of marks.
-        keys: (pieces, size + 1) their keys, filled up with the largest.
-        past: The same shape: where the run of equal keys ends. None if leads have two marks.
-        block: (pieces,) each piece's block.
-        point: (pieces,) the point at which the tables are read.
+        first, last: (n,) each partner meets the blocks from `first` up to, but not, `last`.
+        leads: (pieces, size) each mark's index in `marks`, filled up with the number of marks.
+        keys: (pieces, size + 1) the marks in order, filled up with the largest integer.
+        past: The same shape: the place after each run of equal marks. None if leads have two.
+        block, point: (pieces,) each piece's block, and the point at which it reads the tables.
         shares: (2, pieces) the weights of that point and the next; None to read it alone.
-        used: How many pieces are in use.
+        used: How many pieces hold any marks. The shapes allow for the most that could.
     """
 
     tables: list[Array]
@@ -109,13 +110,13 @@ class Search(NamedTuple):
     def of(
         cls, tables: list[Array], block: Array, marks: Array, point: Array, shares: Array | None
     ) -> "Search":
-        """Without `first` and `last`.
+        """Sorts the marks into pieces. The caller must then replace `first` and `last`.
 
         Args:
             block: (n,) each lead's block, and the number of blocks for a row that is no lead.
             marks: (n,) its key there. With `shares`, (2 n,): the lowest key that ties with each
                 lead, and then the lowest that is above each.
-            point: For each block, like `shares`.
+            point, shares: As in the attributes, but for each block.
         """
         n, blocks = len(marks), len(point)
         size = (1 << (n // blocks).bit_length()) - 1 or 1
@@ -124,6 +125,7 @@ class Search(NamedTuple):
         edges = starts_of(ordered, blocks + 1)
         pieces = -(-jnp.diff(edges) // size)
         ends, piece = pieces.cumsum(dtype=jnp.int32), indices(blocks + n // size)
+        # Each piece's own block, and from that its range of the sorted marks.
         own = first_past(lambda k: take(ends, k) <= piece, 0 * piece, blocks - 1, blocks)
         start = take(edges, own) + (piece - take(ends - pieces, own)) * size
         end = jnp.minimum(start + size, take(edges, own + 1))[:, None]
@@ -169,15 +171,15 @@ def search_sums(search: Search, rows: Block, _: None, both: bool) -> Sums:
     above = sum_along(weights, 1, reverse=True) + weights
 
     def with_tiles(width: int) -> Sums:
-        """A serial device takes a few partners at a time, and skips those that play no part."""
+        """Takes the partners in tiles of `width`, and skips end tiles that miss the block."""
         first, last = (in_blocks(x, width) for x in (search.first, search.last))
         tables = [pad_to(x, first.size, axis=1).reshape(len(x), -1, width) for x in search.tables]
         a = in_blocks(rows.a, width)
         earliest, latest = jnp.where(first < last, first, pieces).min(1), last.max(1)
 
         def of_piece(piece: Array, sums: tuple[Array, Array]) -> tuple[Array, Array]:
-            block, point, keys = search.block[piece], search.point[piece], search.keys[piece]
-            higher = above[piece]
+            block, point = search.block[piece], search.point[piece]
+            keys, higher = search.keys[piece], above[piece]
 
             def read(table: Array, tile: Array) -> Array:
                 if search.shares is None:
@@ -199,6 +201,7 @@ def search_sums(search: Search, rows: Block, _: None, both: bool) -> Sums:
                 found = lax.dynamic_update_index_in_dim(sums[0], credit, tile, 0)
                 if not both:
                     return found, sums[1]
+                # A mark gets half the weight of each partner whose search ended at or before it.
                 half = jnp.tile(jnp.where(meets, a[tile] / 2, 0), len(places))
                 return found, sums[1] + _sums_up_to(jnp.concatenate(places), half, size)
 
@@ -212,7 +215,7 @@ def search_sums(search: Search, rows: Block, _: None, both: bool) -> Sums:
             return found, lax.dynamic_update_index_in_dim(sums[1], own, piece, 0)
 
         zeros = jnp.zeros_like(a), jnp.zeros_like(search.leads, a.dtype)
-        count = pieces if len(first) == 1 else search.used
+        count = pieces if len(first) == 1 else search.used  # A GPU would wait to read `used`.
         leading, trailing = lax.fori_loop(0, count, of_piece, zeros)
         leading = lax.collapse(leading, 0, 2)[:n]
         if not both:

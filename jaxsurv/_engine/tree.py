@@ -1,14 +1,27 @@
 """Sums over pairs of rows in O(n log n) time.
 
-Rows are numbered by score. A node holds a range of them, listed by key. The range is cut into
-*buckets* and the list into *chunks*. Two rows that
+Rows are numbered by score, and a row leads those of greater key. A *node* holds a range of the
+numbers, listed by key. The range is cut into *buckets*, and the list into *chunks*. Here are eight
+rows, with `|` between chunks and `||` between nodes:
 
-- share a bucket meet again in the node below;
-- share only a chunk are compared directly;
-- share neither meet in a table of running sums over chunks and buckets.
+    level 0    5 0 |  6 7 |  1 3 |  4 2     buckets 0-3 and 4-7
+    level 1    0 1 |  3 2 || 5 6 |  7 4     buckets 0-1 and 2-3; 4-5 and 6-7
+    leaves     0 1 || 2 3 || 4 5 || 6 7     one chunk each, compared directly
 
-The last nodes are one chunk long. Every level has the same shapes, so one is compiled, and the
-layout depends on no weight, so replicates share it.
+Two rows of a node that
+
+- share a bucket (5 and 4) are left to the next level, where that bucket is a node;
+- share only a chunk (5 and 0) are compared directly;
+- share neither (5 and 1) are never visited. Their buckets tell which has the higher score and
+  their chunks which leads, so their weights can be added up in a table. With weights of 1:
+
+    level 0       in each chunk     in the later chunks
+    bucket 0-3    1  0  2  1        3  3  1  0
+    bucket 4-7    1  2  0  1        3  1  1  0
+
+Row 5 is in the first chunk, and reads that it leads 3 rows of lower buckets beyond it: 1, 3 and 2.
+Every level has the same shapes, so one is compiled. No weight moves a row, so replicates share the
+layout.
 """
 
 import functools
@@ -32,15 +45,16 @@ from jaxsurv._engine.tuning import by_platform, either, serial, tuning
 
 
 class Ties(NamedTuple):
-    """How equal keys run on from each chunk into the later ones, or back into the earlier ones.
+    """Keeps a row from leading the rows of later chunks that have its own key.
 
-    A chunk has two slots in the table, so that the rows tied with the one at its near edge (its
-    first, looking towards later chunks) can be passed over by rows with that same key.
+    A chunk has two *slots* in the table: one for the rows tied with its first, and one for the
+    rest. A row sums the slots after its own chunk's, or after `past` if its key is `next_edge`.
+    For sums over earlier chunks, all of this is mirrored.
 
     Attributes:
-        edge: The key at the chunk's near edge.
+        edge: Each chunk's first key.
         next_edge: That of the next chunk in the node, or -1.
-        past: The slot of the last rows that have the key `next_edge`.
+        past: The last slot that holds the key `next_edge`.
     """
 
     edge: Array
@@ -52,9 +66,10 @@ class Level(NamedTuple):
     """The nodes of one level, end to end; or all the levels, stacked.
 
     Attributes:
-        rows: (bands, buckets, chunk size). A band is as many chunks as a node has buckets, and
-            never straddles two nodes.
-        bits: The number of low bits that vary within one of its buckets.
+        rows: (bands, chunks, chunk size). A *band* is as many chunks as a node has buckets, so
+            all levels have this shape. A node is a whole number of bands.
+        bits: A bucket is 2^bits row numbers.
+        later, earlier: The `Ties` in each direction.
     """
 
     rows: Array
@@ -68,6 +83,7 @@ class Level(NamedTuple):
 
     @property
     def bucket(self) -> Array:
+        """Each row's bucket, counted within its node."""
         return (self.rows >> self.bits) & ((1 << _bits(self.buckets)) - 1)
 
     @property
@@ -95,11 +111,7 @@ class Level(NamedTuple):
 
 
 class Tree(NamedTuple):
-    """The layout of a padded set of rows.
-
-    Attributes:
-        keys: The keys of the rows in numerical order, in which they form the last chunks.
-    """
+    """The levels, and each row's key by its number. Rows of weight 0 fill up the last band."""
 
     levels: Level
     keys: Array
@@ -121,7 +133,7 @@ def _scattered(level: Level, cell: Array, values: Array, halves: int = 2) -> Arr
 
 
 def _multiplied(level: Level, cell: Array, values: Array) -> Array:
-    """The same by products, which unlike a scatter add in a fixed order on any device."""
+    """The same table by a matrix product, as a GPU's scatter adds floats in no fixed order."""
     kind = 2 * level.bucket + (cell & 1)
     member = kind[:, :, None] == indices(2 * level.buckets)[None, None, :, None]
     table = jnp.einsum(
@@ -132,32 +144,34 @@ def _multiplied(level: Level, cell: Array, values: Array) -> Array:
 
 
 def _split(level: Level) -> Array:
-    """The next level's rows: each bucket's rows together, in the same order."""
+    """The next level: each row moves to its bucket's start, plus the count of those before it."""
     rows = level.rows
     cell = level.cell(level.chunk, level.buckets)
     ones = jnp.ones(rows.shape, jnp.float32 if rows.size <= 1 << 24 else jnp.int32)
     counts = _scattered(level, cell, ones, 1)  # Floats sum faster, while they are exact.
-    far = take(level.accumulate(counts, reverse=False), cell).astype(jnp.int32)
-    near = lane_sums(
+    in_earlier_chunks = take(level.accumulate(counts, reverse=False), cell).astype(jnp.int32)
+    in_own_chunk = lane_sums(
         lambda row, other: ((other[0] == row[0]) & (other[1] < row[1])).astype(jnp.uint8),
         (level.bucket.astype(jnp.uint8), lax.broadcasted_iota(jnp.uint8, rows.shape, 2)),
     )
-    target = (rows >> level.bits << level.bits) + far + near.astype(jnp.int32)
+    target = (rows >> level.bits << level.bits) + in_earlier_chunks + in_own_chunk.astype(jnp.int32)
     return place(rows.reshape(-1), target.reshape(-1)).reshape(rows.shape)
 
 
-def _by_splitting(top: Array, bits: Array) -> Array:
-    """The rows of the lower levels, given the bits of the levels above them."""
-    return lax.scan(lambda rows, bits: (_split(Level(rows, bits)),) * 2, top, bits)[1]
-
-
-def _by_sorting(top: Array, bits: Array) -> Array:
-    rows = top.reshape(-1)
+def _lower_levels(top: Array, bits: Array) -> Array:
+    """The rows of each lower level: the top's, stably sorted by bucket in the level above."""
+    rows, xp = top.reshape(-1), namespace(top)
     if on_host(rows):
-        return namespace(rows).stack(
-            [take(rows, grouped(None, rows >> k)).reshape(top.shape) for k in bits]
-        )
-    return jnp.stack([lax.sort((rows >> k, rows), num_keys=1)[1].reshape(top.shape) for k in bits])
+        return xp.stack([take(rows, grouped(None, rows >> k)).reshape(top.shape) for k in bits])
+
+    def by_splitting() -> Array:
+        return lax.scan(lambda above, k: (_split(Level(above, k)),) * 2, top, bits)[1]
+
+    def by_sorting() -> Array:
+        levels = (lax.sort((rows >> k, rows), num_keys=1)[1] for k in bits)
+        return jnp.stack([x.reshape(top.shape) for x in levels])
+
+    return either(serial, by_splitting, by_sorting)
 
 
 def _ties(rows: Array, bits: Array, keys: Array, *, earlier: bool) -> Ties:
@@ -167,8 +181,8 @@ def _ties(rows: Array, bits: Array, keys: Array, *, earlier: bool) -> Ties:
     node = positions(rows[0])[None] >> (bits[:, None] - _bits(size))
     node = xp.repeat((node + bands * positions(rows)[:, None]).reshape(-1), buckets)
     of_next = functools.partial(shift, reverse=not earlier, fill=-1)
-    first = changes(node, edge)
-    chunk = (run_start if earlier else run_end)(first) % (bands * buckets)
+    # The farthest chunk of the node with the same key at its edge, counted within its level.
+    chunk = (run_start if earlier else run_end)(changes(node, edge)) % (bands * buckets)
     next_edge = xp.where(of_next(node) == node, of_next(edge), -1)
     parts = edge, next_edge, of_next(2 * chunk + int(earlier))
     return Ties(*(x.reshape(*rows.shape[:3], 1) for x in parts))
@@ -177,7 +191,7 @@ def _ties(rows: Array, bits: Array, keys: Array, *, earlier: bool) -> Ties:
 def _shape(n: int, smooth: bool) -> tuple[int, int, int, int]:
     """The numbers of levels, of bands, of buckets, and of rows in a chunk."""
     chunk_bits, most_bits = tuning().smooth_tree if smooth else tuning().exact_tree
-    if n <= 1 << 2 * chunk_bits:
+    if n <= 1 << 2 * chunk_bits:  # One level will do, with chunks of about sqrt(n) rows.
         chunk_bits = max(3, (_bits(n) + 1) // 2 + smooth)
         most_bits = chunk_bits
     elif not smooth:  # Smaller chunks, if they add no level.
@@ -198,20 +212,16 @@ def build(by_key: Array, key: Array, *, smooth: bool) -> Tree:
     rows = xp.concatenate([by_key, extra]).reshape(1, *shape)
     keys = xp.concatenate([key, xp.full_like(extra, n)])
     if count > 1:
-        top = rows[0], bits[:-1]
-        lower = (
-            _by_sorting(*top) if on_host(rows) else either(serial, _by_splitting, _by_sorting, *top)
-        )
-        rows = xp.concatenate([rows, lower])
+        rows = xp.concatenate([rows, _lower_levels(rows[0], bits[:-1])])
     later, earlier = (_ties(rows, bits, keys, earlier=x) for x in (False, True))
     return Tree(Level(rows, bits, later, earlier), keys)
 
 
 def _sum_beyond(level: Level, keys: Array, *, earlier: bool) -> Callable[..., Array]:
-    """A function that sums values over the node's other chunks, for rows of greater key.
+    """Gives `total(values, across)`: each row's sum over the rows it leads in later chunks.
 
-    With `earlier`, for rows of smaller key. Its second argument maps a table by the buckets of
-    those rows to one by the buckets of the rows that read it.
+    With `earlier`, over its leaders in earlier chunks. `across` combines the table's buckets
+    into what a row of each bucket earns from them all.
     """
     ties = level.earlier if earlier else level.later
     assert ties is not None
@@ -231,7 +241,7 @@ def _sum_beyond(level: Level, keys: Array, *, earlier: bool) -> Callable[..., Ar
 def _over_levels(
     tree: Tree, leaves: Block, near: Callable[[Block], Sums], far: Callable[[Level, Block], Sums]
 ) -> Sums:
-    """Adds up `near` within the chunks of every level, and `far` between them."""
+    """Adds up `near` in the leaves and in every level's chunks, and `far` between chunks."""
     n, shape = len(leaves.a), tree.levels.rows.shape[1:]
     size = len(tree.keys)
     score, group = jax.tree.map(lambda x: pad_to(x, size, x[-1]), (leaves.score, leaves.group))
@@ -246,9 +256,8 @@ def _over_levels(
 
         return jax.tree.map(added, totals, add(near(block), far(level, block))), None
 
-    last = jax.tree.map(
-        lambda x: x.reshape(*shape, *x.shape[1:]), leaves._replace(bucket=indices(size))
-    )
+    last = leaves._replace(bucket=indices(size))  # In a leaf, each row is its own bucket.
+    last = jax.tree.map(lambda x: x.reshape(*shape, *x.shape[1:]), last)
     totals = lax.scan(visit, jax.tree.map(_flat, near(last)), tree.levels)[0]
     return jax.tree.map(lambda x: x[:n], totals)
 
@@ -256,7 +265,7 @@ def _over_levels(
 def count_sums(tree: Tree, a: Array, b: Array, both: bool) -> Sums:
     """Sums over the pairs in which the leading row has the higher number."""
 
-    def near(block: Block) -> Sums:
+    def near(block: Block) -> Sums:  # With buckets as scores, rows that share one earn nothing.
         return credit_sums(Block(block.key, block.bucket, block.a, block.b), jnp.greater, both)
 
     def far(level: Level, block: Block) -> Sums:
@@ -270,31 +279,25 @@ def count_sums(tree: Tree, a: Array, b: Array, both: bool) -> Sums:
 
 
 def _distances(level: Level, rows: Block, block: Block, scale: Array) -> tuple[Array, ...]:
-    """The parts of a scaled difference between buckets; negative where groups differ.
+    """Three parts that add up to the scaled distance from a row to one in a lower bucket.
 
     Returns:
-        From each row down to its bucket's lowest score, and up to its highest; and, per band,
-        from the lowest score of bucket p down to the highest of bucket q, at [p, q].
+        From each row down to its bucket's lowest score, and up to its highest; and at [band, p, q],
+        from the lowest of bucket p down to the highest of q. -1 marks what is not paired.
     """
 
-    def edges(bucket: Array) -> list[Any]:
-        ends = bucket << level.bits, (bucket + 1 << level.bits) - 1
-        line = rows.score, rows.group
-        last = len(rows.score) - 1
-        return [jax.tree.map(lambda x, i=i: take(x, jnp.minimum(i, last)), line) for i in ends]
+    def at(row: Array) -> Any:
+        row = jnp.minimum(row, len(rows.score) - 1)
+        return jax.tree.map(lambda x: take(x, row), (rows.score, rows.group))
 
     def gap(above: Any, below: Any) -> Array:
         distance = (above[0] - below[0]) * scale
         return distance if rows.group is None else jnp.where(above[1] == below[1], distance, -1)
 
-    low, high = edges(block.bucket)
-    own = block.score, block.group
-    lows, highs = edges(
-        (level.node[:, None] << _bits(level.buckets)) + indices(level.buckets)[None]
-    )
-    between = gap(
-        jax.tree.map(lambda x: x[:, :, None], lows), jax.tree.map(lambda x: x[:, None, :], highs)
-    )
+    own, bits = (block.score, block.group), level.bits
+    low, high = at(block.bucket << bits), at((block.bucket + 1 << bits) - 1)
+    bucket = (level.node[:, None] << _bits(level.buckets)) + indices(level.buckets)[None]
+    between = gap(at((bucket << bits)[:, :, None]), at(((bucket + 1 << bits) - 1)[:, None]))
     ordered = np.tri(level.buckets, k=-1, dtype=bool)[None]
     return gap(own, low), gap(high, own), jnp.where(ordered, between, -1)
 
@@ -318,7 +321,11 @@ def _over_terms(function: Callable[[Term], Sums], terms: Term, zero: Sums) -> Su
 
 
 def smooth_sums(tree: Tree, rows: Block, kernel: Kernel, both: bool) -> Sums:
-    """Sums of the kernel over all pairs, as a sum of separable terms."""
+    """Sums of the kernel. Each of its terms is a product of a factor for each of `_distances`.
+
+    So a row enters the table times its own factor, a matrix of factors (the bridge) takes the sums
+    from bucket to bucket, and the row that reads them multiplies by its own factor.
+    """
 
     def far(level: Level, block: Block) -> Sums:
         down, up, between = _distances(level, rows, block, kernel.scale)
