@@ -53,14 +53,11 @@ def credit_sums(block: Block, credit: Callable[[Array, Array], Array], both: boo
 
     Weights may have a trailing axis of replicates, unless `both`.
     """
-
-    if block.b.ndim > jax.tree.leaves(block)[0].ndim:
+    if block.b.ndim > jax.tree.leaves(block)[0].ndim:  # Replicates share one matrix of credits.
         labels = block._replace(a=None, b=None)
         lead, other = (jax.tree.map(partial(jnp.expand_dims, axis=k), labels) for k in (-1, -2))
-        matrix = jnp.where(lead.leads(other), credit(lead.score, other.score), 0).astype(
-            block.b.dtype
-        )
-        return Sums(jnp.matmul(matrix, block.b, precision="highest"))
+        matrix = jnp.where(lead.leads(other), credit(lead.score, other.score), 0)
+        return Sums(jnp.matmul(matrix.astype(block.b.dtype), block.b, precision="highest"))
 
     def led(lead: Block, other: Block, weight: Array) -> Array:
         earned = credit(lead.score, other.score)
@@ -69,9 +66,8 @@ def credit_sums(block: Block, credit: Callable[[Array, Array], Array], both: boo
         return jnp.where(lead.leads(other), weight, 0) * earned
 
     leading = lane_sums(lambda row, other: led(row, other, other.b), block)
-    if not both:
-        return Sums(leading)
-    return Sums(leading, lane_sums(lambda row, other: led(other, row, other.a), block))
+    trailing = lane_sums(lambda row, other: led(other, row, other.a), block) if both else None
+    return Sums(leading, trailing)
 
 
 def kernel_sums(block: Block, kernel: Kernel | None, both: bool) -> Sums:
@@ -84,20 +80,20 @@ def kernel_sums(block: Block, kernel: Kernel | None, both: bool) -> Sums:
     if not both:
         return credit_sums(block, lambda lead, other: kernel.value(lead - other), False)
 
-    def earned_and_pull(row: Block, other: Block) -> tuple[Array, Array]:
+    def earned_and_slope(row: Block, other: Block) -> tuple[Array, Array]:
         ahead, behind = row.leads(other), other.leads(row)
         led = jnp.where(ahead, other.b, 0)
         forward, backward = row.a * led, jnp.where(behind, other.a * row.b, 0)
         difference = row.score - other.score
-        if row.key is None:
-            pull = forward * kernel.slope(difference) - backward * kernel.slope(-difference)
+        if row.key is None:  # Each row leads the other, so both orders count.
+            slope = forward * kernel.slope(difference) - backward * kernel.slope(-difference)
         else:
             difference = jnp.where(ahead, difference, -difference)
-            pull = (forward - backward) * kernel.slope(difference)
-        return led * kernel.value(difference), pull
+            slope = (forward - backward) * kernel.slope(difference)
+        return led * kernel.value(difference), slope
 
     def conceded(row: Block, other: Block) -> Array:
         return jnp.where(other.leads(row), other.a, 0) * kernel.value(other.score - row.score)
 
-    leading, slope = lane_sums(earned_and_pull, block)
+    leading, slope = lane_sums(earned_and_slope, block)
     return Sums(leading, lane_sums(conceded, block), slope)

@@ -12,6 +12,7 @@ from jaxsurv._engine.tuning import either, serial, tuning
 
 T = TypeVar("T")
 _UNROLL = 8
+_cut = functools.partial(lax.dynamic_slice_in_dim, allow_negative_indices=False)
 
 
 def add(*parts: Any) -> Any:
@@ -24,7 +25,7 @@ def _reduced(term: Callable[[Any, Any], T], rows: Any) -> T:
 
 
 def _packed(sums: Any) -> Array:
-    """A fused loop has one output on the CPU, so two sums that share work go as one number."""
+    """A fused loop has one output on the CPU, so two sums share it as one complex number."""
     return lax.complex(*sums) if isinstance(sums, tuple) else sums
 
 
@@ -47,10 +48,8 @@ def _unrolled(term: Callable[[Any, Any], T], rows: Any) -> T:
     if len(shape) > 1:
 
         def step(k: Array, total: Array) -> Array:
-            lanes = functools.partial(lax.dynamic_slice_in_dim, allow_negative_indices=False)
-            return total + chain(
-                rows, jax.tree.map(lambda x: lanes(x, k * _UNROLL, _UNROLL, -1), rows)
-            )
+            others = jax.tree.map(lambda x: _cut(x, k * _UNROLL, _UNROLL, -1), rows)
+            return total + chain(rows, others)
 
         assert not rest
         return _unpacked(lax.fori_loop(0, steps, step, jnp.zeros_like(_packed(term(rows, rows)))))
@@ -59,7 +58,8 @@ def _unrolled(term: Callable[[Any, Any], T], rows: Any) -> T:
         steps, rest = steps - 1, rest + _UNROLL
     across = jax.tree.map(lambda x: x[None], rows)
     chains = chain(across, jax.tree.map(lambda x: x[rest:].reshape(steps, _UNROLL), rows))
-    # A sum would be fused into them. So would a transpose, if `vmap` did not batch the ones too.
+    # A product with ones adds the chains up, as XLA would fuse a sum with them and not vectorise.
+    # The ones depend on the chains, or `vmap` would add a transpose, which is fused likewise.
     one = jnp.ones((), chains.dtype)
     ones = jnp.where(chains[:, 0] == 0, one, one)
     total = _unpacked(jnp.matmul(ones, chains, precision="highest"))
@@ -84,9 +84,7 @@ def leading_sum(term: Callable[..., Array], *arrays: Array) -> Array:
 
     def in_turn() -> Array:
         zero = jnp.zeros_like(term(*(x[0] for x in arrays)))
-        return lax.scan(
-            lambda total, row: (total + term(*row), None), zero, arrays, unroll=_UNROLL
-        )[0]
+        return lax.scan(lambda sums, x: (sums + term(*x), None), zero, arrays, unroll=_UNROLL)[0]
 
     return either(serial, in_turn, lambda: jax.vmap(term)(*arrays).sum(0))
 
@@ -95,18 +93,17 @@ def _chained_columns(term: Callable[[Any], Array], rows: Any) -> Array:
     n = max(map(len, jax.tree.leaves(rows)))
     depth = min(64, n // (2 * _UNROLL))
     step = n // (2 * _UNROLL * depth) * depth
-    cut = functools.partial(lax.dynamic_slice_in_dim, allow_negative_indices=False)
 
     def part(start: Any, size: int) -> Array:
-        return term(jax.tree.map(lambda x: cut(x, start, size) if len(x) == n else x, rows))
+        return term(jax.tree.map(lambda x: _cut(x, start, size) if len(x) == n else x, rows))
 
     def half(first: Array) -> Array:
         chain = add(*(part(first + k * step, step) for k in range(_UNROLL)))
-        chain = chain.reshape(-1, depth, chain.shape[1])  # A product carries one accumulator.
+        chain = chain.reshape(-1, depth, chain.shape[1])  # A longer product would lose digits.
         ones = jnp.ones(chain.shape[:2], chain.dtype)
         return jnp.einsum("md,mdh->mh", ones, chain, precision="highest")
 
-    # The loop has the rows stored first. Otherwise they would be computed once per term.
+    # A loop of two turns makes XLA store `rows`, and not compute them again for each term.
     halves = lax.map(half, jnp.arange(2) * _UNROLL * step)
     done = 2 * _UNROLL * step
     return jnp.concatenate([*halves, part(done, n - done)]).sum(0)

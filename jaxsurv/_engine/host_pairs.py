@@ -31,7 +31,7 @@ def inversions(numbers: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
     number, weights = place.copy(), np.zeros((2, len(place)))
     number[:n], weights[0, :n], weights[1, :n] = numbers, a, b
 
-    # Pairs that share neither meet in a table of sums over later chunks and lower buckets.
+    # Pairs that share neither of them meet in a table of sums over later chunks and lower buckets.
     cell = (count - 1 - place // size) * (count + 1) + number // size
     table = np.bincount(cell + count + 2, weights[1], (count + 1) ** 2).reshape(count + 1, -1)
     total = weights[0] @ table.cumsum(0).cumsum(1).take(cell)

@@ -35,14 +35,8 @@ def sum_before(
 
 
 @numpy_version
-def running_max(values: np.ndarray, reverse: bool) -> np.ndarray:
-    step = -1 if reverse else 1
-    return np.maximum.accumulate(values[::step])[::step]
-
-
-@numpy_version
 def run_start(first: np.ndarray) -> np.ndarray:
-    """Its steps visit only the runs, or only the ties, whichever are fewer."""
+    """Few runs are repeated to their lengths. Among many, only the tied rows are changed."""
     row, runs = np.arange(len(first), dtype=np.int32), np.count_nonzero(first)
     if runs < len(first) // 2:
         heads = row[first]

@@ -7,7 +7,7 @@ from jaxsurv._engine.arrays import is_float, numpy_version, widened
 
 def _offsets(values: np.ndarray) -> np.ndarray:
     """New unsigned integers from zero up, which keep ties tied and never swap two values."""
-    if is_float(values):
+    if is_float(values):  # The bits of positive floats order as integers do.
         whole = np.absolute(values, dtype=np.float64).view(np.int64)
         negative = values < 0
         if np.count_nonzero(negative):
@@ -19,10 +19,10 @@ def _offsets(values: np.ndarray) -> np.ndarray:
 
 
 def _keys(values: np.ndarray, room: int) -> tuple[np.ndarray, bool]:
-    """The bits in which the values differ, above `room` zeros; and whether they all fitted."""
+    """Integers in the values' order, with `room` low bits free; and whether no digit was lost."""
     keys = _offsets(values)
     used = int(np.bitwise_or.reduce(keys)) or 1
-    idle = (used & -used).bit_length() - 1
+    idle = (used & -used).bit_length() - 1  # This many low bits are zero in every key.
     dropped = max(idle, used.bit_length() + room - 64)
     keys >>= dropped
     if used.bit_length() - dropped + room <= 32:
@@ -38,7 +38,7 @@ def _mend(
     alike: np.ndarray,
     last: np.ndarray | None,
 ) -> None:
-    """Separates `alike` neighbours that differ in the bits for which the keys had no room."""
+    """Corrects `order` and `first` where neighbours' keys are `alike` but their values are not."""
     places = np.flatnonzero(np.append(alike, False) | np.append(False, alike))
     rows = order.take(places)
     ascending = values.take(rows)

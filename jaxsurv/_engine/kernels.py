@@ -46,12 +46,12 @@ class Term(NamedTuple):
 
 def _fit(function: Callable[[np.ndarray], np.ndarray], powers: int) -> np.ndarray:
     """Coefficients of y, y**2, ... for a function on [0, 1] that vanishes at 0."""
-    # At a high temperature every y is near 1, so the value and the slope there are pinned.
+    # At a high temperature every y is near 1, so `line` makes the value and slope exact there.
     y = (1 + np.cos(np.linspace(0, np.pi, 200, endpoint=False))) / 2
-    at_one = function(np.array([1 + 1e-30j]))[0]
+    at_one = function(np.array([1 + 1e-30j]))[0]  # A tiny imaginary step gives the derivative.
     value, slope = at_one.real, at_one.imag / 1e-30 - at_one.real
     line = Chebyshev([value - slope / 2, slope / 2], domain=[0, 1])
-    bowl = Chebyshev([-0.5, 0.5], domain=[0, 1]) ** 2
+    bowl = Chebyshev([-0.5, 0.5], domain=[0, 1]) ** 2  # (y - 1)^2, which changes neither.
     basis = np.polynomial.chebyshev.chebvander(2 * y - 1, powers - 3) * bowl(y)[:, None]
     rest = np.linalg.lstsq(basis, function(y) / y - line(y), rcond=None)[0]
     return (line + bowl * Chebyshev(rest, domain=[0, 1])).convert(kind=Polynomial).coef
@@ -75,15 +75,13 @@ def _terms(logistic: bool, dtype: np.dtype) -> Term:
     return stacked._replace(negative=stacked.negative > 0)
 
 
-@functools.partial(
-    jax.tree_util.register_dataclass, data_fields=["scale"], meta_fields=["logistic"]
-)
+@jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class Kernel:
     """sigmoid(d), or softplus(-d) if `logistic`, where d is `scale` times a score difference."""
 
     scale: Array
-    logistic: bool = False
+    logistic: bool = dataclasses.field(default=False, metadata={"static": True})
 
     def _decay(self, difference: Array) -> tuple[Array, Array]:
         d = difference * self.scale

@@ -1,4 +1,4 @@
-"""The sum of a_i b_j credit(score_i, score_j) over all i and j. With no keys, scans suffice."""
+"""The sum of a_i b_j credit(score_i, score_j) over all i and j, by scans along the scores."""
 
 import functools
 import operator
@@ -95,7 +95,7 @@ class Line(NamedTuple):
         assert self.runs is not None and self.order is not None
         if on_host(self.order):
             return host_pairs.sweep(split, items, columns, self.runs)
-        mirror = self.runs.start + self.runs.end - indices(len(self.order))
+        mirror = self.runs.start + self.runs.end - indices(len(self.order))  # Reverses each run.
         columns = jax.tree.map(lambda x: _by_step(jnp.stack([x, take(x, mirror)])), columns)
 
         def totals(item: Any) -> tuple[Array, Array, Array]:
@@ -124,7 +124,7 @@ def _exact_sums(runs: Runs, rows: Block, _: None, both: bool) -> Sums:
     leading = _midway(rows.b, runs, False)
     if both:
         return Sums(leading, _midway(rows.a, runs, True))
-    # Only rows with a weight are read. Saying so keeps the gathers in one fused loop on the CPU.
+    # The caller multiplies by `a`, so this changes no result. It makes a CPU fuse the gathers.
     return Sums(namespace(leading).where(rows.a == 0, 0, leading))
 
 
@@ -153,7 +153,7 @@ def _from_lower_blocks(kernel: Kernel, line: tuple[Array, Array, Array]) -> Arra
 
 
 def _distances(score: Array, kernel: Kernel) -> tuple[Array, Array, Array]:
-    """Distances in the kernel's scale pass through the blocks' upper edges.
+    """Parts of the scaled distance between rows of two blocks. An edge is a block's top score.
 
     Returns:
         From each row up to its block's edge, those edges, and from the edge below up to each row.
@@ -164,9 +164,9 @@ def _distances(score: Array, kernel: Kernel) -> tuple[Array, Array, Array]:
 
 
 def _distance_from_lower_blocks(kernel: Kernel, weight: Array, score: Array) -> Array:
-    """The same for the distance itself. Each block's length counts for all the weight below it."""
+    """For each row, the sum over the blocks below it of weight times distance."""
     to_edge, _, from_edge = _distances(score, kernel)
-    passed = sum_before(weight.sum(1))[:, None]
+    passed = sum_before(weight.sum(1))[:, None]  # All this weight crosses the whole block.
     added = (weight * to_edge).sum(1) + (passed * (from_edge + to_edge))[:, -1]
     return sum_before(added)[:, None] + passed * from_edge
 

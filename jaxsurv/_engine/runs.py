@@ -24,7 +24,7 @@ def _spread(values: Array, edge: Array, reverse: bool) -> Array:
 
 @_spread.defjvp
 def _spread_jvp(reverse: bool, primals: Any, tangents: Any) -> tuple[Array, Array]:
-    # The derivative of a gather would add up a long run one row at a time, and drift.
+    # As a gather, reverse mode would add up a long run one row at a time, and lose digits.
     values, edge = primals
     alone = jnp.where(widen(edge == indices(len(edge)), values), tangents[0], 0)
     return spread(values, edge, reverse), tangent_sums(alone, edge, reverse=reverse)

@@ -75,7 +75,7 @@ def covering_sum(terms: Scaled, partner: Array) -> Scaled:
         """For each block of `size`, the sum over the intervals that cover it but not its parent."""
         span = min(size * radix, n)
         own, other = (lax.div(x, jnp.int32(size)) for x in (indices(n), partner))
-        # With both ends in one parent, only the lower end counts.
+        # An interval with both ends in one parent would be met twice, so its upper end is skipped.
         counts = (own < other) | (own // radix != other // radix)
         ends = jnp.minimum(own, other), jnp.where(counts, jnp.maximum(own, other), 0)
         low, high, *parts = (in_blocks(x, span)[:, None] for x in (*ends, *terms))

@@ -56,11 +56,7 @@ def _iota(like: Array, axis: int) -> Array:
     return lax.broadcasted_iota(jnp.int32, shape, axis)
 
 
-@functools.partial(
-    jax.tree_util.register_dataclass,
-    data_fields=["value", "segment", "level", "rate"],
-    meta_fields=["maximum"],
-)
+@jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class Rows:
     """What is scanned. The other arrays have as many axes as `value`, and broadcast against it.
@@ -77,7 +73,7 @@ class Rows:
     segment: Any = None
     level: Any = None
     rate: Any = None
-    maximum: bool = False
+    maximum: bool = dataclasses.field(default=False, metadata={"static": True})
 
     def holding(self, value: Any) -> "Rows":
         return dataclasses.replace(self, value=value)
@@ -96,7 +92,7 @@ class Rows:
         return (jnp.finfo if floating else jnp.iinfo)(self.value.dtype).min
 
     def at(self, target: "Rows", reaches: Array | None = None) -> Array:
-        """What is left of the values at the target's rows, where they `reach` them at all."""
+        """The values on arrival at the target's rows: shrunk, or nothing if they cannot pass."""
         value = self.value
         if self.level is not None:
             fall = lax.min(lax.sub(self.level, target.level), self.level.dtype.type(0))
@@ -117,7 +113,7 @@ def _doubling(rows: Rows) -> Array:
     def padded(x: Array) -> Array:
         return lax.pad(x, x.dtype.type(0), [(n, 0, 0)] + [(0, 0, 0)] * (x.ndim - 1))
 
-    # The loop vectorises only if it pads nothing but the values.
+    # Segments and levels are padded once, and stored. Done in the loop, it would not vectorise.
     labels = lax.optimization_barrier(rows.holding(None).map(padded))
 
     def step(turn: Array, found: Array) -> Array:
@@ -137,7 +133,7 @@ def _walk(rows: Rows) -> Array:
         found = row.join(so_far.at(row))
         return row.holding(found), found
 
-    stored = lax.optimization_barrier  # Whatever XLA fused with a transpose would not vectorise.
+    stored = lax.optimization_barrier  # Work that XLA fuses into a transpose is not vectorised.
     steps = stored(rows).map(lambda x: in_blocks(x, _LONG).swapaxes(0, 1))
     first = steps.map(lambda x: x[0])
     # The first walk finds what each block adds, and the second starts from all before it.
@@ -158,12 +154,13 @@ def _masked(blocks: Rows) -> Array:
 
 
 def _in_few_launches(rows: Rows, first: bool = True) -> Array:
+    """Scans with no loop, for a device on which each turn would be a kernel launch."""
     if rows.maximum and rows.segment is None:
         return lax.cummax(rows.value)
     n, most = len(rows.value), tuning().scan_block
     if n <= most:
         return _masked(rows.map(lambda x: x[None]))[0]
-    # The first blocks are short, as they hold most of the work. Two more rounds usually finish.
+    # A round costs its rows times its width, so the first, which has all the rows, is narrow.
     width = min(most, _SHORT if first else 1 << ((n - 1).bit_length() + 1) // 2)
     blocks = rows.map(lambda x: in_blocks(x, width))
     blocks = blocks.holding(_masked(blocks))
@@ -178,8 +175,9 @@ def scan(rows: Rows) -> Array:
     return either(serial, _with_loops, _in_few_launches, rows)
 
 
-def _backwards(function: Callable[[Rows], Array], rows: Rows) -> Array:
-    return lax.rev(function(rows.map(lambda x: lax.rev(x, [0]))), [0])
+def _along(function: Callable[[Rows], Array], rows: Rows, reverse: bool) -> Array:
+    flip = functools.partial(lax.rev, dimensions=[0])
+    return flip(function(rows.map(flip))) if reverse else function(rows)
 
 
 def _transposable_sum(rows: Rows) -> Array:
@@ -190,11 +188,11 @@ def _transposable_sum(rows: Rows) -> Array:
         lambda sums: sums - rows.holding(sums).previous().at(rows),
         rows.value,
         lambda _, x: scan(rows.holding(x)),
-        lambda _, x: _backwards(scan, mirrored.holding(x)),
+        lambda _, x: _along(scan, mirrored.holding(x), reverse=True),
     )
 
 
-_linear_scan = jax.custom_jvp(scan)  # The transpose is traced only for a derivative.
+_linear_scan = jax.custom_jvp(scan)  # So that only a derivative pays to trace the solve.
 
 
 @_linear_scan.defjvp
@@ -205,8 +203,7 @@ def _linear_scan_jvp(primals: tuple[Rows], tangents: tuple[Rows]) -> tuple[Array
 
 def tangent_sums(tangents: Array, segment: Array, *, reverse: bool) -> Array:
     """An inclusive `sum_before` for use on the tangents in a derivative rule."""
-    rows = Rows(tangents, widen(segment, tangents))
-    return _backwards(_transposable_sum, rows) if reverse else _transposable_sum(rows)
+    return _along(_transposable_sum, Rows(tangents, widen(segment, tangents)), reverse)
 
 
 def sum_along(values: Array, axis: int, *, reverse: bool = False) -> Array:
@@ -258,7 +255,7 @@ def sum_before(
         before = sum_along(values, 0, reverse=reverse)
         return before + values if inclusive else before
     rows = Rows(values, segment, lax.stop_gradient(level)).map(lambda x: widen(x, values))
-    return _backwards(summed, rows) if reverse else summed(rows)
+    return _along(summed, rows, reverse)
 
 
 def segment_sums(values: Array, segment: Array | None) -> Array:
@@ -271,9 +268,9 @@ def segment_sums(values: Array, segment: Array | None) -> Array:
 def running_max(values: Array, segment: Array | None = None, *, reverse: bool = False) -> Array:
     """The largest value up to and including each row. It has no derivative."""
     if on_host(values) and segment is None:
-        return host_scans.running_max(values, reverse)
-    rows = Rows(lax.stop_gradient(values), segment, maximum=True)
-    return _backwards(scan, rows) if reverse else scan(rows)
+        step = -1 if reverse else 1
+        return namespace(values).maximum.accumulate(values[::step])[::step]
+    return _along(scan, Rows(lax.stop_gradient(values), segment, maximum=True), reverse)
 
 
 def changes(*keys: Array) -> Array:
@@ -293,7 +290,8 @@ def run_start(first: Array) -> Array:
 def _run_start(first: Array) -> Array:
     if len(first) <= tuning().scan_elements:
         return running_max(jnp.where(first, _iota(first, 0), 0))
-    # Packing the flags into words leaves the running maximum one value in 32.
+    # The flags are packed into words of 32 bits. A row finds the last flag so far in its own word
+    # by counting leading zeros, so only the words need a running maximum.
     bit = jnp.arange(32, dtype=jnp.uint32)[None]
     words = (in_blocks(first, 32).astype(bit.dtype) << bit).sum(1, dtype=bit.dtype, keepdims=True)
     ends = 32 * _iota(words, 0) + 31

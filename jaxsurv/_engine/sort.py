@@ -1,6 +1,5 @@
 """Stable sorting, ranks and permutations. NumPy arrays stay on the host."""
 
-import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar, cast
 
@@ -37,19 +36,17 @@ class Ranking(NamedTuple):
         """For each row, the number of rows that are strictly smaller."""
         if self.known_rank is not None:
             return self.known_rank
-        return (place if self.order.ndim == 1 else _by_column(place))(self.start, self.order)
+        return _by_column(place, self.start, self.order)
 
 
-def _by_column(function: Callable[..., T]) -> Callable[..., T]:
-    """`function` on each column of some (n, H) arrays."""
-
-    def mapped(*matrices: Column) -> T:
-        if not on_host(*matrices):
-            return jax.vmap(function, 1, 1)(*matrices)
-        found = map(function, *(x.T for x in matrices))
-        return jax.tree.map(lambda *x: namespace(*x).stack(x).T, *found)
-
-    return mapped
+def _by_column(function: Callable[..., T], *arrays: Column) -> T:
+    """`function` of some (n,) arrays, or of each column of some (n, H) ones."""
+    if arrays[0].ndim == 1:
+        return function(*arrays)
+    if not on_host(*arrays):
+        return jax.vmap(function, 1, 1)(*arrays)
+    found = map(function, *(x.T for x in arrays))
+    return jax.tree.map(lambda *x: namespace(*x).stack(x).T, *found)
 
 
 def take(values: Column, index: Column, *, unique: bool = False) -> Array:
@@ -78,7 +75,7 @@ def in_order(values: Column, order: Column) -> Column:
 def lookup(values: Array, index: Array) -> Array:
     """`values[index]` for a few indices that may repeat, with a derivative that is repeatable."""
 
-    def each_once() -> Array:
+    def each_once() -> Array:  # Repeats read a zero, and then copy the first of their kind.
         same, position = index[:, None] == index[None], indices(len(index))
         repeated = (same & (position[None] < position[:, None])).any(1)
         distinct = jnp.where(repeated, len(values) + position, index)
@@ -138,7 +135,7 @@ def _sort_pairs(key: Array, last: Array | None) -> tuple[Array, Array]:
 
 def _sort(key: Array, last: Array | None, start: Array | None) -> tuple[Array, Array]:
     """The stable order by integer `key` and then `last`, and where in it either changes."""
-    if key.dtype.itemsize == 8:
+    if key.dtype.itemsize == 8:  # By the low 32 bits, and then stably by the high ones.
         low = _sort(integer_key(key.astype(jnp.uint32)), last, start)[0]
         order = _sort((key >> 32).astype(jnp.int32), None, low)[0]
         return order, changes(*(take(x, order) for x in (key, last) if x is not None))
@@ -162,7 +159,7 @@ def within_groups(ranked: Ranking, group: Array) -> Ranking:
         order = grouped(order, group)
         return Ranking(order, run_start(changes(take(group, order), take(rank, order))))
 
-    return (one if ranked.order.ndim == 1 else _by_column(one))(ranked.order, ranked.rank)
+    return _by_column(one, ranked.order, ranked.rank)
 
 
 def ranking(values: Column, *, last: Column | None = None, start: Column | None = None) -> Ranking:
@@ -174,7 +171,7 @@ def ranking(values: Column, *, last: Column | None = None, start: Column | None 
         start: The order that tied rows keep, when there is no `last`.
     """
     if values.ndim == 2:
-        return _by_column(functools.partial(ranking, start=start))(values)
+        return _by_column(lambda column: ranking(column, start=start), values)
     if on_host(values, last, start):
         order, first = host_sort(values, last, start)
         return Ranking(order, run_start(first))
@@ -190,7 +187,7 @@ def _on_device(values: Array, last: Array | None, start: Array | None) -> Rankin
     def few(platform: Platform) -> bool:
         return len(key) <= platform.dense_scan
 
-    # Counting leaves the sort unused, so a minibatch loss compiles without one.
+    # Few rows get their ranks by counting. If only those are read, XLA drops the sort.
     def smaller(row: tuple[Array, ...], other: tuple[Array, ...]) -> Array:
         below = (other[0] < row[0]).astype(jnp.int32)
         if last is None:
