@@ -1,17 +1,15 @@
 """The sum of a_i b_j credit(score_i, score_j) over all i and j, by scans along the scores."""
 
 import functools
-import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 
 from jaxsurv._engine import host_pairs
-from jaxsurv._engine.arrays import namespace, on_host
+from jaxsurv._engine.arrays import on_host, xp
 from jaxsurv._engine.batches import map_items
 from jaxsurv._engine.blocks import Block, Sums, kernel_sums
 from jaxsurv._engine.dense import add, leading_sum
@@ -60,12 +58,8 @@ class Line(NamedTuple):
     @classmethod
     def of_columns(cls, scores: Scores, dense: bool) -> "Line":
         """A line for each column of (n, H) scores, stacked."""
-        of = functools.partial(cls.of, dense=dense)
-        columns, (n, count) = jax.tree.map(lambda x: x.T, scores), scores.ranking.order.shape
-        if not on_host(scores.ranking.order):
-            return map_items(of, columns, n)
-        lines = (of(jax.tree.map(operator.itemgetter(k), columns)) for k in range(count))
-        return jax.tree.map(lambda *x: np.stack(x), *lines)
+        columns = jax.tree.map(lambda x: x.T, scores)
+        return map_items(functools.partial(cls.of, dense=dense), columns, len(scores.ranking.order))
 
     def align(self, columns: T) -> T:
         """Puts columns into the line's order."""
@@ -125,7 +119,7 @@ def _exact_sums(runs: Runs, rows: Block, _: None, both: bool) -> Sums:
     if both:
         return Sums(leading, _midway(rows.a, runs, True))
     # The caller multiplies by `a`, so this changes no result. It makes a CPU fuse the gathers.
-    return Sums(namespace(leading).where(rows.a == 0, 0, leading))
+    return Sums(xp.where(rows.a == 0, 0, leading))
 
 
 def _from_lower_blocks(kernel: Kernel, line: tuple[Array, Array, Array]) -> Array:

@@ -18,7 +18,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxsurv._engine.arrays import namespace
+from jaxsurv._engine.arrays import xp
 from jaxsurv._engine.blocks import Block, Sums
 from jaxsurv._engine.dense import add
 from jaxsurv._engine.ratios import bounded
@@ -40,9 +40,8 @@ def first_past(
         ahead = found + stride
         if end is None:
             return jnp.where(before(ahead - 1), ahead, found)
-        xp = namespace(ahead, end)
         passes = (ahead <= end) & before(xp.maximum(xp.minimum(ahead, end) - 1, 0))
-        return namespace(passes).where(passes, ahead, found)
+        return xp.where(passes, ahead, found)
 
     strides = [1 << bit for bit in reversed(range(max(most, 1).bit_length()))]
     found = step(start, strides[0])

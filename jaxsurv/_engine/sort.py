@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxsurv._engine.arrays import Column, namespace, on_host, widened
+from jaxsurv._engine.arrays import Column, on_host, widened, xp
 from jaxsurv._engine.dense import lane_sums
 from jaxsurv._engine.host_sort import host_grouped, host_sort
 from jaxsurv._engine.scans import changes, run_start
@@ -46,7 +46,7 @@ def _by_column(function: Callable[..., T], *arrays: Column) -> T:
     if not on_host(*arrays):
         return jax.vmap(function, 1, 1)(*arrays)
     found = map(function, *(x.T for x in arrays))
-    return jax.tree.map(lambda *x: namespace(*x).stack(x).T, *found)
+    return jax.tree.map(lambda *x: xp.stack(x).T, *found)
 
 
 def take(values: Column, index: Column, *, unique: bool = False) -> Array:
@@ -88,7 +88,7 @@ def lookup(values: Array, index: Array) -> Array:
 def place(values: Array, order: Array) -> Array:
     """Undoes `permuted(values, order)`."""
     if on_host(values, order):
-        placed = namespace(values).empty_like(values)
+        placed = xp.empty_like(values)
         placed[order] = values
         return placed
     return jnp.zeros_like(values).at[order].set(values, unique_indices=True, **IN_RANGE)

@@ -34,7 +34,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxsurv._engine.arrays import namespace, on_host, positions
+from jaxsurv._engine.arrays import namespace, on_host, positions, xp
 from jaxsurv._engine.batches import even_batch
 from jaxsurv._engine.blocks import Block, Sums, credit_sums, kernel_sums
 from jaxsurv._engine.dense import add, lane_sums
@@ -160,7 +160,7 @@ def _split(level: Level) -> Array:
 
 def _lower_levels(top: Array, bits: Array) -> Array:
     """The rows of each lower level: the top's, stably sorted by bucket in the level above."""
-    rows, xp = top.reshape(-1), namespace(top)
+    rows = top.reshape(-1)
     if on_host(rows):
         return xp.stack([take(rows, grouped(None, rows >> k)).reshape(top.shape) for k in bits])
 
@@ -176,7 +176,7 @@ def _lower_levels(top: Array, bits: Array) -> Array:
 
 def _ties(rows: Array, bits: Array, keys: Array, *, earlier: bool) -> Ties:
     """The `Ties` of all the levels, whose chunks are taken end to end."""
-    xp, (_, bands, buckets, size) = namespace(rows), rows.shape
+    _, bands, buckets, size = rows.shape
     edge = take(keys, rows[..., -1 if earlier else 0].reshape(-1))
     node = positions(rows[0])[None] >> (bits[:, None] - _bits(size))
     node = xp.repeat((node + bands * positions(rows)[:, None]).reshape(-1), buckets)
@@ -205,10 +205,10 @@ def _shape(n: int, smooth: bool) -> tuple[int, int, int, int]:
 
 def build(by_key: Array, key: Array, *, smooth: bool) -> Tree:
     """Lays out rows that are numbered by score, given their ranks `key` and their order by it."""
-    n, xp = len(key), namespace(by_key, key)
+    n, arange = len(key), namespace(by_key, key).arange
     count, *shape = _shape(n, smooth)
-    extra = xp.arange(n, math.prod(shape), dtype=np.int32)
-    bits = _bits(shape[2]) + _bits(shape[1]) * xp.arange(count - 1, -1, -1, dtype=np.int32)
+    extra = arange(n, math.prod(shape), dtype=np.int32)
+    bits = _bits(shape[2]) + _bits(shape[1]) * arange(count - 1, -1, -1, dtype=np.int32)
     rows = xp.concatenate([by_key, extra]).reshape(1, *shape)
     keys = xp.concatenate([key, xp.full_like(extra, n)])
     if count > 1:
@@ -287,17 +287,21 @@ def _distances(level: Level, rows: Block, block: Block, scale: Array) -> tuple[A
     """
 
     def at(row: Array) -> Any:
-        row = jnp.minimum(row, len(rows.score) - 1)
-        return jax.tree.map(lambda x: take(x, row), (rows.score, rows.group))
+        line = rows.score, rows.group
+        return jax.tree.map(lambda x: take(x, jnp.minimum(row, len(x) - 1)), line)
 
     def gap(above: Any, below: Any) -> Array:
         distance = (above[0] - below[0]) * scale
         return distance if rows.group is None else jnp.where(above[1] == below[1], distance, -1)
 
-    own, bits = (block.score, block.group), level.bits
-    low, high = at(block.bucket << bits), at((block.bucket + 1 << bits) - 1)
-    bucket = (level.node[:, None] << _bits(level.buckets)) + indices(level.buckets)[None]
-    between = gap(at((bucket << bits)[:, :, None]), at(((bucket + 1 << bits) - 1)[:, None]))
+    def ends(bucket: Array) -> tuple[Any, Any]:
+        return at(bucket << level.bits), at((bucket + 1 << level.bits) - 1)
+
+    own, (low, high) = (block.score, block.group), ends(block.bucket)
+    lows, highs = ends((level.node[:, None] << _bits(level.buckets)) + indices(level.buckets)[None])
+    between = gap(
+        jax.tree.map(lambda x: x[:, :, None], lows), jax.tree.map(lambda x: x[:, None, :], highs)
+    )
     ordered = np.tri(level.buckets, k=-1, dtype=bool)[None]
     return gap(own, low), gap(high, own), jnp.where(ordered, between, -1)
 
