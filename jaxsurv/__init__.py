@@ -1,13 +1,13 @@
 """Exact and smooth survival metrics for JAX."""
 
-from jaxsurv import plot
+from jaxsurv import extend, plot
 from jaxsurv._accumulator import Accumulator
 from jaxsurv._censoring.diagnostics import WeightDiagnostics, weight_diagnostics
 from jaxsurv._censoring.weights import horizon_ipcw, ipcw
 from jaxsurv._curves.baseline import Baseline, breslow
 from jaxsurv._curves.predicted import PredictedCurves
 from jaxsurv._inference.bootstrap import Bootstrap, bootstrap, bootstrap_compare
-from jaxsurv._inference.influence import compare, estimate, influence
+from jaxsurv._inference.estimate import compare, estimate, influence
 from jaxsurv._inference.intervals import Comparison, Estimate
 from jaxsurv._inference.optimism import Optimism, optimism
 from jaxsurv._inference.pooling import Pooled, pool
@@ -90,6 +90,7 @@ __all__ = [
     "d_calibration",
     "estimate",
     "evaluate",
+    "extend",
     "fold_table",
     "gonen_heller_c",
     "harrell_c",

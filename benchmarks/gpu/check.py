@@ -74,7 +74,7 @@ def main():
         pages.table(["Job", "n", "jaxsurv, ms", "By hand, ms", "PyTorch, ms", "Repeats"], rows),
         pages.table(["Limit", "Set to", "n", "All pairs, ms", "Sorted, ms"], limits),
     ]
-    pages.publish("\n\n".join(parts), "devices.md", "timings", options.write)
+    pages.publish("\n\n".join(parts), "gpu.md", "timings", options.write)
 
 
 if __name__ == "__main__":

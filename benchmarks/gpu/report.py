@@ -32,7 +32,7 @@ def main():
             over.append(f"{job.title} at {job.n:,} rows")
     setting = f"jax {jax.__version__}, float32{'' if h100.RADIX_SORT else ', without radix sorts'}."
     text = f"{setting}\n\n{pages.table(HEADINGS, rows)}"
-    pages.publish(text, "devices.md", "counts", options.write)
+    pages.publish(text, "gpu.md", "counts", options.write)
     if over:
         sys.exit(f"Over budget: {'; '.join(over)}.")
 

@@ -104,7 +104,7 @@ def coverage(rng, studies):
 def main():
     options = pages.parser(__doc__).parse_args()
     table = pages.table(["Hazard in interval", 1, 2, 3, 4], recovery(500_000))
-    pages.publish(table, "curves.md", "recovery", options.write)
+    pages.publish(table, "simulations.md", "recovery", options.write)
     table = pages.table(["Rows", 30, 100, "1,000"], coverage(np.random.default_rng(0), 2000))
     pages.publish(table, "simulations.md", "curve-metrics", options.write)
 

@@ -199,7 +199,7 @@ def publish(results, write):
     for k, section in enumerate(["losses", "early"]):
         columns = [gains(x[..., k, :]) for x in results.values()]
         table = pages.table(["Loss", *results], zip(LOSSES, *columns, strict=True))
-        pages.publish(table, "training.md", section, write)
+        pages.publish(table, "simulations.md", section, write)
 
     real = np.concatenate([results[name][..., 0, :] for name in REAL])
     means = tuned(real.reshape(-1, len(LOSSES), len(TEMPERATURES), len(RATES), 3)).mean(0)
@@ -209,7 +209,7 @@ def publish(results, write):
     rows = [[name, *(f"{x:.3f}" for x in found[:, 1])] for name, found in shown.items()]
     rows.append(["Saturation of the sigmoid", *(f"{x:.0%}" for x in shown["Sigmoid, Uno"][:, 2])])
     table = pages.table(["Temperature", *TEMPERATURES], rows)
-    pages.publish(table, "training.md", "temperatures", write)
+    pages.publish(table, "simulations.md", "temperatures", write)
 
 
 if __name__ == "__main__":

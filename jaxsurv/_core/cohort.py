@@ -62,12 +62,9 @@ class Cohort(Node):
     def in_time_order(self) -> Self:
         """With the rows moved into the order in which they leave."""
         order, start, _ = self.by_time
-        names = "weights", "time", "event", "case", "stratum", "entry", "entered"
-        columns = {name: vars(self)[name] for name in names}
+        columns = {name: vars(self)[name] for name in self._pads if name != "by_time"}
         moved = jax.tree.map(lambda x: permuted(x, order), columns)
-        return self.replace(
-            by_time=Ranking(positions(order), start, start), is_sorted=True, **moved
-        )
+        return self.replace(by_time=Ranking(positions(order), start, start), **moved)
 
     @property
     def rank(self) -> Array:

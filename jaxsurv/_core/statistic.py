@@ -9,7 +9,7 @@ from jax import Array, lax
 
 from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.horizons import Horizon, Horizons, Rows
-from jaxsurv._core.node import Node, per_row, prepared, static
+from jaxsurv._core.node import Node, per_row, prepared
 from jaxsurv._core.weighting import Ipcw, Weighting
 from jaxsurv._engine.arrays import float_type, rounded, xp
 from jaxsurv._engine.meshes import varying_alike
@@ -23,6 +23,11 @@ SHARE: Range = 0, 1
 POSITIVE: Range = 0, math.inf
 UNBOUNDED: Range = -math.inf, math.inf
 FIT = 16  # The `effort` of fitting a model.
+
+
+def ranges_in(limits: Limits) -> list[Range]:
+    """A metric's one range, or those of its fields."""
+    return jax.tree.leaves(limits, is_leaf=lambda x: type(x) is tuple)
 
 
 class Weighted(Cohort):
@@ -118,16 +123,23 @@ class Statistic(Node, Generic[T]):
         """The result. Its derivative in the weights gives its standard error."""
         raise NotImplementedError
 
-    def basis(self, cohort: Weighted, entry: Array) -> Basis:
-        """What one entry of the flattened result rests on. It must not need `prepare`."""
+    def result(self, cohort: Weighted) -> T:
+        """`compute`, in the horizons' shape, and NaN where the censoring weights are unknown."""
+        found = cohort.ipcw.where_known(self.compute(cohort), by_horizon=self.by_horizon)
+        shape = getattr(cohort.cuts, "shape", ())
+        return jax.tree.map(lambda x: x.reshape(shape), found) if self.by_horizon else found
+
+    def basis(self, cohort: Weighted, index: Array) -> Basis:
+        """What the value at one index of the flattened result rests on."""
         width, weights = self.limits[1] - self.limits[0], cohort.weights
         span = width if width < math.inf else math.nan
         if cohort.cuts is None:
             return Basis(weights if cohort.event is None else cohort.lead_weights, weights, span)
         at = cohort.horizons
-        cases, controls = at.one(entry if self.by_horizon else at.stacked.cut.argmax()).split(
-            at.rows
+        horizon = at.one(
+            index % len(at.stacked.cut) if self.by_horizon else at.stacked.cut.argmax()
         )
+        cases, controls = horizon.split(at.rows)
         return Basis(cases, controls if self.by_horizon else weights, span)
 
 
@@ -136,14 +148,12 @@ class Task(Node, Generic[T]):
 
     Attributes:
         valid: Whether traced input passed its checks; None if no check was traced.
-        is_traced: Whether `traced` has been through it.
     """
 
     statistic: Statistic[T] = per_row(Node.padded)
     cohort: Cohort = per_row(Node.padded)
     censoring: Weighting = per_row(Node.padded)
     valid: Array | None = None
-    is_traced: bool = static(False)
 
     @property
     def effort(self) -> int:
@@ -151,34 +161,27 @@ class Task(Node, Generic[T]):
         copies = 1 if self.cohort.entry is None else 2
         return (self.statistic.effort + self.censoring.effort) * (1 + horizons // 8) * copies
 
-    def prepared(self, *, statistic: bool = True) -> Self:
-        """Without `statistic`, only the cohort and its censoring are."""
+    def prepared(self) -> Self:
         cohort = self.cohort.prepare()
-        own = self.statistic.prepare(cohort) if statistic else self.statistic
-        return type(self)(own, cohort, self.censoring.prepare(cohort), self.valid)
+        statistic, censoring = self.statistic.prepare(cohort), self.censoring.prepare(cohort)
+        return type(self)(statistic, cohort, censoring, self.valid)
 
     def traced(self) -> Self:
         """The task prepared for a compiled program, with weights that are floats."""
-        if self.is_traced:
-            return self
         task = varying_alike(self)
         if len(task.cohort.weights) > tuning().long_rows:
             # Or XLA would work through arrays that the caller closed over while it compiles.
             task = jax.tree.map(lambda x: lax.optimization_barrier(x) if jnp.ndim(x) else x, task)
         task = task.prepared()
         weights = jnp.asarray(task.cohort.weights, float_type())
-        return task.replace(cohort=task.cohort.replace(weights=weights), is_traced=True)
+        return task.replace(cohort=task.cohort.replace(weights=weights))
 
     def weighted(self, weights: Array) -> Weighted:
         cohort = self.censoring.closed(self.cohort, weights)
         return Weighted.of(cohort, weights, self.censoring.weigh(cohort, weights))
 
     def result(self, cohort: Weighted) -> T:
-        by_horizon = self.statistic.by_horizon
-        result = cohort.ipcw.where_known(self.statistic.compute(cohort), by_horizon=by_horizon)
-        if by_horizon:
-            result = jax.tree.map(lambda x: x.reshape(getattr(cohort.cuts, "shape", ())), result)
-        return poisoned(result, self.valid)
+        return poisoned(self.statistic.result(cohort), self.valid)
 
     def at(self, weights: Array) -> T:
         """The result of a prepared task under any case weights."""

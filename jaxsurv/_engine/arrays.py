@@ -25,6 +25,12 @@ def on_host(*arrays: object) -> bool:
     return True
 
 
+def is_traced(*values: object) -> bool:
+    """Whether a value is, or a caller's `jit` is at work, under which even a constant is."""
+    leaves = jax.device_put(0), *jax.tree.leaves(values)
+    return any(isinstance(x, jax.core.Tracer) for x in leaves)
+
+
 def namespace(*arrays: object) -> ModuleType:
     """NumPy if it can work on all the arrays, else `jax.numpy`."""
     return np if on_host(*arrays) else jnp

@@ -33,6 +33,16 @@ def remembering(on: bool = True) -> Iterator[None]:
         own.clear()
 
 
+def _flat(args: object) -> tuple[list[object], object]:
+    return jax.tree.flatten(args, is_leaf=lambda x: type(x) is list)  # A list may be a column.
+
+
+def identity(*args: object) -> object:
+    """It is equal for arguments that are made of the same objects."""
+    leaves, structure = _flat(args)
+    return structure, *(x if type(x) in (int, str) else (id(x),) for x in leaves)
+
+
 def remembered(function: Callable[P, T]) -> Callable[P, T]:
     """A pure function that, while `remembering`, runs once for the same positional arguments.
 
@@ -44,15 +54,14 @@ def remembered(function: Callable[P, T]) -> Callable[P, T]:
     def once(*args: P.args, **wording: P.kwargs) -> T:
         if (memory := _memory.get()) is None:
             return function(*args, **wording)
-        leaves, structure = jax.tree.flatten(args, is_leaf=lambda x: type(x) is list)
-        key = function, structure, *(x if type(x) in (int, str, bool) else (id(x),) for x in leaves)
+        key = function, identity(*args)
         if key not in memory:
             # An id is unique only while its object lives.
             watched = [
                 weakref.ref(x, lambda _: memory.pop(key, None))
                 if isinstance(x, np.ndarray | jax.Array)
                 else x
-                for x in leaves
+                for x in _flat(args)[0]
             ]
             memory[key] = function(*args, **wording), watched
         return memory[key][0]

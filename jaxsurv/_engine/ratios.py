@@ -52,10 +52,8 @@ def difference(value: Array, base: Array, scale: Array | float = 0) -> Array:
     test would take that for a certain difference.
     """
     gap = value - base
-    if not jnp.issubdtype(gap.dtype, jnp.floating):
-        return gap
-    size = jnp.maximum(jnp.maximum(jnp.abs(value), jnp.abs(base)), scale)
-    return jnp.where(jnp.abs(gap) < 8 * jnp.finfo(gap.dtype).eps * size, corrected(gap, 0.0), gap)
+    size = xp.maximum(xp.maximum(abs(value), abs(base)), scale)
+    return xp.where(abs(gap) < 8 * jnp.finfo(gap.dtype).eps * size, corrected(gap, 0.0), gap)
 
 
 def from_0_to_1(value: Array) -> Array:

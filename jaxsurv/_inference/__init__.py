@@ -1,1 +1,1 @@
-"""Standard errors and the bootstrap. They take any metric and import none."""
+"""Intervals, tests and pooling. They take any metric and import none."""

@@ -3,8 +3,6 @@
 import math
 from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -12,8 +10,9 @@ from jaxsurv._core.results import Bounds, ranged, within
 from jaxsurv._core.statistic import UNBOUNDED, Range
 from jaxsurv._engine import student
 from jaxsurv._engine.arrays import xp
+from jaxsurv._engine.ratios import defined, divide
 from jaxsurv._inference import scales
-from jaxsurv._study.units import FEW
+from jaxsurv._study.units import FEW, Spread
 
 
 @ranged()
@@ -39,27 +38,6 @@ class Comparison(NamedTuple):
     low: Array
     high: Array
     p_value: Array
-
-
-class Spread(NamedTuple):
-    """A value, and what its uncertainty rests on.
-
-    Attributes:
-        events: How many independent events of equal weight would tell as much.
-        step: How far the outcome of one such independent row can move the value.
-        clusters: The effective number of clusters with events; None without clusters.
-    """
-
-    value: Array
-    se: Array
-    events: Array
-    step: Array
-    clusters: Array | None = None
-
-    @property
-    def units(self) -> Array:
-        """What the standard error was found from, which sets its degrees of freedom."""
-        return self.events if self.clusters is None else self.clusters
 
 
 def t_reference(events: Array) -> tuple[Array, Array]:
@@ -152,7 +130,7 @@ def is_lucky(se_a: Array, se_b: Array) -> Array:
     return (se_a == 0) & (se_b == 0)
 
 
-def test(gap: Spread, lucky: Array, limits: Range, level: Array) -> Comparison:
+def t_test(gap: Spread, lucky: Array, limits: Range, level: Array) -> Comparison:
     """The t test of a difference between two values within `limits`.
 
     Args:
@@ -169,24 +147,39 @@ def test(gap: Spread, lucky: Array, limits: Range, level: Array) -> Comparison:
     return within(Comparison(value, se, low, high, p_value), Bounds(*limits, of_difference=True))
 
 
+def mean_of_finite(values: Array, lost: int = 0) -> Array:
+    """Along the first axis, over a count that has `lost` some degrees of freedom."""
+    finite = xp.isfinite(values)
+    count = finite.sum(0, dtype=values.dtype) - lost
+    return defined(divide(xp.where(finite, values, 0).sum(0), count), count > 0)
+
+
+def _percentiles(replicates: Array, shares: Array) -> Array:
+    """Of the finite replicates, at shares that may differ between the values."""
+    finite = xp.isfinite(replicates)
+    ascending, last = xp.sort(defined(replicates, finite), axis=0), (finite.sum(0) - 1).clip(0)
+    place = shares * last[None]
+    below, above = (
+        xp.take_along_axis(ascending, x(place).astype(np.int32), 0) for x in (xp.floor, xp.ceil)
+    )
+    return below + (above - below) * (place - xp.floor(place))
+
+
 def resampled_interval(
     replicates: Array, found: Spread, limits: Range, level: Array, lucky: Array | None
 ) -> tuple[Array, Array]:
     """Percentiles as far out as the t reference asks, widened to hold the interval from `se`.
 
     With no known range and ten or more events the percentiles stand alone, as they cannot leave it.
-    `lucky` is that of `test` for a difference, and otherwise None.
+    `lucky` is that of `t_test` for a difference, and otherwise None.
     """
     df, inflation = t_reference(found.units)
-    tail = student.normal_tails(student.quantile(1 - level, df) * inflation).reshape(-1) / 2
-    tails = jnp.nan_to_num(jnp.stack([tail, 1 - tail]), nan=0.5)
-    ends = jax.vmap(jnp.nanquantile, 1, 1)(replicates.reshape(len(replicates), -1), tails)
-    low, high = ends.reshape(2, *found.value.shape)
-    outer = interval(found, limits, level) if lucky is None else test(found, lucky, limits, level)
+    tail = student.normal_tails(student.quantile(1 - level, df) * inflation) / 2
+    low, high = _percentiles(replicates, xp.nan_to_num(xp.stack([tail, 1 - tail]), nan=0.5))
+    outer = interval(found, limits, level) if lucky is None else t_test(found, lucky, limits, level)
     alone = (limits == UNBOUNDED) & (found.units >= FEW) & (low < high)
-    return jnp.where(alone, low, jnp.minimum(low, outer.low)), jnp.where(
-        alone, high, jnp.maximum(high, outer.high)
-    )
+    wider = xp.minimum(low, outer.low), xp.maximum(high, outer.high)
+    return xp.where(alone, low, wider[0]), xp.where(alone, high, wider[1])
 
 
 def lowest_distance(replicates: Array, found: Spread, level: Array) -> Array:
@@ -196,6 +189,6 @@ def lowest_distance(replicates: Array, found: Spread, level: Array) -> Array:
     value, is taken off the usual limit. It vanishes as the value leaves the noise behind.
     """
     df, inflation = t_reference(found.units)
-    excess = jnp.maximum(jnp.nanmean(replicates**2, axis=0) - found.value**2, 0)
+    excess = xp.maximum(mean_of_finite(replicates**2) - found.value**2, 0)
     margin = student.quantile(1 - level, df) * inflation * found.se
-    return jnp.fmax(found.value - margin - excess / found.value, 0)
+    return xp.fmax(found.value - margin - excess / found.value, 0)

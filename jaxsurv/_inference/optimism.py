@@ -13,19 +13,13 @@ from jax.sharding import Mesh
 from jaxsurv._core.results import exported
 from jaxsurv._core.statistic import FIT, UNBOUNDED
 from jaxsurv._engine.arrays import float_type, to_float
-from jaxsurv._engine.ratios import defined
-from jaxsurv._inference.any_metric import (
-    Metric,
-    MetricWithFields,
-    UsersMetric,
-    as_result,
-    check_uses_weights,
-    read_rows,
-)
-from jaxsurv._inference.bootstrap import run_rounds
+from jaxsurv._inference.estimand import Metric, MetricWithFields
+from jaxsurv._inference.intervals import mean_of_finite
 from jaxsurv._inputs.containers import ArrayLike
 from jaxsurv._inputs.placement import entry_point
+from jaxsurv._study.called import Called, as_result, check_uses_weights, read_rows
 from jaxsurv._study.metric import about
+from jaxsurv._study.replicates import resample
 from jaxsurv._study.resampling import checked_count, checked_key, counts_of, design
 from jaxsurv._study.rounds import Schedule
 from jaxsurv._study.study import Study
@@ -51,7 +45,7 @@ class Optimism(NamedTuple):
     n_valid: Array
 
 
-class _Refitted(UsersMetric):
+class _Refitted(Called):
     effort = 256 * FIT  # A guess, on the high side: a fit may take thousands of steps.
 
 
@@ -74,7 +68,7 @@ def _in_jax(fit: Fit, score: Score, own: Array, weights: Array) -> Any:
     return jax.vmap(functools.partial(score, fit(weights)))(jnp.stack([weights, own]))
 
 
-def _on_host(fit: Fit, score: Score, own: np.ndarray, counts: Callable[[Any], Array]) -> Any:
+def _in_turn(fit: Fit, score: Score, own: np.ndarray, counts: Callable[[Any], Array]) -> Any:
     """The same for each numbered resample, one after another."""
     apparent = jax.device_get(score(fit(own.copy()), own))
     undefined = jax.tree.map(lambda x: x * np.nan, apparent)
@@ -99,9 +93,8 @@ def _on_host(fit: Fit, score: Score, own: np.ndarray, counts: Callable[[Any], Ar
 def _corrected(count: int, results: Array) -> Optimism:
     values = results[: count + 1]
     apparent, gaps = values[0, 0], values[1:, 0] - values[1:, 1]
-    finite = jnp.isfinite(gaps)
-    mean = jnp.nanmean(defined(gaps, finite), axis=0)
-    return Optimism(apparent, mean, apparent - mean, finite.sum(0))
+    mean = mean_of_finite(gaps)
+    return Optimism(apparent, mean, apparent - mean, jnp.isfinite(gaps).sum(0))
 
 
 @overload
@@ -164,10 +157,10 @@ def optimism(
     if _is_traceable(fit, gate.n):
         check_uses_weights(lambda weights: score(fit(own), weights), gate.n)
         on_both = functools.partial(_in_jax, fit, score, own)
-        task = Study(gate, _Refitted(on_both, gate.live, UNBOUNDED)).padded(gate.n)
-        results = run_rounds(task, draws, key, count, batch_size, progress, mesh, is_ours=False)
+        study = Study(gate, _Refitted(on_both, gate.live, UNBOUNDED))
+        (results,) = resample([study], draws, key, count, batch_size, progress, mesh)
     else:
         counts = functools.partial(counts_of, draws, checked_key(key), n=gate.n)
-        one_round = _on_host(fit, score, np.asarray(own, float), counts)
+        one_round = _in_turn(fit, score, np.asarray(own, float), counts)
         results = Schedule(1, 1, None).run(one_round, count, progress)
     return gate.finish(jax.tree.map(functools.partial(_corrected, count), results))

@@ -14,8 +14,8 @@ from jaxsurv._engine import student
 from jaxsurv._engine.arrays import on_host, rounded, xp
 from jaxsurv._engine.ratios import defined, divide
 from jaxsurv._inference import scales
-from jaxsurv._inference.any_metric import read_range
 from jaxsurv._inference.bootstrap import Bootstrap
+from jaxsurv._inference.estimand import read_range
 from jaxsurv._inference.intervals import Comparison, Estimate
 from jaxsurv._inputs.checks import Checks, one_of
 from jaxsurv._inputs.containers import ArrayLike

@@ -89,6 +89,7 @@ class Gate(Checks):
         self.n, self._name = shape[0], name
         if self.n > MAX_ROWS:
             raise ValueError(f"`{name}` has {self.n:,} rows; the limit is {MAX_ROWS:,}.")
+        self._base: Any = None
         self._labels = _RowLabels(name, self.n)
         self.check_index = self._labels.check
         self.check_index(name, given)
@@ -101,7 +102,7 @@ class Gate(Checks):
     def replace(self, **changes: object) -> Self:
         """A copy with other attributes. Its checks count for this gate too."""
         new = object.__new__(type(self))
-        vars(new).update(vars(self), **changes)
+        vars(new).update(vars(self), _base=self.base, **changes)
         return new
 
     def with_cohort(self, **changes: object) -> Self:
@@ -112,6 +113,11 @@ class Gate(Checks):
         return (
             self if weights is None else self.replace(weights=weights).with_cohort(weights=weights)
         )
+
+    @property
+    def base(self) -> Self:
+        """The gate that this one is a copy of. What is read through that serves all its copies."""
+        return self._base or self
 
     @property
     def index(self) -> Any:
@@ -233,8 +239,9 @@ class Gate(Checks):
     @remembered
     def _weights(self, given: ArrayLike) -> Column:
         values = widened(self.column("weights", given))
-        if values.dtype != bool:
-            self.forbid_rows(values < 0, "`weights` must not be negative.")
+        if values.dtype == bool:  # They only leave rows out, so the code for no weights serves.
+            return self.among_active(values)
+        self.forbid_rows(values < 0, "`weights` must not be negative.")
         weights = to_float(values)
         if self.active is not None:
             weights = xp.where(self.active, weights, 0)

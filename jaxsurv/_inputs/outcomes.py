@@ -27,7 +27,6 @@ class Outcomes(Gate):
         horizons: The same for the horizons, in what `at` returns.
         cause: The code to score, or None; or `...` if the function scores no single cause.
         times: The times again, sorted to be set against limits.
-        base: The times and events alone. What is read through it is shared by all their uses.
     """
 
     entry: Column
@@ -46,7 +45,7 @@ class Outcomes(Gate):
     ) -> None:
         """Without `ranked`, no row can be compared with another or with a limit on time."""
         super().__init__("time", time, None, where)
-        self.time, self._base = self.column("time", time, "time", least=True), None
+        self.time = self.column("time", time, "time", least=True)
         self.cause: Column | EllipsisType | None = ...
         if cause is None:
             happened, case = self._event(event, takes_cause), None
@@ -58,10 +57,6 @@ class Outcomes(Gate):
         self.cohort = self.cohort.replace(
             time=numbers(self.time), by_time=by_time, event=happened, case=case
         )
-
-    @property
-    def base(self) -> "Outcomes":
-        return self._base or self
 
     @functools.cached_property
     def rank(self) -> Column:
@@ -177,7 +172,7 @@ def read_outcomes(
     The arguments mean what they do in `uno_c`. At horizons, go on with `.at(horizons)`.
     """
     base = _sorted(time, event, where, None if cause is ... else cause, takes_cause=cause is None)
-    gate = base.weighted(weights).replace(_base=base, cause=None if cause is None else base.cause)
+    gate = base.weighted(weights).replace(cause=None if cause is None else base.cause)
     cohort = {"stratum": base.labels("strata", strata)}
     if entry is not None:
         gate.entry, cohort["entry"] = base._entries(entry)

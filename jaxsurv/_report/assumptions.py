@@ -16,9 +16,8 @@ from jaxsurv._engine.sort import Ranking, ranking
 from jaxsurv._inputs.outcomes import read_outcomes
 from jaxsurv._metrics.d_calibration import d_calibration
 from jaxsurv._metrics.logrank import LogRank, LogRankTest
-from jaxsurv._report.arguments import Given, naming
 from jaxsurv._report.findings import Check
-from jaxsurv._report.sample import Sample
+from jaxsurv._report.request import Request, naming
 from jaxsurv._report.support import continuations
 
 _BANDS = 3
@@ -37,10 +36,12 @@ class _Process(NamedTuple):
     start: np.ndarray | None
 
 
-def _processes(sample: Sample) -> Iterator[_Process]:
+def _processes(request: Request, live: np.ndarray) -> Iterator[_Process]:
     """Only what happens before the last horizon or `tau` counts, as only that hides an outcome."""
-    cohort, live = jax.device_get(sample.cohort), sample.live
-    rank, continued, continues = cohort.rank, *continuations(sample)
+    gate, flags = request.outcomes(for_pairs=True), continuations(request)
+    gate = gate if request.horizons is None else gate.at(request.horizons)
+    cohort, rank = jax.device_get((gate.cohort, gate.rank))
+    continued, continues = np.zeros((2, gate.n), bool) if flags is None else flags
     ends = [np.max(x) for x in (cohort.tau, cohort.open_cuts) if x is not None]
     end = max(ends, default=rank.max(initial=0, where=live))
     # Ranks put events before the censorings that they tie with, as G does.
@@ -48,72 +49,83 @@ def _processes(sample: Sample) -> Iterator[_Process]:
     if cohort.entry is None:
         yield _Process("censoring", rank, censored, None)
         return
-    exits = np.pad(live.cumsum(), (1, 0))  # Rows that play no part must not set two entries apart.
+    # Rows that play no part must not set two entries apart.
+    exits = np.pad(live[cohort.by_time.order].cumsum(), (1, 0))
     time, entry = exits[rank], exits[cohort.entry]
     yield _Process("censoring", time, censored, entry - 1)
     # With time running backwards, a row is at risk of its entry from when it leaves.
-    entered = (sample.weighting.open_entry <= end) & ~continues
+    entered = (np.asarray(gate.open_entry) <= end) & ~continues
     yield _Process("entry", len(rank) - entry, entered, len(rank) - time - 1)
 
 
 def _test(
-    sample: Sample, process: _Process, codes: np.ndarray, count: int, cluster: Any
+    request: Request, process: _Process, rows: np.ndarray, codes: Any, count: int, cluster: Any
 ) -> LogRank:
-    rows = np.flatnonzero(sample.live)
-    rows = rows[:: len(rows) // min(_MOST_ROWS, _MOST_WORK // count) + 1]
-    columns: Any = *process[1:], sample.cohort.weights, getattr(sample.weighting, "group", None)
-    time, happens, start, weights, stratum, cluster = jax.tree.map(
-        lambda x: np.asarray(x)[rows], (*columns, cluster)
+    """Of `count` groups among some rows, which are in the order of time."""
+    columns: Any = (
+        *process[1:],
+        request.weights,
+        getattr(request.censoring, "strata", None),
+        cluster,
     )
-    if start is None:  # The rows are in order already.
+    time, happens, start, weights, stratum, cluster = jax.tree.map(
+        lambda x: np.asarray(x)[rows], columns
+    )
+    weights = np.ones(len(rows), bool) if weights is None else weights
+    if start is None:  # Nothing need be sorted again.
         by_time = Ranking(positions(rows), run_start(changes(time)))
-        cohort = Cohort(weights, None, by_time, happens, stratum=stratum, is_sorted=True)
+        cohort = Cohort(weights, None, by_time, happens, stratum=stratum)
     else:
         cohort = read_outcomes(time, happens, weights, None, strata=stratum, entry=start).cohort
     clusters = None if cluster is None else ranking(cluster)
-    test = LogRankTest(codes[rows], count, clusters, weights.dtype != bool, cautious=True)
+    test = LogRankTest(codes, count, clusters, weights.dtype != bool, cautious=True)
     return Task(test, cohort, Absent()).run_in_numpy()
 
 
-def follow_up(sample: Sample, groups: Mapping[str, Column]) -> Iterator[Check]:
+def follow_up(request: Request, groups: Mapping[str, Column | None]) -> Iterator[Check]:
     """Log-rank tests of censoring and of entry, between thirds of each score and between groups.
 
     Under a model with `strata`, the tests are within those. There is none under a Cox model, where
     no two rows share a curve G.
 
     Args:
-        groups: Codes by the keyword that gave them, in the order of time.
+        groups: Codes by the keyword that gave them.
     """
-    live, clusters, tested = sample.live, None, {}
-    if getattr(sample.weighting, "covariates", None) is not None or not live.any():
+    gate, models, clusters, tested = request.outcomes(), request.models, None, []
+    live, order = jax.device_get((gate.live, gate.cohort.by_time.order))
+    if getattr(request.censoring, "covariates", None) is not None or not live.any():
         return
-    processes = [x for x in _processes(sample) if (x.happens & live).any()]
-    for name in sample.models.names if processes else ():
-        if name in sample.ranked or sample.horizons:
-            last = int(np.argmax(sample.gate.horizons)) if sample.horizons else 0
-            ranked = jax.device_get(sample.ranks_at(name, last)[1].ranking)
-            tested[name, False] = np.asarray(quantile_bins(ranked, live, _BANDS)), _BANDS
-    for keyword, labels in groups.items():
-        present = np.bincount(np.asarray(labels)[live], minlength=len(live)) > 0
+    processes = [x for x in _processes(request, live) if (x.happens & live).any()]
+    order = order[live[order]]
+
+    def sample(count: int) -> np.ndarray:
+        return order[:: len(order) // min(_MOST_ROWS, _MOST_WORK // count) + 1]
+
+    for name, x in models.ranking(models.probabilities).items() if processes else ():
+        score = np.asarray(x if x.ndim == 1 else x[:, np.argmax(request.horizons)])  # type: ignore[arg-type]
+        rows = sample(_BANDS)
+        tested.append((name, rows, quantile_bins(ranking(score[rows]), live[rows], _BANDS), _BANDS))
+    for keyword, labels in ((k, np.asarray(x)) for k, x in groups.items() if x is not None):
+        present = np.bincount(labels[live], minlength=len(live)) > 0
         if 1 < (count := int(present.sum())) <= min(_MOST_GROUPS, live.sum() / 10):
-            tested[keyword, True] = (present.cumsum() - 1)[labels], count
+            rows = sample(count)
+            tested.append((keyword, rows, (present.cumsum() - 1)[labels[rows]], count))
         if keyword == "cluster" and count >= _MANY_CLUSTERS:
             clusters = labels
     for process in processes:
-        for (of, is_keyword), (codes, count) in tested.items():
-            found = _test(
-                sample, process, codes, count, None if is_keyword and of == "cluster" else clusters
-            )
+        for of, rows, codes, count in tested:
+            of_clusters = of == "cluster" and of not in models.names
+            found = _test(request, process, rows, codes, count, None if of_clusters else clusters)
             if found.df > 0:
                 yield Check(process.name, of, float(found[0]), int(found.df), float(found.p_value))
 
 
-def d_calibrations(sample: Sample, outcomes: Given) -> Iterator[Check]:
+def d_calibrations(request: Request) -> Iterator[Check]:
     """Pearson's test needs independent rows, and curves of all causes together."""
-    if not (outcomes.cause is outcomes.cluster is None):
-        return
-    for model, curves in sample.models.curves.items():
+    for model, curves in (
+        request.models.curves.items() if request.cause is request.cluster is None else ()
+    ):
         with naming(model):
-            found = d_calibration(curves, outcomes.time, outcomes.event, **outcomes.options())
+            found = request.call(d_calibration, curves)
         df = len(found.histogram) - 1
         yield Check("d_calibration", model, float(found.statistic), df, float(found.p_value))

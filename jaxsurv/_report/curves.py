@@ -1,64 +1,55 @@
-"""The curves in a report."""
+"""The curves in a report. Each is by model and then by horizon."""
+
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
-from jax import Array
 
-from jaxsurv._core.node import Node, per_row
-from jaxsurv._core.statistic import SHARE, Basis, Statistic, Weighted
-from jaxsurv._core.weighting import Fitted
-from jaxsurv._engine.sort import ranking
+from jaxsurv._engine.memory import remembering
+from jaxsurv._inference.estimand import Estimand
 from jaxsurv._inference.intervals import Estimate
-from jaxsurv._inputs.scores import thresholds
-from jaxsurv._metrics.calibration import Calibration, RiskByBin, RiskWithinBins
-from jaxsurv._metrics.roc import Rates, Roc, roc_of
-from jaxsurv._report.findings import Time
-from jaxsurv._report.sample import Sample
-from jaxsurv._report.study import OldStudy
+from jaxsurv._inputs.placement import Deferred
+from jaxsurv._metrics.calibration import calibration_curve
+from jaxsurv._metrics.roc import roc_curve
+from jaxsurv._report.findings import plain_time
+from jaxsurv._report.items import smoother
+from jaxsurv._report.request import Request
 
 
-def roc(sample: Sample, study: OldStudy) -> dict[str, dict[Time, Roc]]:
-    found: dict[str, dict[Time, Roc]] = {model: {} for model in sample.models.names}
-    for model, curves in found.items():
-        for k, horizon in enumerate(sample.horizons):
-            values, (ranked, _) = sample.ranks_at(model, k)
-            if k == 0 or model not in sample.ranked:
-                threshold = thresholds(sample.gate, values, ranked)
-            curves[horizon] = roc_of(threshold, *study.values(Rates(ranked), [study.fits[k]]))
-    return found
+def _each(request: Request, models: dict[str, Any], function: Callable[..., Any]) -> Any:
+    with remembering():
+        return {
+            model: {
+                plain_time(horizon): function(x if x.ndim == 1 else x[:, k], horizon)
+                for k, horizon in enumerate(request.each_horizon)
+            }
+            for model, x in models.items()
+        }
 
 
-def risks(sample: Sample) -> dict[str, dict[Time, np.ndarray]]:
-    rows = slice(None) if sample.live.all() else sample.live
+def risks(request: Request) -> dict[str, Any]:
+    live = np.asarray(request.outcomes().live)
+    return _each(request, request.models.probabilities, lambda x, _: np.asarray(x)[live])
+
+
+def deferred(request: Request) -> dict[str, Deferred[Any]]:
+    """Those that are computed only if they are read."""
+    models, chances = request.models, request.models.probabilities
+
+    def observed(column: Any, horizon: Any) -> Estimate:
+        options = request.options(calibration_curve) | {"bins": request.bins}
+        rest, given = (request.time, request.event, horizon), {"": column}
+        found = Estimand(calibration_curve, given, rest, options, request.cluster, field="observed")
+        return found.finish(found.estimate("", request.level))
+
+    def calls(function: Callable[..., Any], given: dict[str, Any], **more: Any) -> Deferred[Any]:
+        return Deferred(
+            lambda: _each(request, given, lambda *x: request.call(function, *x, **more))
+        )
+
     return {
-        model: dict(zip(sample.horizons, np.asarray(matrix)[rows].T, strict=True))
-        for model, matrix in sample.models.probabilities.items()
+        "roc": calls(roc_curve, models.ranking(chances)),
+        "calibration": calls(calibration_curve, chances, bins=request.bins),
+        "observed": Deferred(lambda: _each(request, chances, observed)),
+        "smooth": calls(smoother(request), chances if request.full else {}),
     }
-
-
-class _Observed(Statistic[Array]):
-    """One field of a calibration curve, which spares finding the errors of the others."""
-
-    limits = SHARE
-    curve: RiskByBin = per_row(Node.padded)
-
-    def compute(self, cohort: Weighted) -> Array:
-        return self.curve.compute(cohort).observed
-
-    def basis(self, cohort: Weighted, entry: Array) -> Basis:
-        return self.curve.basis(cohort, entry + self.curve.bins)
-
-
-def calibration(
-    sample: Sample, study: OldStudy, bins: int
-) -> tuple[dict[str, dict[Time, Calibration]], dict[str, dict[Time, Estimate]]]:
-    """Curves by model and horizon, and the intervals of their observed risks."""
-    curves: dict[str, dict[Time, Calibration]] = {}
-    intervals: dict[str, dict[Time, Estimate]] = {}
-    kind = RiskWithinBins if type(sample.weighting) is Fitted else RiskByBin
-    for model, matrix in sample.models.probabilities.items():
-        for horizon, fit, column in zip(sample.horizons, study.fits, matrix.T, strict=True):
-            curve = kind(column, ranking(column), bins)
-            (curves.setdefault(model, {})[horizon],) = study.values(curve, [fit])
-            found = study.estimate(_Observed(curve), fit, sample.level)
-            intervals.setdefault(model, {})[horizon] = found
-    return curves, intervals

@@ -1,130 +1,115 @@
 """Everything that a validation study reports, from one call."""
 
-import dataclasses
-import itertools
-from collections.abc import Mapping
-from typing import Literal
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, Literal
 
 import jax
 import numpy as np
 from jax import Array
 
-from jaxsurv._core.truncation import TruncatedByGroup
 from jaxsurv._curves.predicted import PredictedCurves
-from jaxsurv._inputs.censoring import NOT_SUBJECTS, Censoring, check_for_pairs, check_known
+from jaxsurv._engine.memory import remembering
+from jaxsurv._inputs.censoring import NOT_SUBJECTS, Censoring, fitted
 from jaxsurv._inputs.checks import one_of, positive_integer
-from jaxsurv._inputs.containers import ArrayLike
-from jaxsurv._inputs.outcomes import read_outcomes
-from jaxsurv._inputs.placement import Deferred, entry_point, soonest_device
-from jaxsurv._metrics.smooth_calibration import SmoothCalibration
-from jaxsurv._report import arguments, assumptions, curves, estimates, further, notes, sections
-from jaxsurv._report.arguments import ByName, Given
-from jaxsurv._report.censoring import used_censoring
-from jaxsurv._report.findings import Contrast, Findings, Time
+from jaxsurv._inputs.containers import ArrayLike, own_copy
+from jaxsurv._inputs.gate import Gate
+from jaxsurv._inputs.outcomes import Outcomes, read_outcomes
+from jaxsurv._inputs.placement import entry_point, soonest_device
+from jaxsurv._report import assumptions, curves, items, notes
+from jaxsurv._report.censoring import Named, used_censoring
+from jaxsurv._report.findings import plain_time
 from jaxsurv._report.methods import methods
 from jaxsurv._report.report import Report
-from jaxsurv._report.request import Request
-from jaxsurv._report.sample import Sample, in_time_order, plain_time
-from jaxsurv._report.study import OldStudy
-from jaxsurv._report.support import last_rows, support
+from jaxsurv._report.request import ByName, Request, read_groups, read_models
+from jaxsurv._report.rows import Results
+from jaxsurv._report.spans import integration_times
+from jaxsurv._report.support import continuations, support, weights_limit
 
-
-def _without_uno(sample: Sample, study: OldStudy) -> list[str]:
-    """A note on why Uno's C cannot be had, if it cannot. The rest of the report stands."""
-    try:
-        check_for_pairs(sample.weighting)
-        if sample.live.any():
-            check_known(sample.gate, sample.weighting, study.fits[0].cohort, pairs=True)
-    except ValueError as error:
-        return [f"Uno's C is left out. {error}"]
-    return []
+Metric = Callable[..., Any]
 
 
 def _report(
-    sample: Sample, study: OldStudy, outcomes: Given, asked: Request, *, subgroup: bool
-) -> tuple[Report, estimates.Estimates]:
-    gate, models, horizons, level = sample.gate, asked.models, sample.horizons, sample.level
-    of_pairs = study if sample.cohort.stratum is None else sample.study(stratified=True)
-    left_out = _without_uno(sample, of_pairs) if models.scores else []
-    uno = bool(models.scores) and not left_out
-    behind, risks = support(study, horizons)
-    behind = (support(of_pairs, [None])[0] if uno else []) + behind
+    request: Request, added: list[items.Item], named: Named, *, subgroup: bool = False
+) -> tuple[Report, Results]:
+    at_horizons = [support(request, horizon) for horizon in request.each_horizon]
+    of_uno, left_out = [], []
+    try:
+        of_uno = [support(request, None)[0]] if request.models.scores else []
+    except ValueError as error:  # The rest of the report stands.
+        left_out = [f"Uno's C is left out. {error}"]
+    behind, risks = of_uno + [x[0] for x in at_horizons], np.array([x[1] for x in at_horizons])
+    standard = list(items.standard(request, risks, uno=bool(of_uno)))
+    new = [
+        x for x in added if not any(x.metric is y.metric and x.label == y.label for y in standard)
+    ]
+    results = Results(standard + [x._replace(request=request) for x in new], keep=subgroup)
 
-    tables = itertools.chain(
-        sections.tables(sample, study, of_pairs, risks, uno=uno),
-        further.of_curves(gate, outcomes, models, asked.times),
-        further.slopes(gate, outcomes, models, horizons, cox=asked.cox) if asked.full else (),
-    )
-    rows, own = estimates.rows(tables, level, keep_terms=asked.keep_terms)
-    rows.sort(key=lambda row: row.metric not in sections.CONCORDANCES)
-    smooth: dict[str, dict[Time, SmoothCalibration]] = {}
-    if asked.full:
-        key = jax.random.key(0) if asked.key is None else asked.key
-        summaries, smooth = further.smoothed(
-            outcomes, models, horizons, level, asked.replicates, key, cox=asked.cox
-        )
-        rows += summaries
-    if asked.thresholds is not None:
-        rows += further.decisions(outcomes, models, horizons, level, asked.thresholds)
-
-    live, subjects = sample.live, last_rows(sample)
-    event, scored = (np.asarray(x) for x in (sample.cohort.event, sample.cohort.scored))
-    ended = event[live if subjects is None else subjects]
-    shared, own_curves = used_censoring(sample, study, outcomes, rows)
-    # A subgroup's curves are seldom read, and its study is as large as the whole cohort's.
-    for_curves = sample.study if subgroup else lambda: study
+    gate, flags, rows = request.outcomes(), continuations(request), results.rows
+    live, event, scored = map(np.asarray, (gate.live, gate.cohort.event, gate.cohort.scored))
+    ended = event[live if flags is None else live & ~flags[0]]
+    shared, own_curves = used_censoring(request, named, rows)
     report = Report(
         n=len(ended),
-        start_stop_rows=None if subjects is None else int(live.sum()),
+        start_stop_rows=None if flags is None else int(live.sum()),
         events=int((live & scored).sum()),
         censored_share=float((~ended).mean()) if len(ended) else np.nan,
-        tau=asked.tau,
-        cause=asked.cause,
-        time_unit=asked.time_unit,
-        level=float(str(level)),
-        models=models.names,
-        estimator=methods(outcomes, rows, asked),
+        tau=None if request.tau is None else plain_time(request.tau),
+        cause=None if request.cause is None else int(request.cause),
+        time_unit=request.time_unit,
+        level=float(str(request.level)),
+        models=request.models.names,
+        estimator=methods(request, results),
         rows=rows,
+        titles={x.label.name: x.label.title for x in results.used},
         support=behind,
-        checks=list(assumptions.d_calibrations(sample, outcomes)),
-        notes=[
-            *left_out,
-            *notes.about_results(rows, behind, late_entry=outcomes.entry is not None),
-        ],
+        checks=list(assumptions.d_calibrations(request)),
+        notes=[*left_out, *notes.about_results(rows, behind, late_entry=request.entry is not None)],
         censoring=shared,
-        smooth=smooth,
-        risks=curves.risks(sample),
-        _censoring_curves=own_curves,
-        _roc=Deferred(lambda: curves.roc(sample, for_curves())),
-        _calibration=Deferred(lambda: curves.calibration(sample, for_curves(), asked.bins)),
+        risks=curves.risks(request),
+        _curves=curves.deferred(request) | own_curves,
     )
-    return report, own
+    return report, results
 
 
-def _with_subgroups(
-    report: Report,
-    sample: Sample,
-    outcomes: Given,
-    asked: Request,
-    groups: dict[str, np.ndarray],
+def _whole_report(
+    request: Request, added: list[items.Item], named: Named, by: Any, groups: dict[str, int]
 ) -> Report:
-    reports: dict[str, Findings] = {}
-    contrasts: list[Contrast] = []
-    first = None
-    for name, rows in groups.items():
-        within = outcomes._replace(weights=outcomes.weights * rows)
+    """With the tests of its assumptions, and its subgroups."""
+    if (
+        getattr(request.censoring, "strata", None) is not None
+        and continuations(request) is not None
+    ):
+        raise ValueError(NOT_SUBJECTS)
+    if request.models.curves:
+        request = request._replace(times=integration_times(request, weights_limit(request)))
+    report, first = _report(request, added, named)[0], None
+    labels = {"by": by, "strata": request.strata, "cluster": request.cluster}
+    tests = list(assumptions.follow_up(request, labels))
+    report.checks.extend(tests)
+    report.notes.extend([*notes.about_follow_up(tests, request), *notes.about_inputs(request)])
+    for name, code in groups.items():
         try:
-            part = sample.among(rows)
-            reports[name], own = _report(part, part.study(), within, asked, subgroup=True)
+            with remembering():  # What is found for one group is of no use to the next.
+                part = request.among(by == code)
+                report.groups[name], own = _report(part, added, named, subgroup=True)
         except ValueError as error:  # The whole cohort passed, so this group has too few rows.
             report.notes.append(f"Group {name!r} is left out. {error}")
             continue
-        own = {key: x for key, x in own.items() if key[2] in asked.models.names}
         if first is not None:
-            contrasts += estimates.contrasts((name, own), first, sample.level)
+            report.contrasts.extend(own.contrasts(first[1], (name, first[0]), request.level))
         first = first or (name, own)
-    contrasts.sort(key=lambda x: x.metric not in sections.CONCORDANCES)
-    return dataclasses.replace(report, groups=reports, contrasts=contrasts)
+    report.contrasts.sort(key=lambda x: x.metric not in items.CONCORDANCES)
+    return report
+
+
+def _read_censoring(rows: Gate, gate: Outcomes, given: Censoring | None) -> Censoring | None:
+    """The model as codes and numbers; None if it is the usual one."""
+    weighting = fitted(gate, given)
+    if given is None or given.strata is given.covariates is None:
+        return None
+    rows.check_index("covariates", given.covariates)
+    codes = rows.labels("Censoring.strata", given.strata)
+    return Censoring(strata=codes, covariates=getattr(weighting, "covariates", None))
 
 
 def _refuse_tracers(*given: object) -> None:
@@ -148,6 +133,7 @@ def evaluate(
     entry: ArrayLike | None = None,
     strata: ArrayLike | None = None,
     by: ArrayLike | None = None,
+    metrics: Iterable[Metric] | Mapping[Any, Metric] = (),
     thresholds: ArrayLike | None = None,
     full: bool = False,
     calibration: Literal["weighted", "cox"] = "weighted",
@@ -181,6 +167,9 @@ def evaluate(
         strata: (n,) labels. The concordances, the AUC and a Cox model's slope stay within strata.
         by: (n,) labels of up to 200 subgroups. Each gets a report of its own in `Report.groups`,
             and is contrasted with the first.
+        metrics: More metrics, the library's or your own. Each gets rows under its function's name,
+            or its key in a mapping. Its first parameter, `risk`, `probability` or `curves`, says
+            what it takes from each model. Bind any other option with `functools.partial`.
         thresholds: Risks at which one would act. They add net benefit and a decision curve.
         full: Whether to add what needs a model fit: the calibration slope, and a smooth
             calibration curve with its ICI, E50 and E90.
@@ -204,47 +193,48 @@ def evaluate(
     one_of("calibration", calibration, "weighted", "cox")
     if calibration == "cox" and cause is not None:
         raise ValueError('`calibration="cox"` cannot go with `cause`: it fits no incidence.')
-    gate = read_outcomes(
-        time, event, weights, where, strata=strata, entry=entry, cause=cause, tau=tau
+    rows = Gate("time", time, weights, where)
+
+    def copied(read: Callable[..., Any], name: str, given: Any, *kind: Any, **more: Any) -> Any:
+        return None if given is None else own_copy(read(name, given, *kind, **more))
+
+    time, event = (
+        copied(rows.column, "time", time, "time", least=True),
+        copied(rows.column, "event", event),
     )
-    if horizons is not None:
-        gate = gate.at(horizons)
-    models = arguments.read_models(gate, risk, probabilities)
-    groups = {} if by is None else arguments.read_groups(gate, by)
-    outcomes = Given(
-        time, event, cause, entry, strata, censoring, cluster, where, gate.cohort.weights
-    )
-    asked = Request(
-        models,
-        None,
-        None if tau is None else plain_time(gate.option("tau", tau, "time")),
-        None if cause is None else int(gate.option("cause", cause)),
-        None if time_unit is None else str(time_unit),
-        positive_integer("bins", bins),
-        arguments.read_thresholds(gate, thresholds, models),
-        full,
-        calibration == "cox",
-        positive_integer("replicates", replicates),
-        key,
-        keep_terms=by is not None and cluster is not None,
-    )
-    with jax.default_device(soonest_device(gate.n)):
-        sample = Sample.of(gate, outcomes, models, gate.level(level))
-        if isinstance(sample.weighting, TruncatedByGroup) and last_rows(sample) is not None:
-            raise ValueError(NOT_SUBJECTS)
-        study = sample.study()
-        limit = study.fits[0].cohort.ipcw.limit
-        asked = asked._replace(times=further.integration_times(gate, models.curves, limit))
-        whole = asked._replace(keep_terms=False)
-        report, _ = _report(sample, study, outcomes, whole, subgroup=False)
-        labels = {
-            "by": None if by is None else in_time_order(gate, gate.labels("by", by)),  # type: ignore[arg-type]
-            "strata": sample.cohort.stratum,
-            "cluster": sample.cluster,
-        }
-        tests = list(
-            assumptions.follow_up(sample, {k: x for k, x in labels.items() if x is not None})
+    columns = time, event, own_copy(rows.weights), own_copy(rows.active)
+    entry, cause = copied(rows.column, "entry", entry, "time"), copied(rows.option, "cause", cause)
+    points = copied(rows.option, "horizons", horizons, "time", ndim=1)
+    points = None if points is None else points.reshape(-1)
+    with remembering(), jax.default_device(soonest_device(rows.n)):
+        gate = read_outcomes(*columns, entry=entry, cause=cause)
+        models = read_models(rows, gate if points is None else gate.at(points), risk, probabilities)
+        if thresholds is not None and not models.probabilities:
+            raise ValueError("`thresholds` need `horizons`, and `probabilities` or curves.")
+        model, labels = _read_censoring(rows, gate, censoring), strata
+        labels = labels if model is None else censoring.strata  # type: ignore[union-attr]
+        request = Request(
+            *columns,
+            entry=entry,
+            strata=rows.labels("strata", strata),
+            cause=cause,
+            tau=copied(rows.option, "tau", tau, "time"),
+            censoring=model,
+            cluster=rows.labels("cluster", cluster),
+            horizons=points,
+            each_horizon=[] if points is None else [points[k, ...] for k in range(len(points))],
+            models=models,
+            thresholds=None
+            if thresholds is None
+            else np.array(rows.option("thresholds", thresholds, ndim=1), ndmin=1),
+            level=rows.level(level),
+            bins=positive_integer("bins", bins),
+            full=full,
+            cox=calibration == "cox",
+            replicates=positive_integer("replicates", replicates),
+            key=key,
+            time_unit=None if time_unit is None else str(time_unit),
         )
-        report.checks.extend(tests)
-        report.notes.extend([*notes.about_follow_up(tests, sample), *notes.about_inputs(sample)])
-        return _with_subgroups(report, sample, outcomes, asked, groups)
+        named = [] if labels is None else rows.named_groups("strata", labels)[1]
+        groups = (None, {}) if by is None else read_groups(rows, by)
+        return _whole_report(request, items.added(request, metrics), named, *groups)

@@ -17,11 +17,19 @@ Time: TypeAlias = float | np.timedelta64 | np.datetime64
 R = TypeVar("R", "Row", "Contrast")
 
 
+def plain_time(value: Any) -> Time:
+    """A time as a Python number, or as it is if it has a unit."""
+    scalar = np.asarray(value).flat[0]
+    if scalar.dtype.kind in "mM":
+        return scalar
+    return int(scalar) if scalar.dtype.kind in "iu" else float(str(scalar))  # 0.1 stays 0.1.
+
+
 @ranged()
 class Row(NamedTuple):
     """One estimate; or with `versus`, the paired difference `model - versus` and its p-value.
 
-    Only net benefit has a `threshold`.
+    Only a metric at thresholds, such as net benefit, has a `threshold`.
     """
 
     metric: str
@@ -110,10 +118,7 @@ class Findings:
     support: list[Support]
     notes: list[str]
     censoring: Curve | None
-    _roc: Deferred[dict[str, dict[Time, Roc]]]
-    _calibration: Deferred[
-        tuple[dict[str, dict[Time, Calibration]], dict[str, dict[Time, Estimate]]]
-    ]
+    _curves: dict[str, Deferred[Any]] = dataclasses.field(default_factory=dict)
     models: list[str] = dataclasses.field(default_factory=list)
     start_stop_rows: int | None = None
     time_unit: str | None = None
@@ -121,23 +126,27 @@ class Findings:
     groups: "dict[str, Findings]" = dataclasses.field(default_factory=dict)
     contrasts: list[Contrast] = dataclasses.field(default_factory=list)
     risks: dict[str, dict[Time, np.ndarray]] = dataclasses.field(default_factory=dict)
-    smooth: dict[str, dict[Time, SmoothCalibration]] = dataclasses.field(default_factory=dict)
-    _censoring_curves: Deferred[dict[str | None, Curve]] | None = None
+    titles: dict[str, str] = dataclasses.field(default_factory=dict)
+
+    def _read(self, name: str) -> dict[Any, Any]:
+        return self._curves[name].value if name in self._curves else {}
 
     @property
     def censoring_curves(self) -> dict[str | None, Curve]:
-        if self._censoring_curves is not None:
-            return self._censoring_curves.value
-        return {} if self.censoring is None else {None: self.censoring}
+        return self._read("censoring") or ({} if self.censoring is None else {None: self.censoring})
 
     @property
     def roc(self) -> dict[str, dict[Time, Roc]]:
-        return self._roc.value
+        return self._read("roc")
 
     @property
     def calibration(self) -> dict[str, dict[Time, Calibration]]:
-        return self._calibration.value[0]
+        return self._read("calibration")
 
     @property
     def observed(self) -> dict[str, dict[Time, Estimate]]:
-        return self._calibration.value[1]
+        return self._read("observed")
+
+    @property
+    def smooth(self) -> dict[str, dict[Time, SmoothCalibration]]:
+        return self._read("smooth")

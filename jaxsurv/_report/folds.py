@@ -53,17 +53,16 @@ class FoldTable(Presented):
     miscalibrated: dict[str, int]
     notes: list[str]
     _heading: str
-    _time_unit: str | None
+    _titles: list[str]  # Of the rows that are shown.
 
     def _document(self) -> Document:
         rows = tables.shown([row for row in self.rows if row.versus is None])
         found: dict[str, dict[str, str]] = {}
-        among = tables.thresholds(rows)
-        for row in rows:
+        for row, title in zip(rows, self._titles, strict=True):
             mean, sd = tables.rounded(row.mean, [row.sd], row.sd)
             cell = f"{mean} ({sd})" if row.runs else "n/a"
             cell += f" in {row.runs} of {self.runs}" * (0 < row.runs < self.runs)
-            found.setdefault(tables.row_title(row, self._time_unit, among), {})[row.model] = cell
+            found.setdefault(title, {})[row.model] = cell
         if self.miscalibrated:
             counts = {model: f"{k} of {self.runs}" for model, k in self.miscalibrated.items()}
             found["D-calibration has p < 0.05"] = counts
@@ -88,7 +87,7 @@ def _values(runs: list[Findings], metrics: Sequence[str]) -> dict[Key, list[floa
     for rows in found.values():
         if len(rows) != len(runs):
             among = tables.thresholds(row for run in runs for row in run.rows)
-            what = f"{tables.row_title(rows[0], runs[0].time_unit, among)} for {rows[0].model!r}"
+            what = f"{tables.row_title(rows[0], runs[0], among)} for {rows[0].model!r}"
             raise ValueError(
                 f"{what} is in the {len(runs)} reports {len(rows)} times. They need the same "
                 "horizons and thresholds, and the same models in the same order."
@@ -154,4 +153,6 @@ def fold_table(
         f"{len(runs)} run{'s' * (len(runs) > 1)}; n = {_span([x.n for x in runs])}; "
         f"{_span([x.events for x in runs])} events"
     )
-    return FoldTable(rows, len(runs), rejected, _notes(runs), heading, runs[0].time_unit)
+    shown = tables.shown([row for row in rows if row.versus is None])
+    titles = [tables.row_title(row, runs[0], tables.thresholds(shown)) for row in shown]
+    return FoldTable(rows, len(runs), rejected, _notes(runs), heading, titles)

@@ -10,10 +10,10 @@ from jaxsurv._engine.sort import ranking
 from jaxsurv._inputs.mistakes import look_start_stop
 from jaxsurv._inputs.times import show
 from jaxsurv._report.findings import Check, Row, Support
+from jaxsurv._report.items import CONCORDANCES
 from jaxsurv._report.methods import in_words
-from jaxsurv._report.sample import Sample
-from jaxsurv._report.sections import CONCORDANCES
-from jaxsurv._report.support import last_rows
+from jaxsurv._report.request import Request
+from jaxsurv._report.support import continuations
 from jaxsurv._report.tables import percent
 
 
@@ -37,9 +37,10 @@ def _names(names: Iterable[str]) -> str:
     return in_words(list(map(repr, dict.fromkeys(names))))
 
 
-def about_inputs(sample: Sample) -> Iterator[str]:
-    cohort, live, models = sample.cohort, sample.live, sample.models
-    if cohort.tau is not None and live.any() and not (live & (cohort.rank >= cohort.tau)).any():
+def about_inputs(request: Request) -> Iterator[str]:
+    gate, models = request.outcomes(for_pairs=True), request.models
+    cohort, live = gate.cohort, np.asarray(gate.live)
+    if cohort.tau is not None and live.any() and not (live & (gate.rank >= cohort.tau)).any():
         yield (
             "`tau` is past all follow-up, so C covers only the time that was observed. "
             "Is it in the same unit as `time`?"
@@ -53,23 +54,20 @@ def about_inputs(sample: Sample) -> Iterator[str]:
             f"The probabilities of {reversed_models} fall as the score rises. They must be of the "
             "event, so for survival pass `1 - survival`."
         )
-    if (
-        sample.cluster is None
-        and cohort.entry is not None
-        and look_start_stop(sample.gate.cohort, sample.gate.open_entry)
-    ):
+    unclustered = request.entry is not None and request.cluster is None
+    if unclustered and look_start_stop(cohort, gate.open_entry):
         yield (
             "These look like start-stop rows, but each is counted as a subject. Pass the subject "
             "as `cluster`, which the counts and the intervals need."
         )
 
 
-def _remedy(sample: Sample, *, of_models: bool) -> str:
-    if last_rows(sample) is not None:
+def _remedy(request: Request, *, of_models: bool) -> str:
+    if continuations(request) is not None:
         return "Start-stop rows cannot allow for it: score each group by itself, with `by=`."
     if not of_models:
         return "Pass those labels as `censoring=Censoring(strata=labels)`."
-    if sample.cohort.entry is not None:
+    if request.entry is not None:
         return (
             "Pass `censoring=Censoring(strata=labels)`, with labels for the groups that are "
             "followed differently, or for bands of the score."
@@ -80,11 +78,11 @@ def _remedy(sample: Sample, *, of_models: bool) -> str:
     )
 
 
-def about_follow_up(tests: list[Check], sample: Sample) -> Iterator[str]:
+def about_follow_up(tests: list[Check], request: Request) -> Iterator[str]:
     """One note for all the models that fail a test, and one for each keyword's groups."""
     failed: dict[tuple[str, str | None], list[Check]] = {}
     for test in (x for x in tests if x.p_value < 0.01 / len(tests)):
-        keyword = None if test.of in sample.models.names else test.of
+        keyword = None if test.of in request.models.names else test.of
         failed.setdefault((test.name, keyword), []).append(test)
     for (name, keyword), alike in failed.items():
         # Who is still followed decides who is compared at entry, so that test may echo the other.
@@ -99,7 +97,7 @@ def about_follow_up(tests: list[Check], sample: Sample) -> Iterator[str]:
         p = "p < 0.001" if highest < 0.001 else f"p {bound} {highest:.3f}"
         yield (
             f"{what} {found} ({p}). The weights assume that it does not, so the estimates may be "
-            f"biased. {_remedy(sample, of_models=keyword is None)}"
+            f"biased. {_remedy(request, of_models=keyword is None)}"
         )
 
 

@@ -14,7 +14,7 @@ from jaxsurv._plots.curves import censoring
 from jaxsurv._plots.labels import fitted, show_level, show_time
 from jaxsurv._plots.results import decision_curve, forest, roc
 from jaxsurv._report.findings import Findings, Row
-from jaxsurv._report.sections import CONCORDANCES, title
+from jaxsurv._report.items import CONCORDANCES, TITLES
 from jaxsurv._report.tables import own_rows, row_title
 
 if TYPE_CHECKING:
@@ -37,13 +37,13 @@ class Panel(NamedTuple):
     models: list[str]
 
 
-def _discrimination(rows: list[Row], unit: str | None, *, ax: "Axes") -> None:
+def _discrimination(rows: list[Row], report: Findings, *, ax: "Axes") -> None:
     labelled_axes(ax, "", "Concordance")
-    metrics = list(dict.fromkeys(row_title(row, unit) for row in rows))
+    metrics = list(dict.fromkeys(row_title(row, report) for row in rows))
     models = _models(rows)
     for k, model in enumerate(models):
         own = [row for row in rows if row.model == model]
-        x = np.array([metrics.index(row_title(row, unit)) for row in own])
+        x = np.array([metrics.index(row_title(row, report)) for row in own])
         x = x + 0.6 * ((k + 0.5) / len(models) - 0.5)
         (points,) = ax.plot(x, [row.value for row in own], "o", markersize=5)
         ax.vlines(x, [row.low for row in own], [row.high for row in own], color=points.get_color())
@@ -115,7 +115,7 @@ class Panels:
             draw = functools.partial(
                 bands_over_time, ylabel=ylabel, horizons=times, results=bands, time_unit=self.unit
             )
-            yield Panel(f"{title(metric)} over time", draw, models)
+            yield Panel(f"{TITLES[metric]} over time", draw, models)
 
     def _by_horizon(self) -> bool:
         return len(self.models) == 1 and 1 < len(self.horizons) <= _MOST_HORIZONS
@@ -160,7 +160,7 @@ class Panels:
         report, alone = self.report, ["auc"] * (len(self.horizons) == 1)
         if rows := self._of(*CONCORDANCES, *alone, last=True):
             heading = f"Discrimination, with {show_level(report.level)} intervals"
-            yield Panel(heading, functools.partial(_discrimination, rows, self.unit), _models(rows))
+            yield Panel(heading, functools.partial(_discrimination, rows, report), _models(rows))
         yield from self._over_time("auc", "Cumulative/dynamic AUC")
         if self._of("auc") and (curves := self._chosen(report.roc)):
             yield self._curves("ROC", roc, curves)
@@ -187,7 +187,7 @@ class Panels:
                 lines[name] = {row.model if self.shares_legend else None: row for row in overall}
                 reference = 1 if metric == "calibration_ratio" else None
                 draw = functools.partial(forest, lines, reference=reference)
-                yield Panel(row_title(overall[0], self.unit), draw, _models(overall))
+                yield Panel(row_title(overall[0], self.report), draw, _models(overall))
 
     @property
     def forest_height(self) -> float:

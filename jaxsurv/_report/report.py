@@ -58,7 +58,7 @@ def _as_dict(report: Findings) -> dict[str, Any]:
 class Report(Presented, Findings):
     """The results of `evaluate`. It prints as tables, and renders as them in a notebook.
 
-    The ROC, calibration and groups' censoring curves are computed when they are first read.
+    The ROC, calibration, smooth and groups' censoring curves are computed when first read.
 
     Attributes:
         n: The number of subjects that count. Each row is one, unless the rows are start-stop.
@@ -68,6 +68,7 @@ class Report(Presented, Findings):
         models: The models' names. `rows` may also hold a null model, and "Treat all".
         estimator: The methods, in words.
         rows: Every estimate and difference.
+        titles: Each metric's title, by its name in `rows`.
         groups: With `by`, each group's own report.
         contrasts: The differences between those groups.
         checks: Tests of D-calibration, and of whether censoring and entry are independent.

@@ -7,7 +7,7 @@ from typing import Protocol, TypeVar
 from jaxsurv._plots.labels import show_level, show_time
 from jaxsurv._report.document import Document, Table
 from jaxsurv._report.findings import Contrast, Findings, Row, Time
-from jaxsurv._report.sections import title
+from jaxsurv._report.items import TITLES
 
 _CHECKS = {
     "d_calibration": "D-calibration",
@@ -30,11 +30,11 @@ class Measured(Protocol):
 M = TypeVar("M", bound=Measured)
 
 
-def row_title(row: Measured, unit: str | None, among: Iterable[float] = ()) -> str:
+def row_title(row: Measured, report: Findings, among: Iterable[float] = ()) -> str:
     """`among` are the thresholds that the row's own must be told from."""
-    at = "" if row.horizon is None else f" at {show_time(row.horizon, unit)}"
+    at = "" if row.horizon is None else f" at {show_time(row.horizon, report.time_unit)}"
     threshold = "" if row.threshold is None else f", threshold {show_level(row.threshold, among)}"
-    return title(row.metric) + at + threshold
+    return (TITLES | report.titles)[row.metric] + at + threshold
 
 
 def _number(value: float, form: str) -> str:
@@ -129,10 +129,10 @@ def _overall(report: Findings, numbers: list[str]) -> Iterator[Table]:
         [["Metric", "Model", *numbers]],
         [["Metric", "Difference", *numbers, "p"]],
     )
-    unit, among, level = report.time_unit, thresholds(report.rows), report.level
+    among, level = thresholds(report.rows), report.level
     for row in shown(report.rows):
         names = row.model if row.versus is None else f"{row.model} - {row.versus}"
-        cells = [row_title(row, unit, among), names, *_numbers(row, level)]
+        cells = [row_title(row, report, among), names, *_numbers(row, level)]
         (estimates if row.versus is None else differences).append(cells)
     yield Table("Estimates", estimates, 2)
     yield Table("Paired differences between models", differences, 2)
@@ -143,19 +143,19 @@ def _subgroups(report: Findings, numbers: list[str]) -> Iterator[Table]:
         [["Group", "n", "Events", "Censored"]],
         dict[tuple[str, str], list[list[str]]](),
     )
-    unit, among, level = report.time_unit, thresholds(report.rows), report.level
+    among, level = thresholds(report.rows), report.level
     for name, group in report.groups.items():
         censored = percent(group.censored_share)
         sizes.append([name, f"{group.n:,}", f"{group.events:,}", censored])
         for row in shown(own_rows(group)):
             if row.model in report.models:
-                key = row_title(row, unit, among), row.model
+                key = row_title(row, report, among), row.model
                 by_metric.setdefault(key, []).append([*key, name, *_numbers(row, level)])
     estimates = [["Metric", "Model", "Group", *numbers]]
     estimates += [line for lines in by_metric.values() for line in lines]
     contrasts = [["Metric", "Model", "Difference", *numbers, "p"]]
     contrasts += [
-        [row_title(x, unit, among), x.model, f"{x.group} - {x.versus}", *_numbers(x, level)]
+        [row_title(x, report, among), x.model, f"{x.group} - {x.versus}", *_numbers(x, level)]
         for x in shown(report.contrasts)
     ]
     yield Table("Groups", sizes, 1)
@@ -183,7 +183,7 @@ def _support(report: Findings) -> Table:
         horizon = f"Horizon {show_time(part.horizon, report.time_unit)}"
         cells.append(
             [
-                title("uno_c") if part.horizon is None else horizon,
+                TITLES["uno_c"] if part.horizon is None else horizon,
                 f"{part.cases:,}",
                 "" if part.controls is None else f"{part.controls:,}",
                 _number(part.largest_weight, ".2f"),

@@ -17,6 +17,7 @@ import numpy as np
 from jax import Array, lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from jaxsurv._engine.arrays import is_traced
 from jaxsurv._engine.batches import even_batch, in_batches
 from jaxsurv._engine.meshes import replicated
 from jaxsurv._engine.tuning import Platform, by_platform
@@ -45,13 +46,6 @@ def _filled_batch(count: int, most: int) -> int:
     return min(size + -size % 16, most)
 
 
-def _is_traced(*values: object) -> bool:
-    """Under a caller's `jit`, even a constant is."""
-    return any(
-        isinstance(x, jax.core.Tracer) for x in (jax.device_put(0), *jax.tree.leaves(values))
-    )
-
-
 class Schedule(NamedTuple):
     """How replicates are run. It is fixed when compiling.
 
@@ -71,7 +65,7 @@ class Schedule(NamedTuple):
         """For `count` resamples of n rows, and the data as given."""
         share = -(-(count + 1) // (1 if mesh is None else mesh.size))
         most = batch_limit(current_platform(), n, batch, effort)
-        if share <= most or _is_traced(inputs):
+        if share <= most or is_traced(inputs):
             return cls(batch, None, mesh)
         size = _filled_batch(share, most)
         # Processes would time their rounds differently, so they take one batch at a time.
@@ -111,7 +105,7 @@ class Schedule(NamedTuple):
         devices = 1 if self.mesh is None else self.mesh.size
         if self.batch is None or self.batches is None:
             found = one_round(np.arange(count + 1 + -(count + 1) % devices, dtype=np.int32) - 1)
-            if progress and not _is_traced(found):
+            if progress and not is_traced(found):
                 jax.block_until_ready(found)
                 _show_progress(count, count)
             return found

@@ -1,81 +1,173 @@
-"""From a checked call to its result."""
+"""The one evaluator. A metric's value, standard error, bootstrap and report all come from it."""
 
-from typing import Any, Generic, ParamSpec, TypeVar
+import functools
+from typing import Any, Generic, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.padding import shared_size
-from jaxsurv._core.statistic import Statistic, Task, Weighted
+from jaxsurv._core.statistic import Statistic, Task
 from jaxsurv._core.weighting import Absent, Weighting
+from jaxsurv._engine.arrays import is_traced, to_float
+from jaxsurv._engine.memory import remembered
+from jaxsurv._engine.meshes import varying_alike
+from jaxsurv._engine.sort import Ranking
 from jaxsurv._engine.tuning import tuning
 from jaxsurv._inputs import messages, route
 from jaxsurv._inputs.censoring import check_known
 from jaxsurv._inputs.containers import at_hand, fetch
 from jaxsurv._inputs.gate import Gate
+from jaxsurv._study.called import Called
+from jaxsurv._study.linear import Fit, each_linear, each_value, fit_of, linearised
+from jaxsurv._study.units import at_most, evidence
 
-P = ParamSpec("P")
 T = TypeVar("T")
-
-
-class _Unknown(Statistic[Weighted]):
-    def compute(self, cohort: Weighted) -> Weighted:
-        return cohort.replace(weights=cohort.weights > 0, time=None, unit=None)
+_AT_HORIZONS = "cuts", "open_cuts", "entered"
 
 
 @jax.jit
-def _run(task: Task[T]) -> T:
+def _value(task: Task[T]) -> T:
     task = task.traced()
     return task.at(task.cohort.weights)
 
 
+@jax.jit
+def _evidence(statistic: Statistic[Any], fit: Fit, clusters: Ranking | None, results: Any) -> Any:
+    result, rows = jax.tree.map(lambda x: x[0], results), len(fit.cohort.weights)
+    return each_value(lambda k: evidence(statistic.basis(fit.cohort, k), clusters), result, rows)
+
+
+@remembered
+def _rows(cohort: Cohort, size: int) -> tuple[Cohort, Cohort]:
+    """Padded and prepared: where that was done, and on the device."""
+    found = route.prepared(cohort, size)
+    found = found.replace(weights=to_float(found.weights))
+    return found, jax.device_put(found)
+
+
+def _without(cohort: Cohort, *names: str) -> Cohort:
+    return cohort.replace(**dict.fromkeys(_AT_HORIZONS + names))
+
+
+@remembered
+def _prepared(node: Any, cohort: Cohort, size: int) -> Any:
+    rows = _rows(_without(cohort, "tau"), size)[0]
+    return jax.device_put(route.prepared(node, size, rows.replace(tau=cohort.tau)))
+
+
+@remembered
+def _ready(cohort: Cohort, weighting: Weighting, size: int) -> tuple[Cohort, Weighting]:
+    """What no horizon or `tau` changes is prepared once for them all."""
+    rows = _without(cohort, "tau")
+    limits = Cohort(None, **{x: vars(cohort)[x] for x in (*_AT_HORIZONS, "tau")}).padded(size)
+    given = {name: x for name, x in vars(limits).items() if name in (*_AT_HORIZONS, "tau")}
+    return _rows(rows, size)[1].replace(**given), _prepared(weighting, rows, size)
+
+
+_fit = remembered(fit_of)
+_traced = jax.jit(Task.traced)
+
+
 class Study(Generic[T]):
-    """A statistic on checked rows under their censoring weights, which is what a metric is."""
+    """A statistic on checked rows, under their censoring weights. A metric's function returns one.
+
+    Args:
+        gate: The rows, from `read_outcomes`.
+        statistic: The predictions, and how to score them.
+        weighting: From `horizon_censoring` or `pair_censoring`. By default there are no weights.
+    """
 
     def __init__(self, gate: Gate, statistic: Statistic[T], weighting: Weighting | None = None):
         self.gate, self.statistic, self.weighting = gate, statistic, weighting or Absent()
+        self.shares_code = not isinstance(statistic, Called)
+        self._task: Task[T] = Task(statistic, gate.cohort, self.weighting, gate.valid)
         if messages.wanted():
-            self._explain()
-        self.task: Task[T] = Task(statistic, gate.cohort, self.weighting, gate.valid)
+            self.check_weights()
+            self._task = self._task.replace(valid=gate.valid)
 
-    def _explain(self) -> None:
-        gate = self.gate
-        if self.weighting.may_end and gate.n and not (at_hand(gate.live) and not gate.live.any()):
-            task: Any = Task(_Unknown(), gate.cohort, self.weighting).padded(shared_size(gate.n))
-            cohort = jax.tree.map(fetch, _run(task))
-            check_known(gate, self.weighting, cohort, pairs=cohort.cuts is None)  # type: ignore[arg-type]
+    @functools.cached_property
+    def _at_hand(self) -> bool:
+        return at_hand(*jax.tree.leaves(self._task))
 
-    def explained(self, result: Any) -> Any:
-        leaves = jax.tree.leaves(result) if self.weighting.may_end else []
-        if at_hand(*leaves) and any(np.isnan(x).any() for x in leaves):
-            self._explain()
-        return result
-
-    def shared_size(self) -> int:
-        """A size that other calls share; or a round one, if the caller compiles anyway."""
+    @functools.cached_property
+    def size(self) -> int:
+        """How many rows it is padded to: as other calls are, unless the caller compiles anyway."""
         n = self.gate.n
-        if not n or at_hand(*jax.tree.leaves(self.task)):
+        if self.shares_code and (not n or self._at_hand):
             return shared_size(n)
         # Long loops vectorise only if they split evenly between threads.
-        return n + -n % 32 * (n > tuning().long_rows)
+        return n + -n % 32 * (self.shares_code and n > tuning().long_rows)
 
-    def padded(self, size: int) -> Task[T]:
-        task, gate = self.task, self.gate
-        if gate.weights is None and gate.active is None and not at_hand(*jax.tree.leaves(task)):
+    @property
+    def padded(self) -> Task[T]:
+        task, gate = self._task, self.gate
+        if gate.weights is None and gate.active is None and not self._at_hand:
             # XLA can simplify these, and need not be sent them.
             task = task.replace(cohort=task.cohort.replace(weights=jnp.ones(gate.n, bool)))
-        return task.padded(size)
+        return task.padded(self.size)
 
-    def result(self) -> T:
-        return self.explained(self.value())
+    @functools.cached_property
+    def prepared(self) -> Task[T]:
+        """With all the work done that needs no weights, for derivatives and resamples to share."""
+        if not self.shares_code:
+            return self.padded.traced()
+        if not self._at_hand or is_traced():
+            return _traced(self.padded)
+        cohort, weighting = _ready(self.gate.cohort, self.weighting, self.size)
+        statistic = _prepared(self.statistic, _without(self.gate.cohort), self.size)
+        return Task(statistic, cohort, weighting)
+
+    @functools.cached_property
+    def fit(self) -> Fit:
+        task = self.prepared
+        if not self.shares_code and jax.sharding.get_abstract_mesh().manual_axes:
+            # The function keeps its data to itself, so only its result shows where they vary.
+            weights = varying_alike((task.cohort.weights, task.at(task.cohort.weights)))[0]
+            return fit_of(task.cohort.replace(weights=weights), task.censoring)
+        return _fit(task.cohort, task.censoring)
 
     def value(self) -> T:
         """The result, with no word on why it may be NaN."""
-        if route.in_numpy(self.task):
-            return self.task.run_in_numpy()
-        return _run(self.padded(self.shared_size()))
+        if not self.shares_code:
+            return self.prepared.at(self.prepared.cohort.weights)
+        return self._task.run_in_numpy() if route.in_numpy(self._task) else _value(self.padded)
+
+    def result(self) -> T:
+        """What a call of the metric returns."""
+        return self.explained(self.value())
+
+    def linear(self, clusters: Ranking | None, field: str | None = None) -> Any:
+        """The `Linear` of the result's `field`, or else of each that it has."""
+        statistic = self.prepared.statistic
+        if not isinstance(statistic, Called):
+            return linearised(statistic, self.fit, clusters, field)
+        found = linearised(statistic.replace(differentiated=True), self.fit, clusters, shared=False)
+        needed = statistic.events_needed(self.fit.cohort)
+        return each_linear(lambda x, k: x._replace(spread=at_most(x.spread, k)), found, needed)
+
+    def evidence(self, clusters: Ranking | None, replicates: Any) -> Any:
+        """What each field of the result rests on. Only the shapes of `replicates` are read."""
+        statistic = self.prepared.statistic
+        statistic = statistic if self.shares_code else statistic.replace(of_weights=None)
+        return _evidence(statistic, self.fit._replace(pull=None), clusters, replicates)
+
+    def check_weights(self) -> None:
+        """Raises the cause, if censoring weights that are needed cannot be had."""
+        gate = self.gate
+        if self.weighting.may_end and gate.n and not (at_hand(gate.live) and not gate.live.any()):
+            cohort = jax.tree.map(fetch, self.fit.cohort)
+            check_known(gate, self.weighting, cohort, pairs=cohort.cuts is None)  # type: ignore[arg-type]
+
+    def explained(self, result: Any) -> Any:
+        """`result`. If it has a NaN, it is worth the time to `check_weights`."""
+        leaves = jax.tree.leaves(result) if self.weighting.may_end else []
+        if at_hand(*leaves) and any(np.isnan(x).any() for x in leaves):
+            self.check_weights()
+        return result
 
 
 def trimmed(result: Array, rows: slice) -> Array:

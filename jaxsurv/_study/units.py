@@ -1,10 +1,15 @@
 """The independent units of a sample, which are its clusters or else its rows."""
 
-import jax.numpy as jnp
+from typing import NamedTuple
+
+import jax
+import numpy as np
 from jax import Array
 
 from jaxsurv._core import padding
 from jaxsurv._core.statistic import Basis
+from jaxsurv._engine.arrays import xp
+from jaxsurv._engine.memory import remembered
 from jaxsurv._engine.ratios import divide
 from jaxsurv._engine.scans import changes, sum_before, widen
 from jaxsurv._engine.sort import Ranking, permuted
@@ -15,9 +20,31 @@ FEW = 10  # With fewer events than this, resamples say little about the spread.
 Evidence = tuple[Array, Array, Array | None]  # The `events`, `step` and `clusters` of a `Spread`.
 
 
+class Spread(NamedTuple):
+    """A value, and what its uncertainty rests on.
+
+    Attributes:
+        events: How many independent events of equal weight would tell as much.
+        step: How far the outcome of one such independent row can move the value.
+        clusters: The effective number of clusters with events; None without clusters.
+    """
+
+    value: Array
+    se: Array
+    events: Array
+    step: Array
+    clusters: Array | None = None
+
+    @property
+    def units(self) -> Array:
+        """What the standard error was found from, which sets its degrees of freedom."""
+        return self.events if self.clusters is None else self.clusters
+
+
+@remembered
 def read_clusters(gate: Gate, cluster: ArrayLike | None, size: int) -> Ranking | None:
     clusters = gate.grouping("cluster", cluster)
-    return clusters and padding.ranked_last(clusters, size)
+    return clusters and jax.device_put(padding.ranked_last(clusters, size))
 
 
 def by_unit(values: Array, cluster: Ranking | None) -> Array:
@@ -25,13 +52,13 @@ def by_unit(values: Array, cluster: Ranking | None) -> Array:
     if cluster is None:
         return values
     sums = sum_before(permuted(values, cluster.order), cluster.start, reverse=True, inclusive=True)
-    return jnp.where(widen(changes(cluster.start), sums), sums, 0)
+    return xp.where(widen(changes(cluster.start), sums), sums, 0)
 
 
 def without_rounding(se: Array, value: Array, units: Array | int) -> Array:
     """Zero if `se` is no more than the rounding error of terms that should have cancelled."""
-    rounding = 4 * jnp.finfo(se.dtype).eps * jnp.minimum(jnp.abs(value), 1)
-    return jnp.where(se * units**0.5 < rounding, 0, se)
+    rounding = 4 * np.finfo(se.dtype).eps * xp.minimum(xp.abs(value), 1)
+    return xp.where(se * units**0.5 < rounding, 0, se)
 
 
 def effective(total: Array, squares: Array) -> Array:
@@ -51,30 +78,27 @@ def design_effect(cases: Array, controls: Array, cluster: Ranking) -> Array:
     """
     weights = cases + controls
     clusters = _count(by_unit(weights, cluster))
-    most = jnp.maximum(divide(_count(weights), clusters), 1)
+    most = xp.maximum(divide(_count(weights), clusters), 1)
     residuals = cases - weights * divide(cases.sum(), weights.sum())
     apart, together = ((x**2).sum() for x in (residuals, by_unit(residuals, cluster)))
     effect = divide(together, apart)
-    clear = effect > 1 + 3 * jnp.sqrt(2 / jnp.maximum(clusters, 1))  # By three standard errors.
-    return jnp.where(apart > 0, jnp.where(clear, jnp.minimum(effect, most), 1), most)
+    clear = effect > 1 + 3 * xp.sqrt(2 / xp.maximum(clusters, 1))  # By three standard errors.
+    return xp.where(apart > 0, xp.where(clear, xp.minimum(effect, most), 1), most)
 
 
 def evidence(basis: Basis, cluster: Ranking | None) -> Evidence:
     sides, clusters = (basis.cases, basis.controls), None
-    events, rows = jnp.minimum(*map(_count, sides)), _count(sides[0] + sides[1])
+    events, rows = xp.minimum(*map(_count, sides)), _count(sides[0] + sides[1])
     if cluster is not None:
         effect = design_effect(*(basis.outcomes or sides), cluster)
-        clusters = jnp.minimum(*(_count(by_unit(x, cluster)) for x in sides))
-        events, rows = jnp.maximum(events / effect, clusters), rows / effect
-    return events, basis.span / jnp.maximum(jnp.where(basis.of_pairs, events, rows), 1), clusters
+        clusters = xp.minimum(*(_count(by_unit(x, cluster)) for x in sides))
+        events, rows = xp.maximum(events / effect, clusters), rows / effect
+    return events, basis.span / xp.maximum(xp.where(basis.of_pairs, events, rows), 1), clusters
 
 
-def at_most(found: Evidence, count: Array) -> Evidence:
-    """The same for a value that has shown itself to rest on `count` units, if those are few."""
-    events, step, clusters = found
-    fewer = jnp.where(count < FEW, jnp.minimum(events, count), events)
-    return (
-        fewer,
-        step * jnp.maximum(divide(events, fewer), 1),
-        clusters if clusters is None else jnp.minimum(clusters, fewer),
-    )
+def at_most(found: Spread, count: Array) -> Spread:
+    """For a value that has shown itself to rest on `count` units, if those are few."""
+    fewer = xp.where(count < FEW, xp.minimum(found.events, count), found.events)
+    step = found.step * xp.maximum(divide(found.events, fewer), 1)
+    clusters = None if found.clusters is None else xp.minimum(found.clusters, fewer)
+    return found._replace(events=fewer, step=step, clusters=clusters)

@@ -178,11 +178,11 @@ def test_a_fit_that_fails_on_some_resamples(key):
 
 
 def test_an_interrupt_leaves_no_more_than_one_round_running(key, monkeypatch):
-    module, sent = sys.modules["jaxsurv._inference.bootstrap"], []
+    module, sent = sys.modules["jaxsurv._study.replicates"], []
     one_round = module._compiled_round
 
     def interrupted(*args, **options):
-        assert all(x.is_ready() for x in sent)
+        assert all(x.is_ready() for x in jax.tree.leaves(sent))
         if len(sent) == 2:
             raise KeyboardInterrupt
         sent.append(one_round(*args, **options))
@@ -191,7 +191,7 @@ def test_an_interrupt_leaves_no_more_than_one_round_running(key, monkeypatch):
     monkeypatch.setattr(module, "_compiled_round", interrupted)
     with pytest.raises(KeyboardInterrupt):
         js.bootstrap(js.uno_c, *cohort(300).rows, key=key, replicates=1_000_000)
-    assert len(sent[0]) < 20_000
+    assert len(sent[0][0]) < 20_000
 
 
 def test_a_band_widens_for_few_clusters(key):

@@ -23,7 +23,7 @@ LONG = ["Gradient boosted trees with clinical and genomic features " * 2, "W" * 
 
 def made(rows, **fields):
     """A report put together by hand, which compiles nothing."""
-    plain = Report(200, 90, 0.55, 15.0, None, 0.95, "Methods.", rows, [], [], None, None, None)
+    plain = Report(200, 90, 0.55, 15.0, None, 0.95, "Methods.", rows, [], [], None)
     return dataclasses.replace(plain, **fields)
 
 

@@ -1,0 +1,248 @@
+"""The metrics of a report: those that it has by default, and any that the caller adds."""
+
+import functools
+import inspect
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from jaxsurv._core.weighting import Absent
+from jaxsurv._curves.predicted import Predictions
+from jaxsurv._inference.estimand import Estimand
+from jaxsurv._inputs.times import show
+from jaxsurv._metrics.antolini import antolini_c
+from jaxsurv._metrics.auc import cumulative_dynamic_auc
+from jaxsurv._metrics.brier import brier_score, integrated_brier_score
+from jaxsurv._metrics.calibration import calibration_ratio
+from jaxsurv._metrics.calibration_line import calibration_line
+from jaxsurv._metrics.concordance import harrell_c, uno_c
+from jaxsurv._metrics.decisions import net_benefit
+from jaxsurv._metrics.log_loss import integrated_log_loss
+from jaxsurv._metrics.risk_regression import log_log
+from jaxsurv._metrics.scaled_brier import scaled_brier_score
+from jaxsurv._metrics.slope import calibration_slope
+from jaxsurv._metrics.smooth_calibration import smooth_calibration
+from jaxsurv._plots.labels import show_time
+from jaxsurv._report.request import Models, Request, by_name, naming
+from jaxsurv._report.spans import censored_from, end_of_curves
+from jaxsurv._study.metric import About, about
+
+Metric = Callable[..., Any]
+CONCORDANCES = "harrell_c", "uno_c", "antolini_c"
+_GAPS = {x.lower(): About(x.lower(), x, f"the {x}") for x in ("ICI", "E50", "E90")}
+_STANDARD: dict[str, Metric] = {
+    "harrell_c": harrell_c,
+    "uno_c": uno_c,
+    "antolini_c": antolini_c,
+    "auc": cumulative_dynamic_auc,
+    "brier": brier_score,
+    "scaled_brier": scaled_brier_score,
+    "calibration_ratio": calibration_ratio,
+    "integrated_brier": integrated_brier_score,
+    "integrated_log_loss": integrated_log_loss,
+    "calibration_slope": calibration_slope,
+    "net_benefit": net_benefit,
+}
+TITLES = {
+    name: x.title for name, x in ({k: about(x) for k, x in _STANDARD.items()} | _GAPS).items()
+}
+
+
+class Item(NamedTuple):
+    """A metric, and what the report calls it with.
+
+    Attributes:
+        label: Its name in `Report.rows`, and its words.
+        fields: The labels of the fields to report, if not all.
+        by_horizon: Whether it is called for one horizon at a time, if it takes any.
+        paired: Whether the models' differences are tested.
+        reference: A model that stands for no prediction. The others are compared with it too.
+        note: A sentence for the methods, on how it was called.
+    """
+
+    label: About
+    metric: Metric
+    request: Request
+    fields: dict[str, About] | None = None
+    by_horizon: bool = True
+    paired: bool = True
+    reference: str | None = None
+    note: str = ""
+
+    def label_of(self, field: str | None) -> About | None:
+        if field is None or self.fields is not None:
+            return self.label if field is None else (self.fields or {}).get(field)
+        name, title, phrase, *_ = self.label
+        return About(f"{name}.{field}", f"{title}, {field}", f"{phrase} ({field})")
+
+    @property
+    def parameters(self) -> Mapping[str, inspect.Parameter]:
+        bound = getattr(self.metric, "keywords", ())
+        parameters = inspect.signature(self.metric).parameters
+        return {name: x for name, x in parameters.items() if name not in bound}
+
+    @property
+    def horizon_name(self) -> str | None:
+        return next((x for x in ("horizon", "horizons") if x in self.parameters), None)
+
+    @property
+    def predictions(self) -> dict[str, Any]:
+        """What the name of its first parameter asks for, of each model that has it."""
+        first, models = next(iter(self.parameters.values())), self.request.models
+        if first.name in ("probability", "curves"):
+            return models.curves if first.name == "curves" else models.probabilities
+        if first.name not in ("risk", "log_hazard"):
+            raise ValueError(
+                f"Its first parameter is `{first.name}`, and a report can only give `risk`, "
+                "`log_hazard`, `probability` or `curves`."
+            )
+        if self.horizon_name:
+            return models.ranking(models.probabilities)
+        return models.ranking(models.curves if first.annotation == Predictions else {})
+
+    def estimand(self, models: dict[str, Any], horizons: object) -> Estimand:
+        request, options = self.request, self.request.options(self.metric)
+        rest = (request.time, request.event) if "time" in self.parameters else ()
+        options |= {self.horizon_name: horizons} if self.horizon_name else {}
+        field = next(iter(self.fields)) if self.fields and len(self.fields) == 1 else None
+        return Estimand(self.metric, models, rest, options, request.cluster, None, field, naming)
+
+
+def _item(name: str, request: Request, **more: Any) -> Item:
+    return Item(about(_STANDARD[name])._replace(name=name), _STANDARD[name], request, **more)
+
+
+def _against(name: str, request: Request, reference: str, risks: np.ndarray) -> Item:
+    """With a model that gives everyone the same risks."""
+    models = request.models
+    name_, same = models.unused(reference), np.broadcast_to(risks, (len(request.time), len(risks)))
+    models = models._replace(probabilities=models.probabilities | {name_: same})
+    return _item(name, request._replace(models=models), reference=name_)
+
+
+def _integrated(request: Request, times: np.ndarray) -> Iterator[Item]:
+    models = request.models._replace(probabilities=request.models.curves)
+    span = f"from {show(times.min())} to {show_time(times.max(), request.time_unit)}"
+    note = f"Integrated scores are trapezoid means over {len(times)} times {span}."
+    for name in "integrated_brier", "integrated_log_loss":
+        yield _item(
+            name, request._replace(models=models, horizons=times), by_horizon=False, note=note
+        )
+
+
+def _cox_slopes(request: Request) -> Iterator[Item]:
+    """Of each score that has no probabilities; or if asked, of those at the last horizon."""
+    gate, models, end, events = request.outcomes(for_pairs=True), request.models, None, "all events"
+    if request.tau is not None:
+        end, events = gate.cohort.tau, "the events before tau"
+    elif request.horizons is not None and not request.cox:
+        end, events = gate.at(request.horizons).cohort.cuts, "the events up to the last horizon"
+    early = request if end is None else censored_from(request, int(np.max(end)))
+    for model in models.names:
+        score, own, of = models.scores.get(model), early, "the score"
+        if model in models.probabilities and request.cox:
+            # This is a Cox model's score plus a constant. Predictions of 0 and 1 play no part.
+            last = models.probabilities[model][:, np.argmax(request.horizons)]  # type: ignore[arg-type]
+            finite = np.isfinite(score := log_log(np.asarray(last, float)))
+            score, own = np.where(finite, score, 0), early.among(finite)
+            of = "log(-log(1 - p)) at the last horizon"
+        elif score is None or model in models.probabilities:
+            continue
+        elif models.probabilities:
+            of += " of a model with no probabilities"
+        note = f"That fit took {events}, on {of}{', within strata' * (request.strata is not None)}."
+        alone = own._replace(models=Models([model], {model: score}, {}, {}))
+        yield _item("calibration_slope", alone, note=note)
+
+
+def standard(request: Request, risks: np.ndarray, *, uno: bool) -> Iterator[Item]:
+    """The default metrics. One that no model has predictions for gives no rows.
+
+    Args:
+        risks: (H,) the cohort's own risk by each horizon.
+        uno: Whether there are weights for Uno's C.
+    """
+    models, one_cause = request.models, request.cause is None
+    if one_cause:
+        yield _item("harrell_c", request)
+    if uno:
+        yield _item("uno_c", request)
+    if models.curves and request.strata is None:  # All models are scored on the same pairs.
+        early = censored_from(request, end_of_curves(request))
+        note = (
+            "Antolini's C compared the curves of each pair at the time of its event, up to the end "
+            "of their grid."
+        )
+        yield _item("antolini_c", early._replace(models=models._replace(scores={})), note=note)
+    yield _item("auc", request)
+    if models.probabilities:
+        yield _against("brier", request, "Kaplan-Meier" if one_cause else "Aalen-Johansen", risks)
+    yield _item("scaled_brier", request)
+    # Two models share what is observed, so their ratios would differ with certainty.
+    yield _item("calibration_ratio", request, paired=False)
+    if request.times is not None:
+        yield from _integrated(request, request.times)
+    if request.full:
+        slope, smooth = about(calibration_slope), smoother(request)
+        if not request.cox:
+            yield Item(slope, calibration_line, request, {"slope": slope}, paired=False)
+        yield from _cox_slopes(request) if one_cause else ()
+        yield Item(about(smooth), smooth, request, _GAPS, paired=False)
+    if request.thresholds is not None:
+        yield _against("net_benefit", request, "Treat all", np.ones(len(risks)))
+
+
+def smoother(request: Request) -> Metric:
+    method: Any = "cox" if request.cox and request.censoring is None else "weighted"
+    return functools.partial(smooth_calibration, method=method)
+
+
+def _checked(item: Item) -> Item:
+    """It must take all that the report allows for. One call shows whether it goes by horizon."""
+    request, parameters, models = item.request, item.parameters, item.predictions
+    for name, parameter in list(parameters.items())[3:]:
+        known = getattr(request, "horizons" if name == "horizon" else name, None) is not None
+        variable = parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
+        if parameter.default is parameter.empty and not (known or variable or name == "weights"):
+            raise ValueError(f"It needs `{name}`, from `evaluate` or through `functools.partial`.")
+    if not models:
+        raise ValueError(f"No model has the `{next(iter(parameters))}` that it takes.")
+    horizons = request.each_horizon[0] if item.horizon_name == "horizon" else request.horizons
+    model, given = next(iter(models.items()))
+    given = given[:, 0] if item.horizon_name == "horizon" and given.ndim == 2 else given
+    study, taken = item.estimand({model: given}, horizons).first, request.options(item.metric)
+    weighs = not (study.shares_code and isinstance(study.weighting, Absent)) or "censoring" in taken
+    needed = (
+        ["weights", "where"] + ["entry", "cause"] * ("time" in parameters) + ["censoring"] * weighs
+    )
+    for name in needed:
+        if getattr(request, name) is not None and name not in taken:
+            raise ValueError(f"It must take this report's `{name}`, or its rows would be wrong.")
+    by_horizon = item.horizon_name == "horizon" or study.statistic.by_horizon
+    if item.horizon_name == "horizons" and not study.shares_code:
+        shapes = jax.tree.leaves(jax.eval_shape(study.value))
+        by_horizon = all(x.shape == (len(request.each_horizon),) for x in shapes)
+    return item._replace(by_horizon=by_horizon)
+
+
+def added(request: Request, given: Iterable[Metric] | Mapping[Any, Metric] | Metric) -> list[Item]:
+    """The caller's metrics, each under its function's name or its key."""
+    is_named = isinstance(given, Mapping)
+    metrics = [given] if callable(given) else list(given.values() if is_named else given)  # type: ignore[union-attr]
+    if not all(map(callable, metrics)):
+        raise ValueError("`metrics` must be functions, such as `[jaxsurv.log_loss]`.")
+    labels = list(map(about, metrics))
+    if is_named and metrics:
+        names = zip(by_name("metrics", given), labels, strict=True)  # type: ignore[arg-type]
+        labels = [x._replace(name=name, title=name, phrase=name) for name, x in names]
+    items: list[Item] = []
+    for label, metric in zip(labels, metrics, strict=True):
+        with naming(label.name, "Metric"):
+            taken = label.name in TITLES and _STANDARD.get(label.name) is not metric
+            if taken or label.name in (x.label.name for x in items):
+                raise ValueError("That name is taken. Give `metrics` as a mapping from new names.")
+            paired = about(metric).name != "calibration_ratio"
+            items.append(_checked(Item(label, metric, request, paired=paired)))
+    return items
