@@ -15,6 +15,7 @@ nav:
       - censoring.md
       - inputs.md
       - devices.md
+      - extending.md
       - migrating.md
   - To look up:
       - api.md

@@ -14,7 +14,7 @@ from jaxsurv._core.results import Bounds, bounds_of, ranged, within
 from jaxsurv._core.statistic import Range
 from jaxsurv._curves.predicted import Predictions
 from jaxsurv._engine import student
-from jaxsurv._engine.arrays import xp
+from jaxsurv._engine.arrays import rounded, xp
 from jaxsurv._engine.memory import remembering
 from jaxsurv._engine.ratios import defined, difference, divide
 from jaxsurv._inference.estimand import Estimand, Metric, MetricWithFields, each_field, two_models
@@ -200,7 +200,7 @@ def bootstrap(
     estimand = Estimand(metric, {"risk": risk}, (time, event, *args), options, cluster, value_range)
     how = {"batch_size": batch_size, "progress": progress, "mesh": mesh}
     found = resampled(estimand, ["risk"], key, replicates, level, resample_within, **how)
-    return estimand.finish(found)
+    return estimand.finish(rounded(found))
 
 
 @overload
@@ -232,4 +232,4 @@ def bootstrap_compare(
         models = two_models(risk_a, risk_b, time)
         estimand = Estimand(metric, models, (time, event, *args), options, cluster, value_range)
         found = resampled(estimand, list(models), key, replicates, level, resample_within, **how)
-        return estimand.finish(found)
+        return estimand.finish(rounded(found))

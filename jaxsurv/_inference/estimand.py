@@ -11,9 +11,9 @@ from jax import Array
 
 from jaxsurv._core.kinds import Distance, Separable
 from jaxsurv._core.statistic import UNBOUNDED, Limits, Range, ranges_in
-from jaxsurv._engine.arrays import rounded, xp
+from jaxsurv._engine.arrays import xp
 from jaxsurv._inference.intervals import Comparison, Estimate, interval, is_lucky, t_test
-from jaxsurv._inputs import route
+from jaxsurv._inputs.checks import naming
 from jaxsurv._inputs.containers import ArrayLike
 from jaxsurv._inputs.gate import Gate
 from jaxsurv._study.called import read_call
@@ -64,18 +64,18 @@ def _paired(part: Linear, base: Linear) -> tuple[Spread, Array, Array]:
     return gap(part, base), part.spread.se, base.spread.se
 
 
-@route.light
+@functools.partial(jax.jit, static_argnames="limits")
 def _estimate(level: Array, spread: Spread, *, limits: Range) -> Estimate:
     return interval(spread, limits, level)
 
 
-@route.light
+@functools.partial(jax.jit, static_argnames="limits")
 def _compare(level: Array, paired: tuple[Spread, Array, Array], *, limits: Range) -> Comparison:
     return t_test(paired[0], is_lucky(*paired[1:]), limits, level)
 
 
 class Estimand:
-    """Its methods take the models' names, and give NumPy arrays unless the input is traced.
+    """Its methods take the models' names.
 
     Use it while `remembering`, so that the models share their outcomes and censoring weights.
 
@@ -83,7 +83,8 @@ class Estimand:
         models: The metric's first argument, by the name of each model.
         rest: Its other arguments, and `options` its keywords.
         field: The one field of its result that is wanted, or None for all.
-        naming: A context for reading each model, which may put its name in an error.
+        in_report: Whether it is one of many. It then shares their programs, and an error names
+            the model.
     """
 
     def __init__(
@@ -95,18 +96,18 @@ class Estimand:
         cluster: ArrayLike | None = None,
         value_range: Range | None = None,
         field: str | None = None,
-        naming: Callable[[str], Any] = contextlib.nullcontext,
+        in_report: bool = False,
     ):
         known = about(metric)
         limits = known.limits if value_range is None else read_range(value_range)
         self.studies: dict[str, Study[Any]] = {}
         for name, given in models.items():
-            with naming(name):
+            with naming(name) if in_report else contextlib.nullcontext():
                 if known.study:
                     self.studies[name] = known.study(given, *rest, **options)
                 else:
                     self.studies[name] = Study(*read_call(metric, (given, *rest), options, limits))
-        self.first, self.field = next(iter(self.studies.values())), field
+        self.first, self.field, self.staged = next(iter(self.studies.values())), field, in_report
         self.gate, self.limits = self.first.gate, self.first.statistic.limits
         if known.study and value_range is not None and limits not in ranges_in(self.limits):
             raise ValueError("`value_range` is for a metric of your own. This one knows its range.")
@@ -119,7 +120,10 @@ class Estimand:
     @functools.cached_property
     def linear(self) -> dict[str, Any]:
         """Each model's `Linear`, or one for each field."""
-        return {name: x.linear(self.clusters, self.field) for name, x in self.studies.items()}
+        return {
+            name: x.linear(self.clusters, self.field, staged=self.staged)
+            for name, x in self.studies.items()
+        }
 
     def _summary(self, summary: Callable[..., Any], *models: str) -> Any:
         if isinstance(self.first.statistic, Distance):
@@ -129,10 +133,7 @@ class Estimand:
             )
         if not isinstance(self.first.statistic, Separable):
             return each_linear(summary, *map(self.linear.get, models))
-        studies = map(self.studies.__getitem__, models)
-        return part_by_part(
-            summary, [(x.prepared.statistic, x.fit) for x in studies], self.clusters
-        )
+        return part_by_part(summary, [self.studies[x].padded for x in models], self.clusters)
 
     def influence(self, model: str) -> Any:
         return self._summary(_terms, model)
@@ -143,6 +144,17 @@ class Estimand:
     def compare(self, model: str, base: str, level: Array) -> Any:
         return each_field(_compare, level, self.limits, self._summary(_paired, model, base))
 
+    def tabulate(self, pairs: Sequence[tuple[str, ...]], level: Array) -> Any:
+        """`estimate` of several models, or `compare` of several pairs, along a first axis.
+
+        NumPy finds all their intervals at once, which compiles nothing.
+        """
+        summary, conclusion = (_own, _estimate) if len(pairs[0]) == 1 else (_paired, _compare)
+        found = jax.device_get([self._summary(summary, *models) for models in pairs])
+        found = jax.tree.map(lambda *x: np.stack(x), *found)
+        found = each_field(conclusion.__wrapped__, level, self.limits, found)  # type: ignore[attr-defined]
+        return self.in_range(found) if summary is _own else found
+
     def in_range(self, found: Any) -> Any:
         """One model's interval, cut at any lower limit that differs between its values."""
         statistic = self.first.statistic
@@ -150,10 +162,10 @@ class Estimand:
         return found if lowest is None else found._replace(low=xp.maximum(found.low, lowest))
 
     def finish(self, result: T) -> T:
-        """As JAX arrays, which are NaN unless every traced check has passed."""
+        """NaN unless every traced check has passed. A NaN with a known cause raises that."""
         for study in self.studies.values():
             result = study.gate.finish(study.explained(result))
-        return rounded(result)
+        return result
 
 
 def two_models(risk_a: Any, risk_b: Any, time: ArrayLike) -> dict[str, Any]:

@@ -43,7 +43,7 @@ def influence(
     estimand = Estimand(metric, {"risk": risk}, (time, event, *args), options)
 
     def rows_first(padded: Array) -> Array:
-        return xp.moveaxis(fetch(padded)[..., : estimand.gate.n], -1, 0)
+        return jax.device_put(xp.moveaxis(fetch(padded)[..., : estimand.gate.n], -1, 0))
 
     return estimand.finish(jax.tree.map(rows_first, estimand.influence("risk")))
 

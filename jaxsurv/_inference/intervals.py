@@ -104,11 +104,12 @@ def interval(found: Spread, limits: Range, level: Array) -> Estimate:
     """
     value, se, events, *_ = found
     df, inflation = t_reference(found.units)
+    critical = student.quantile(1 - level, df)
     inside = (limits[0] < value) & (value < limits[1])
 
     def end(sign: int, step: Array) -> Array:
         scale = inflation * _with_unseen(found._replace(step=step), limits, level)
-        margin = xp.where(inside & (scale > 0), student.quantile(1 - level, df) * scale, np.nan)
+        margin = xp.where(inside & (scale > 0), critical * scale, np.nan)
         return scales.moved(value, sign * margin, limits)
 
     with np.errstate(all="ignore"):

@@ -1,8 +1,9 @@
 """Checks on values. A bad one raises, or where it is traced makes the result NaN."""
 
+import contextlib
 import functools
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TypeVar, cast
 
 import jax
@@ -59,6 +60,14 @@ def past_0_or_1(values: Column) -> Column:
 def one_of(name: str, value: object, *choices: str) -> None:
     if value not in choices:
         raise ValueError(f"`{name}` must be one of {choices}, not {value!r}.")
+
+
+@contextlib.contextmanager
+def naming(what: str, kind: str = "Model") -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"{kind} {what!r}: {error}") from None
 
 
 class Checks:

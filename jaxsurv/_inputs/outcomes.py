@@ -159,8 +159,8 @@ def _sorted(*columns: Any, takes_cause: bool) -> Outcomes:
 def read_outcomes(
     time: ArrayLike,
     event: ArrayLike,
-    weights: ArrayLike | None,
-    where: ArrayLike | None,
+    weights: ArrayLike | None = None,
+    where: ArrayLike | None = None,
     *,
     strata: ArrayLike | None = None,
     entry: ArrayLike | None = None,

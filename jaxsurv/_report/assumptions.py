@@ -13,11 +13,12 @@ from jaxsurv._engine.arrays import Column, positions
 from jaxsurv._engine.bins import quantile_bins
 from jaxsurv._engine.scans import changes, run_start
 from jaxsurv._engine.sort import Ranking, ranking
+from jaxsurv._inputs.checks import naming
 from jaxsurv._inputs.outcomes import read_outcomes
 from jaxsurv._metrics.d_calibration import d_calibration
 from jaxsurv._metrics.logrank import LogRank, LogRankTest
 from jaxsurv._report.findings import Check
-from jaxsurv._report.request import Request, naming
+from jaxsurv._report.request import Request
 from jaxsurv._report.support import continuations
 
 _BANDS = 3

@@ -3,8 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
+import jax
 import numpy as np
 
+from jaxsurv._engine.arrays import rounded
 from jaxsurv._engine.memory import remembering
 from jaxsurv._inference.estimand import Estimand
 from jaxsurv._inference.intervals import Estimate
@@ -39,8 +41,10 @@ def deferred(request: Request) -> dict[str, Deferred[Any]]:
     def observed(column: Any, horizon: Any) -> Estimate:
         options = request.options(calibration_curve) | {"bins": request.bins}
         rest, given = (request.time, request.event, horizon), {"": column}
-        found = Estimand(calibration_curve, given, rest, options, request.cluster, field="observed")
-        return found.finish(found.estimate("", request.level))
+        found = Estimand(
+            calibration_curve, given, rest, options, request.cluster, None, "observed", True
+        )
+        return rounded(jax.tree.map(lambda x: x[0], found.tabulate([("",)], request.level)))
 
     def calls(function: Callable[..., Any], given: dict[str, Any], **more: Any) -> Deferred[Any]:
         return Deferred(

@@ -62,12 +62,12 @@ class Contrast(NamedTuple):
 
 
 def listed(
-    kind: type[R], labels: tuple[Any, ...], result: Any, threshold: float | None = None
+    kind: type[R], labels: tuple[Any, ...], result: Any, k: int = 0, threshold: float | None = None
 ) -> R:
-    """A `Row` or a `Contrast`, from its first fields and a scalar result of inference."""
-    numbers: list[float] = [float(x) for x in (result.value, result.se, result.low, result.high)]
-    p_value = float(result.p_value) if hasattr(result, "p_value") else None
-    return within(kind._make([*labels, *numbers, p_value, threshold]), bounds_of(result))
+    """A `Row` or a `Contrast`, from its first fields and the k-th value of a result."""
+    columns = (getattr(result, x, None) for x in ("value", "se", "low", "high", "p_value"))
+    numbers: Any = (None if x is None else float(np.ravel(x)[k]) for x in columns)
+    return within(kind._make([*labels, *numbers, threshold]), bounds_of(result))
 
 
 class Check(NamedTuple):

@@ -11,6 +11,7 @@ import numpy as np
 from jaxsurv._core.weighting import Absent
 from jaxsurv._curves.predicted import Predictions
 from jaxsurv._inference.estimand import Estimand
+from jaxsurv._inputs.checks import naming
 from jaxsurv._inputs.times import show
 from jaxsurv._metrics.antolini import antolini_c
 from jaxsurv._metrics.auc import cumulative_dynamic_auc
@@ -25,7 +26,7 @@ from jaxsurv._metrics.scaled_brier import scaled_brier_score
 from jaxsurv._metrics.slope import calibration_slope
 from jaxsurv._metrics.smooth_calibration import smooth_calibration
 from jaxsurv._plots.labels import show_time
-from jaxsurv._report.request import Models, Request, by_name, naming
+from jaxsurv._report.request import Models, Request, by_name, parameters_of
 from jaxsurv._report.spans import censored_from, end_of_curves
 from jaxsurv._study.metric import About, about
 
@@ -71,17 +72,9 @@ class Item(NamedTuple):
     reference: str | None = None
     note: str = ""
 
-    def label_of(self, field: str | None) -> About | None:
-        if field is None or self.fields is not None:
-            return self.label if field is None else (self.fields or {}).get(field)
-        name, title, phrase, *_ = self.label
-        return About(f"{name}.{field}", f"{title}, {field}", f"{phrase} ({field})")
-
     @property
     def parameters(self) -> Mapping[str, inspect.Parameter]:
-        bound = getattr(self.metric, "keywords", ())
-        parameters = inspect.signature(self.metric).parameters
-        return {name: x for name, x in parameters.items() if name not in bound}
+        return parameters_of(self.metric)
 
     @property
     def horizon_name(self) -> str | None:
@@ -107,7 +100,9 @@ class Item(NamedTuple):
         rest = (request.time, request.event) if "time" in self.parameters else ()
         options |= {self.horizon_name: horizons} if self.horizon_name else {}
         field = next(iter(self.fields)) if self.fields and len(self.fields) == 1 else None
-        return Estimand(self.metric, models, rest, options, request.cluster, None, field, naming)
+        return Estimand(
+            self.metric, models, rest, options, request.cluster, None, field, in_report=True
+        )
 
 
 def _item(name: str, request: Request, **more: Any) -> Item:

@@ -1,8 +1,7 @@
 """What `evaluate` was given, checked and copied, so that it can be handed to any metric."""
 
-import contextlib
 import inspect
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -12,6 +11,7 @@ from jaxsurv._curves import predictions
 from jaxsurv._curves.predicted import PredictedCurves, Predictions, matched
 from jaxsurv._engine.arrays import Column
 from jaxsurv._inputs.censoring import Censoring
+from jaxsurv._inputs.checks import naming
 from jaxsurv._inputs.containers import ArrayLike, own_copy
 from jaxsurv._inputs.gate import Gate
 from jaxsurv._inputs.outcomes import Outcomes, read_outcomes
@@ -21,6 +21,12 @@ T = TypeVar("T")
 ByName = Predictions | Mapping[Any, Predictions]
 MAX_GROUPS = 200
 _OF_ALL_METRICS = "weights", "where", "entry", "cause", "censoring"
+
+
+def parameters_of(metric: Callable[..., Any]) -> dict[str, inspect.Parameter]:
+    """Those that `functools.partial` has not bound."""
+    bound, parameters = getattr(metric, "keywords", ()), inspect.signature(metric).parameters
+    return {name: x for name, x in parameters.items() if name not in bound}
 
 
 class Models(NamedTuple):
@@ -89,7 +95,7 @@ class Request(NamedTuple):
 
     def options(self, metric: Callable[..., Any]) -> dict[str, Any]:
         """The keywords that a metric takes, and is not bound to already."""
-        parameters = inspect.signature(metric).parameters
+        parameters = parameters_of(metric)
         takes_any = any(x.kind == x.VAR_KEYWORD for x in parameters.values())
         names = {*parameters, *_OF_ALL_METRICS * takes_any} - {*getattr(metric, "keywords", ())}
         given = {x: getattr(self, x) for x in (*_OF_ALL_METRICS, "strata", "tau", "thresholds")}
@@ -97,14 +103,6 @@ class Request(NamedTuple):
 
     def call(self, function: Callable[..., T], first: Any, *rest: Any, **more: Any) -> T:
         return function(first, self.time, self.event, *rest, **self.options(function), **more)
-
-
-@contextlib.contextmanager
-def naming(what: str, kind: str = "Model") -> Iterator[None]:
-    try:
-        yield
-    except ValueError as error:
-        raise ValueError(f"{kind} {what!r}: {error}") from None
 
 
 def by_name(name: str, given: Mapping[Any, T]) -> dict[str, T]:

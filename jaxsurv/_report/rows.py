@@ -1,6 +1,6 @@
 """The loop over a report's metrics, and the contrasts between its subgroups."""
 
-import operator
+import itertools
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -10,7 +10,6 @@ from jax import Array
 
 from jaxsurv._core.kinds import Distance, Separable
 from jaxsurv._core.results import bounds_of
-from jaxsurv._core.statistic import Range
 from jaxsurv._inference.bootstrap import resampled
 from jaxsurv._inference.estimand import Estimand
 from jaxsurv._inference.intervals import is_lucky, t_test
@@ -31,30 +30,22 @@ class Used(NamedTuple):
     stratified: bool
 
 
-class Kept(NamedTuple):
-    """One estimate, to be set against another subgroup's.
-
-    Attributes:
-        terms: Each cluster's influence, as a cluster may span subgroups; None without clusters.
-    """
-
-    spread: Spread
-    limits: Range
-    terms: Array | None
-
-
-def _pairs(models: list[str], item: Item) -> Iterator[tuple[str, str | None]]:
-    """Each model alone, then against any reference, then against the first."""
-    yield from ((model, None) for model in models)
+def _pairs(models: list[str], item: Item) -> list[tuple[str, ...]]:
+    """Each model against any reference, and then against the first."""
     bases = [x for x in (item.reference, models[0]) if x is not None and item.paired]
-    for k, base in enumerate(bases):
-        yield from ((model, base) for model in models if model not in bases[: k + 1])
+    return [(x, base) for k, base in enumerate(bases) for x in models if x not in bases[: k + 1]]
 
 
-def _by_field(found: Any, only: str | None) -> dict[str | None, Any]:
-    is_one = hasattr(found, "se") or hasattr(found, "spread")
-    fields = {only: found} if is_one else found._asdict()
-    return {name: x for name, x in fields.items() if x is not None}
+def _by_field(item: Item, found: Any) -> Iterator[tuple[About, Any]]:
+    """The result, or those of its fields that are to be reported, each with its label."""
+    if hasattr(found, "se") or hasattr(found, "spread"):
+        yield item.label, found
+        return
+    name, title, phrase, *_ = item.label
+    for field, x in found._asdict().items():
+        own = About(f"{name}.{field}", f"{title}, {field}", f"{phrase} ({field})")
+        if x is not None and (label := own if item.fields is None else item.fields.get(field)):
+            yield label, x
 
 
 def _estimands(item: Item) -> Iterator[tuple[Time | None, Estimand]]:
@@ -68,82 +59,84 @@ def _estimands(item: Item) -> Iterator[tuple[Time | None, Estimand]]:
         yield plain_time(horizon), item.estimand(columns, horizon)
 
 
-def _result(item: Item, estimand: Estimand, model: str, base: str | None) -> Any:
+def _table(item: Item, estimand: Estimand, pairs: list[tuple[str, ...]]) -> Any:
+    """The results of some models, or of some pairs of them, along a first axis."""
     request = item.request
-    if isinstance(estimand.first.statistic, Distance):
-        key = jax.random.key(0) if request.key is None else request.key
-        models = [model] if base is None else [base, model]
-        return resampled(estimand, models, key, request.replicates, request.level)
-    if base is None:
-        return estimand.studies[model].explained(estimand.estimate(model, request.level))
-    return estimand.compare(model, base, request.level)
+    if not isinstance(estimand.first.statistic, Distance):
+        return estimand.finish(estimand.tabulate(pairs, request.level))
+    key = jax.random.key(0) if request.key is None else request.key
+    found = [resampled(estimand, x[::-1], key, request.replicates, request.level) for x in pairs]
+    return jax.tree.map(lambda *x: np.stack(x), *found)
 
 
-def _listed(item: Item, labels: tuple[Any, ...], result: Any) -> Iterator[Row]:
-    thresholds = item.request.options(item.metric).get("thresholds")
-    size = np.size(result.value)
-    if size != (1 if thresholds is None else len(thresholds)):
+def _rows(
+    item: Item, label: tuple[str, Time | None], pairs: list[Any], table: Any
+) -> Iterator[Row]:
+    given = item.request.thresholds if "thresholds" in item.parameters else None
+    thresholds: list[Any] = [None] if given is None else [float(str(x)) for x in given]
+    if (size := table.value[0].size) != len(thresholds):
         raise ValueError(
-            f"Metric {labels[0]!r} has {size} values, and a row holds one. Use `estimate` for it."
+            f"Metric {label[0]!r} has {size} values, and a row holds one. Use `estimate` for it."
         )
-    for k, threshold in enumerate([None] if thresholds is None else thresholds):
-        pick = operator.methodcaller("item", k)
-        one = jax.tree.map(lambda x, pick=pick: pick(np.asarray(x)), result)
-        yield listed(Row, labels, one, threshold and float(str(threshold)))
+    for k, (pair, threshold) in enumerate(itertools.product(pairs, thresholds)):
+        yield listed(Row, (*label, *(*pair, None)[:2]), table, k, threshold)
 
 
 class Results:
     """What the metrics give.
 
     Attributes:
-        kept: If there are to be contrasts, the estimates by metric, horizon and model.
+        kept: If there are to be contrasts, the estimates by metric, horizon and model. As a
+            cluster may span subgroups, each comes with any clusters' influences.
     """
 
     def __init__(self, items: Iterable[Item], *, keep: bool) -> None:
         self.used: list[Used] = []
-        self.kept: dict[tuple[str, Time | None, str], Kept] = {}
+        self.kept: dict[tuple[str, Time | None, str], tuple[Spread, Array | None]] = {}
         self._by_metric: dict[str, list[Row]] = {}
+        waiting: list[tuple[Item, Time | None, Estimand]] = []
         for item in items:
             for horizon, estimand in _estimands(item):
-                self._add(item, horizon, estimand, keep)
+                if not isinstance(estimand.first.statistic, Distance | Separable):
+                    estimand.linear  # noqa: B018  The device works on it while the last is listed.
+                    if keep:
+                        self._keep(item, horizon, estimand)
+                self._add(waiting)
+                waiting = [(item, horizon, estimand)]
+        self._add(waiting)
         self.rows = [row for rows in self._by_metric.values() for row in rows]
 
-    def _add(self, item: Item, horizon: Time | None, estimand: Estimand, keep: bool) -> None:
-        statistic, weighting = estimand.first.statistic, estimand.first.weighting
-        words = (
-            statistic.method,
-            getattr(weighting, "method", ""),
-            item.note,
-            isinstance(statistic, Distance),
-        )
-        keep &= not isinstance(statistic, Distance | Separable)
-        for model, base in _pairs(list(estimand.studies), item):
-            found = _by_field(_result(item, estimand, model, base), estimand.field)
-            for field, result in found.items():
-                if (label := item.label_of(field)) is None:
-                    continue
-                rows = _listed(item, (label.name, horizon, model, base), result)
-                self._by_metric.setdefault(label.name, []).extend(rows)
-                self.used.append(Used(label, *words, estimand.gate.cohort.stratum is not None))
-                if keep and base is None and model != item.reference and not np.ndim(result.value):
-                    spread, terms, _ = _by_field(estimand.linear[model], estimand.field)[field]
+    def _add(self, waiting: list[tuple[Item, Time | None, Estimand]]) -> None:
+        for item, horizon, estimand in waiting:
+            study, models = estimand.first, list(estimand.studies)
+            words = study.statistic.method, getattr(study.weighting, "method", ""), item.note
+            how = isinstance(study.statistic, Distance), study.gate.cohort.stratum is not None
+            alone: list[tuple[str, ...]] = [(x,) for x in models]
+            for pairs in (x for x in (alone, _pairs(models, item)) if x):
+                for label, table in _by_field(item, _table(item, estimand, pairs)):
+                    rows = _rows(item, (label.name, horizon), pairs, table)
+                    self._by_metric.setdefault(label.name, []).extend(rows)
+                    self.used.append(Used(label, *words, *how))
+
+    def _keep(self, item: Item, horizon: Time | None, estimand: Estimand) -> None:
+        for model in (x for x in estimand.studies if x != item.reference):
+            for label, (spread, terms, _) in _by_field(item, estimand.linear[model]):
+                if spread.value.size == 1:
                     terms = None if item.request.cluster is None else terms
-                    own = Kept(jax.device_get(spread), bounds_of(result).value_range, terms)
-                    self.kept[label.name, horizon, model] = own
+                    self.kept[label.name, horizon, model] = spread, terms
 
     def contrasts(
         self, other: "Results", names: tuple[str, str], level: Array
     ) -> Iterator[Contrast]:
         """Each estimate of this subgroup, minus the same of another."""
-        for key, (own, limits, terms) in self.kept.items():
-            if key not in other.kept:
-                continue
-            base, _, base_terms = other.kept[key]
+        ranges = {row.metric: bounds_of(row).value_range for row in self.rows if row.versus is None}
+        for key in (key for key in self.kept if key in other.kept):
+            (own, terms), (base, base_terms) = jax.device_get((self.kept[key], other.kept[key]))
             se = np.hypot(own.se, base.se)
             if terms is not None and np.isfinite(se):
                 se = np.linalg.norm(np.asarray(terms, float) - np.asarray(base_terms, float))
             events, step = np.minimum(own.events, base.events), np.maximum(own.step, base.step)
             clusters = None if terms is None else np.minimum(own.units, base.units)
             gap = Spread._make([own.value - base.value, se, events, step, clusters])
-            result = t_test(gap, is_lucky(own.se, base.se), limits, level)
+            result = t_test(gap, is_lucky(own.se, base.se), ranges[key[0]], level)
             yield listed(Contrast, (*key, *names), result)

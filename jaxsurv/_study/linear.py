@@ -1,8 +1,8 @@
 """Standard errors as derivatives in the case weights: the infinitesimal jackknife.
 
-The work is cut into small programs that do not know of each other: fitting the censoring weights,
-a statistic's gradient given those, and carrying that back through the fit. So a new metric compiles
-only its own gradient, and more models, horizons or subgroups in a report compile nothing.
+There are three stages: fitting the censoring weights, a statistic's gradient given those, and
+carrying that back through the fit. A report runs each as a program of its own, so a metric adds
+only its gradient to the compiling. A lone call runs them `at_once`, which is faster once compiled.
 """
 
 import functools
@@ -16,8 +16,7 @@ import numpy as np
 from jax import Array
 
 from jaxsurv._core.cohort import Cohort
-from jaxsurv._core.kinds import Separable
-from jaxsurv._core.statistic import Basis, Statistic, Weighted
+from jaxsurv._core.statistic import Basis, Statistic, Task, Weighted
 from jaxsurv._core.weighting import Absent, Fixed, Ipcw, Weighting
 from jaxsurv._engine.batches import map_items
 from jaxsurv._engine.meshes import varying_alike
@@ -164,7 +163,7 @@ def linearised(
     """The `Linear` of a prepared statistic: of its `field`, or else of each that it has.
 
     Args:
-        shared: Whether its code may be kept for later calls.
+        shared: Whether its gradient is a program that later calls can use.
     """
     forward, many = (x if shared else x.__wrapped__ for x in (_forward, _many))  # type: ignore[attr-defined]
     # Harrell's C takes the gradient that it does not need, and so shares the program of Uno's.
@@ -173,6 +172,13 @@ def linearised(
     if first is not None:
         return many(statistic, result, first, back, fit, clusters)
     return jax.tree.map(lambda value: _one(value, back[0], back[1], fit, clusters), result)
+
+
+@functools.partial(jax.jit, static_argnums=2)
+def at_once(task: Task[Any], clusters: Ranking | None, field: str | None) -> Any:
+    task = task.traced()
+    fit = fit_of(task.cohort, task.censoring)
+    return linearised(task.statistic, fit, clusters, field, shared=False)
 
 
 def each_linear(function: Callable[..., Any], *results: Any) -> Any:
@@ -191,10 +197,12 @@ def gap(part: Linear, base: Linear) -> Spread:
 
 @functools.partial(jax.jit, static_argnums=0)
 def part_by_part(
-    summary: Callable[..., Any], models: list[tuple[Separable[Any], Fit]], clusters: Ranking | None
+    summary: Callable[..., Any], tasks: list[Task[Any]], clusters: Ranking | None
 ) -> Any:
-    """`summary` of the models' `Linear`s, for one value at a time so that memory stays small."""
-    shape, rows = models[0][0].shape, len(models[0][1].cohort.weights)
+    """`summary` of the models' `Linear`s, for one value of a `Separable` statistic at a time."""
+    tasks = [task.traced() for task in tasks]
+    models: list[Any] = [(x.statistic, fit_of(x.cohort, x.censoring)) for x in tasks]
+    shape, rows = models[0][0].shape, len(tasks[0].cohort.weights)
 
     def of_part(index: Array) -> Any:
         parts = (linearised(x.only(index), fit, clusters, shared=False) for x, fit in models)

@@ -22,7 +22,7 @@ from jaxsurv._inputs.censoring import check_known
 from jaxsurv._inputs.containers import at_hand, fetch
 from jaxsurv._inputs.gate import Gate
 from jaxsurv._study.called import Called
-from jaxsurv._study.linear import Fit, each_linear, each_value, fit_of, linearised
+from jaxsurv._study.linear import Fit, at_once, each_linear, each_value, fit_of, linearised
 from jaxsurv._study.units import at_most, evidence
 
 T = TypeVar("T")
@@ -56,7 +56,7 @@ def _without(cohort: Cohort, *names: str) -> Cohort:
 @remembered
 def _prepared(node: Any, cohort: Cohort, size: int) -> Any:
     rows = _rows(_without(cohort, "tau"), size)[0]
-    return jax.device_put(route.prepared(node, size, rows.replace(tau=cohort.tau)))
+    return route.prepared(node, size, rows.replace(tau=cohort.tau))
 
 
 @remembered
@@ -69,6 +69,7 @@ def _ready(cohort: Cohort, weighting: Weighting, size: int) -> tuple[Cohort, Wei
 
 
 _fit = remembered(fit_of)
+_under_jit = remembered(is_traced)
 _traced = jax.jit(Task.traced)
 
 
@@ -115,7 +116,7 @@ class Study(Generic[T]):
         """With all the work done that needs no weights, for derivatives and resamples to share."""
         if not self.shares_code:
             return self.padded.traced()
-        if not self._at_hand or is_traced():
+        if not self._at_hand or _under_jit():
             return _traced(self.padded)
         cohort, weighting = _ready(self.gate.cohort, self.weighting, self.size)
         statistic = _prepared(self.statistic, _without(self.gate.cohort), self.size)
@@ -140,8 +141,10 @@ class Study(Generic[T]):
         """What a call of the metric returns."""
         return self.explained(self.value())
 
-    def linear(self, clusters: Ranking | None, field: str | None = None) -> Any:
+    def linear(self, clusters: Ranking | None, field: str | None, *, staged: bool) -> Any:
         """The `Linear` of the result's `field`, or else of each that it has."""
+        if self.shares_code and not staged:
+            return at_once(self.padded, clusters, field)
         statistic = self.prepared.statistic
         if not isinstance(statistic, Called):
             return linearised(statistic, self.fit, clusters, field)

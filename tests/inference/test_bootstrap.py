@@ -205,3 +205,11 @@ def test_a_band_widens_for_few_clusters(key):
         and (high < 1).all()
     )
     assert (high - low > 1.5 * (plain_high - plain_low)).all()
+
+
+def test_each_of_two_models_keeps_its_own_censoring_weights(key):
+    d = cohort(200, seed=3)
+    models, outcome = (d.probability[:, 1], d.probability[::-1, 1]), (d.time, d.event, 9)
+    found = js.bootstrap_compare(js.calibration_line, *models, *outcome, key=key, replicates=3)
+    first, second = (js.calibration_line(x, *outcome).slope for x in models)
+    assert_close(found.slope.value, second - first, 1e-4)

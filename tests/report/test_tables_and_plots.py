@@ -17,6 +17,7 @@ import pandas as pd
 import pytest
 
 import jaxsurv as js
+from jaxsurv._inputs.placement import Deferred
 from jaxsurv._report.findings import Check, Contrast, Row
 from tests.data import HORIZONS, assert_close, cohort
 
@@ -60,7 +61,8 @@ def everything(report):
         groups={MARKUP: dataclasses.replace(report, notes=["Pass `tau`."]), "All": report},
         contrasts=[Contrast("auc", 14.0, "cox", "All", MARKUP, -0.1, 0.1, -0.3, 0.1, 0.3)],
         checks=[Check("d_calibration", NAME, 30.0, 9, 0.0004)],
-        smooth={model: {14.0: smooth} for model in report.models},
+        _curves=report._curves
+        | {"smooth": Deferred(lambda: {x: {14.0: smooth} for x in report.models})},
     )
 
 
