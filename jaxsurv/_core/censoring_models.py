@@ -1,7 +1,5 @@
 """Censoring that differs between groups of rows, or with their covariates."""
 
-from typing import Self
-
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
@@ -51,9 +49,6 @@ class Modelled(ByGroup):
     def compiled(self) -> bool:
         return self.covariates is not None
 
-    def prepare(self, cohort: Cohort) -> Self:
-        return self.replace(timeline=Timeline.of(cohort.replace(stratum=self.group)))
-
     def log_hazard(self, weights: Array) -> tuple[Array, Array]:
         """The Cox model's linear predictor in the timeline's order, and the last rank it serves.
 
@@ -62,14 +57,14 @@ class Modelled(ByGroup):
         to stand for that row.
         """
         assert self.covariates is not None
-        timeline, weights = self.timeline, self.timeline.sort(weights)
+        timeline, weights = self.timeline.with_ties(), self.timeline.sort(weights)
         # Where a study ends, all who are left are censored, whatever their covariates. That says
         # nothing of the coefficients, but Efron's method would pull them towards zero.
-        others_stay = timeline.ties().last(timeline.remaining(lax.stop_gradient(weights))) > 0
+        others_stay = timeline.ties.last(timeline.remaining(lax.stop_gradient(weights))) > 0
         leaving = ~timeline.event & others_stay
         fit = fit_cox(timeline, timeline.sort(self.covariates), weights, leaving)
         fixed = lax.stop_gradient((fit.linear, weights))
-        _, at_risk, others = timeline.hazard_sums(*fixed, timeline.ties())
+        _, at_risk, others = timeline.hazard_sums(*fixed)
         certain = ~fit.finite & (others < _NEGLIGIBLE * at_risk)
         censored = ~timeline.event & (weights > 0)
         return fit.linear, timeline.first(censored & (certain | ~fit.settled))

@@ -7,9 +7,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxsurv._core.likelihood import Sorted, efron_terms, without_gone
+from jaxsurv._core.likelihood import efron_terms, without_gone
 from jaxsurv._core.timeline import Timeline
 from jaxsurv._engine.ratios import divide
+from jaxsurv._engine.scaled import Scaled
 
 _MOST_STEPS = 60
 product = functools.partial(jnp.matmul, precision="highest")
@@ -67,17 +68,20 @@ def fit_cox(timeline: Timeline, covariates: Array, weights: Array, leaving: Arra
     must all be `leaving` or all not. The predictor has a mean of zero, and a first derivative in
     the other arrays.
     """
-    sets, counted = Sorted(timeline, timeline.ties()), leaving & (weights > 0)
+    timeline, counted = timeline.with_ties(), leaving & (weights > 0)
     x, events = uncorrelated(covariates, weights), jnp.where(counted, weights, 0)
     events = divide(events, events.sum())
-    shares, gone, tied = efron_terms(sets, events, counted)
+    shares, gone, tied = efron_terms(timeline, events, counted)
     # Information per event, on covariates of variance 1, that says nothing of a slope.
     flat = jnp.finfo(x.dtype).eps ** 0.6
 
     def over_risk_sets(values: Array) -> Array:
-        after = timeline.remaining(values)
-        sums = sets.ties.first(after + values)
-        return without_gone(sums, sets.ties.last(after), gone, tied)
+        if timeline.merged is None:
+            after = timeline.remaining(values)
+        else:  # Under delayed entry, `remaining` is only for weights, and these may be negative.
+            after = timeline.remaining_scaled(Scaled(jnp.zeros_like(values), values)).factor
+        sums = timeline.ties.first(after + values)
+        return without_gone(sums, timeline.ties.last(after), gone, tied)
 
     def moments(beta: Array) -> tuple[Array, Array, Array, Array]:
         """The linear predictor; each row's hazard; and its risk set's total and mean covariates."""

@@ -11,49 +11,12 @@ from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.timeline import Timeline
 from jaxsurv._engine.arrays import xp
 from jaxsurv._engine.ratios import divide
-from jaxsurv._engine.runs import Runs
 from jaxsurv._engine.scaled import Scaled
-from jaxsurv._engine.scans import sum_before
 from jaxsurv._engine.sort import indices
 
 
-class Sorted(NamedTuple):
-    """Risk sets as running sums along a timeline. Methods take and return arrays in its order."""
-
-    timeline: Timeline
-    ties: Runs
-
-    @classmethod
-    def of(cls, cohort: Cohort) -> "Sorted":
-        timeline = Timeline.of(cohort)
-        return cls(timeline, timeline.ties())
-
-    @property
-    def event(self) -> Array:
-        return self.timeline.event
-
-    @property
-    def rank(self) -> Array:
-        return self.timeline.rank
-
-    def sort(self, values: Array) -> Array:
-        return self.timeline.sort(values)
-
-    def hazard_sums(self, log_hazard: Array, weights: Array) -> tuple[Array, Array, Array]:
-        return self.timeline.hazard_sums(log_hazard, weights, self.ties)
-
-    def tied_sums(self, values: Array) -> tuple[Array, Array]:
-        """Sums over the earlier rows that are tied with each row, and over all that are."""
-        if jnp.issubdtype(values.dtype, jnp.integer):  # A difference of counts loses nothing.
-            passed = sum_before(values)
-            first = self.ties.first(passed)
-            return passed - first, self.ties.last(passed + values) - first
-        earlier = sum_before(values, self.ties.start)
-        return earlier, self.ties.last(earlier + values)
-
-
 class AllPairs(NamedTuple):
-    """The same sums from a comparison of every row with every other, which needs no sort."""
+    """The sums of a `Timeline`, from comparing every row with every other. It needs no sort."""
 
     rank: Array
     event: Array
@@ -91,9 +54,10 @@ class AllPairs(NamedTuple):
         return earlier.sum(1, dtype=values.dtype), tied.sum(1, dtype=values.dtype)
 
 
-def efron_terms(
-    sets: Sorted | AllPairs, events: Array, counted: Array
-) -> tuple[Array, Array, Array]:
+RiskSets = Timeline | AllPairs
+
+
+def efron_terms(sets: RiskSets, events: Array, counted: Array) -> tuple[Array, Array, Array]:
     """The k-th of d tied events has k / d of them taken out, and carries their mean weight.
 
     Returns:
@@ -113,7 +77,7 @@ def hazard_steps(
     timeline: Timeline, log_hazard: Array, weights: Array, leaving: Array, *, efron: bool = False
 ) -> Scaled:
     """The steps of the baseline cumulative hazard of `leaving`."""
-    sets, counted = Sorted(timeline, timeline.ties()), leaving & (weights > 0)
+    sets, counted = timeline.with_ties(), leaving & (weights > 0)
     top, at_risk, untied = sets.hazard_sums(log_hazard, weights)
     if efron:
         weights, gone, tied = efron_terms(sets, jnp.where(counted, weights, 0), counted)
@@ -127,7 +91,7 @@ def hazard_of(baseline: Scaled, log_hazard: Array) -> Array:
 
 
 def mean_loss(
-    sets: Sorted | AllPairs, weights: Array, *, efron: bool, tau: Array | None = None
+    sets: RiskSets, weights: Array, *, efron: bool, tau: Array | None = None
 ) -> Callable[[Array], Array]:
     """From log-hazards to the negative log partial likelihood per unit of event weight.
 

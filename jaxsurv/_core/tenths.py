@@ -9,8 +9,8 @@ from jax import Array
 from jaxsurv._core import padding
 from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.node import Node, per_row
-from jaxsurv._core.risk_sets import RiskSets
 from jaxsurv._core.statistic import FIT, Weighted
+from jaxsurv._core.timeline import Timeline
 from jaxsurv._core.truncation import Survivors, Truncated
 from jaxsurv._core.weighting import Fitted, Ipcw, Weighting
 from jaxsurv._engine.bins import quantile_bins, sums_by
@@ -82,8 +82,8 @@ class WithinTenthsFromEntry(WithinTenths):
 
         def fitted(label: Array) -> tuple[Survivors, Array]:
             """The groups' curves, and the rows that leave theirs unknown at the horizon."""
-            curve = Survivors.of(RiskSets.of(cohort.replace(stratum=label)), weights)
-            timeline = curve.sets.timeline
+            curve = Survivors.of(Timeline.of(cohort.replace(stratum=label)), weights)
+            timeline = curve.timeline
             stops = curve.breaks(self.whole.open_entry) | timeline.cut_short(curve.weights)
             return curve, timeline.unsort(
                 stops & (timeline.rank < cut) | curve.unseen(cohort)[:, 0]
@@ -93,7 +93,7 @@ class WithinTenthsFromEntry(WithinTenths):
         sound = _highest(band, fitted(band)[1].astype(jnp.int32)) < 1
         reaches = _highest(band, jnp.where(population > 0, cohort.rank, -1)) >= cut
         curve, unknown = fitted(_merged(band, sound, sound & reaches))
-        timeline = curve.sets.timeline
+        timeline = curve.timeline
         own = curve.ipcw(cohort, segment_sums(timeline.sort(population), timeline.stratum))
         event, horizon = jax.tree.map(
             lambda x, y: jnp.where(unknown.any(), x, y),

@@ -11,7 +11,7 @@ from jax import Array
 from jaxsurv._core import padding
 from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.node import per_row, prepared
-from jaxsurv._core.risk_sets import RiskSets
+from jaxsurv._core.timeline import Timeline
 from jaxsurv._core.weighting import ByGroup, Ipcw, Weighting
 from jaxsurv._engine.ratios import divide
 from jaxsurv._engine.scans import running_max, segment_sums, shift
@@ -19,7 +19,7 @@ from jaxsurv._engine.sort import take
 
 
 class Survivors(NamedTuple):
-    """Each stratum's Kaplan-Meier curve S, and the weight at risk. Rows are in the sets' order.
+    """Each stratum's Kaplan-Meier curve S, and the weight at risk, along a timeline.
 
     A row at risk at t stands for S(t) / (the weight at risk) of its stratum's population.
 
@@ -28,44 +28,42 @@ class Survivors(NamedTuple):
         emptied: The events that leave nobody at risk.
     """
 
-    sets: RiskSets
+    timeline: Timeline
     weights: Array
     remaining: Array
     steps: Array
     emptied: Array
 
     @classmethod
-    def of(cls, sets: RiskSets, weights: Array) -> "Survivors":
+    def of(cls, timeline: Timeline, weights: Array) -> "Survivors":
         """From weights in the cohort's order."""
-        timeline, weights = sets.timeline, sets.timeline.sort(weights)
-        remaining = sets.remaining(weights)
+        weights = timeline.sort(weights)
+        remaining = timeline.remaining(weights)
         return cls(
-            sets, weights, remaining, *timeline.log_steps(weights, timeline.event, remaining)
+            timeline, weights, remaining, *timeline.log_steps(weights, timeline.event, remaining)
         )
 
     def shares(self) -> Array:
         """What a unit of weight at risk stands for, as each row leaves."""
-        survival = jnp.exp(self.sets.timeline.before(self.steps))
+        survival = jnp.exp(self.timeline.before(self.steps))
         return divide(survival, self.remaining + self.weights)
 
     def subjects(self) -> Array:
         """Each row's weight, with those like it who had the event too soon to enter."""
-        assert self.sets.joined is not None
-        return self.weights * jnp.exp(
-            -take(self.sets.timeline.before(self.steps), self.sets.joined)
-        )
+        assert self.timeline.joined is not None
+        return self.weights * jnp.exp(-take(self.timeline.before(self.steps), self.timeline.joined))
 
     def largest_risk_set(self) -> Array:
         """Of each row's stratum. Without delayed entry that would be its whole weight."""
         at_risk = jnp.where(self.weights > 0, self.remaining + self.weights, 0)
-        stratum = self.sets.timeline.stratum
+        stratum = self.timeline.stratum
         ahead, behind = (running_max(at_risk, stratum, reverse=x) for x in (True, False))
         top = (at_risk >= jnp.maximum(ahead, behind)).astype(at_risk.dtype)
         return divide(*(segment_sums(x, stratum) for x in (top * at_risk, top)))
 
     def breaks(self, open_entry: Array) -> Array:
         """The rows after which nobody in their stratum is at risk, though more are to come."""
-        timeline, live = self.sets.timeline, self.weights > 0
+        timeline, live = self.timeline, self.weights > 0
         n, segment, entry = len(live), timeline.stratum, timeline.sort(open_entry)
         ahead = -running_max(-jnp.where(live, entry, n), segment, reverse=True)
         next_entry = shift(ahead, reverse=True, fill=n)
@@ -77,16 +75,16 @@ class Survivors(NamedTuple):
     def entered(self, cohort: Cohort) -> Array:
         """(n, H) the rows that count and have entered by each horizon."""
         assert cohort.entered is not None
-        return self.sets.timeline.sort(cohort.entered) & (self.weights > 0)[:, None]
+        return self.timeline.sort(cohort.entered) & (self.weights > 0)[:, None]
 
     def unseen(self, cohort: Cohort) -> Array:
         """(n, H) the rows of each stratum in which nobody has entered by the horizon."""
-        some = segment_sums(self.entered(cohort).astype(jnp.int32), self.sets.timeline.stratum)
+        some = segment_sums(self.entered(cohort).astype(jnp.int32), self.timeline.stratum)
         return (some == 0) & (self.weights > 0)[:, None]
 
     def ipcw(self, cohort: Cohort, size: Array) -> Ipcw:
         """The weights, given the size of the population, or of each row's stratum in it."""
-        timeline = self.sets.timeline
+        timeline = self.timeline
         events = timeline.unsort(jnp.where(timeline.event, size * self.shares(), 0))
         if cohort.cuts is None:
             return Ipcw(events, None)
@@ -110,13 +108,13 @@ class Truncated(Weighting):
 
     compiled = may_end = True
     open_entry: Array = per_row(padding.own_number)
-    sets: RiskSets = prepared()
+    timeline: Timeline = prepared()
 
     def prepare(self, cohort: Cohort) -> Self:
-        return self.replace(sets=RiskSets.of(cohort))
+        return self.replace(timeline=Timeline.of(cohort))
 
     def weigh(self, cohort: Cohort, weights: Array) -> Ipcw:
-        timeline, curve = self.sets.timeline, Survivors.of(self.sets, weights)
+        timeline, curve = self.timeline, Survivors.of(self.timeline, weights)
         size = weights.sum() if timeline.stratum is None else curve.largest_risk_set()
         found = curve.ipcw(cohort, size).up_to(
             timeline.first(curve.breaks(self.open_entry)), cohort, weights
@@ -134,14 +132,9 @@ class TruncatedByGroup(ByGroup):
 
     compiled = True
     open_entry: Array = per_row(padding.own_number)
-    sets: RiskSets = prepared()
-
-    def prepare(self, cohort: Cohort) -> Self:
-        sets = RiskSets.of(cohort.replace(stratum=self.group))
-        return self.replace(sets=sets, timeline=sets.timeline)
 
     def weigh(self, cohort: Cohort, weights: Array) -> Ipcw:
-        timeline, curve = self.sets.timeline, Survivors.of(self.sets, weights)
+        timeline, curve = self.timeline, Survivors.of(self.timeline, weights)
         subjects = curve.subjects()
         size = segment_sums(subjects, timeline.stratum) * divide(weights.sum(), subjects.sum())
         found = curve.ipcw(cohort, size)._replace(group=self.group)

@@ -106,6 +106,9 @@ class ByGroup(Weighting):
     for_later_use: bool = static(False, kw_only=True)
     timeline: Timeline = prepared()
 
+    def prepare(self, cohort: Cohort) -> Self:
+        return self.replace(timeline=Timeline.of(cohort.replace(stratum=self.group)))
+
     def first_end(self, weights: Array) -> Array:
         """The lowest rank at which a group's follow-up ends in censoring; n if none does."""
         return self.timeline.first(self.timeline.cut_short(self.timeline.sort(weights)))
@@ -152,7 +155,7 @@ class Fitted(Weighting):
 
     def weigh(self, cohort: Cohort, weights: Array) -> Ipcw:
         timeline = self.timeline
-        steps = timeline.log_censoring(timeline.sort(weights))
+        steps = timeline.log_steps(timeline.sort(weights), ~timeline.event)[0]
         log_curve = timeline.before(steps)
         events = timeline.unsort(xp.where(timeline.event, xp.exp(-log_curve), 0))
         if cohort.cuts is None:

@@ -85,7 +85,7 @@ class RiskWithinBins(RiskByBin):
         assert cohort.open_cuts is not None
         timeline = Timeline.of(cohort.replace(stratum=label))
         weights, label = timeline.sort(cohort.weights), timeline.sort(label)
-        cases = one_horizon.sorted_cases(cohort, timeline) * timeline.inverse_censoring(weights)
+        cases = one_horizon.sorted_cases(cohort, timeline) * timeline.inverse_censoring(weights)[0]
         too_soon = timeline.cut_short(weights) & (timeline.rank < cohort.open_cuts)
         cases, total, cut_short = (
             sums_by(label, x, self.bins) for x in (cases * weights, weights, too_soon * 1)

@@ -9,8 +9,8 @@ from jax import Array
 from jaxsurv._core import padding
 from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.node import per_row, prepared
-from jaxsurv._core.risk_sets import RiskSets
 from jaxsurv._core.statistic import SHARE, Basis, Statistic, Weighted
+from jaxsurv._core.timeline import Timeline
 from jaxsurv._core.truncation import Survivors
 from jaxsurv._engine import pairs
 from jaxsurv._engine.derivatives import map_scalars, sum_over_labels
@@ -33,12 +33,12 @@ def _against_group(shared: tuple[Any, ...], label: Array) -> Array:
 
     The later row has its group's curve G, at the time of the earlier row.
     """
-    layout, sets, group, lead, weights, smoothing = shared
-    members, timeline = jnp.where(group == label, weights, 0), sets.timeline
-    if sets.joined is None:
-        size, ipcw = members.sum(), timeline.inverse_censoring(timeline.sort(members))
+    layout, timeline, group, lead, weights, smoothing = shared
+    members = jnp.where(group == label, weights, 0)
+    if timeline.joined is None:
+        size, ipcw = members.sum(), timeline.inverse_censoring(timeline.sort(members))[0]
     else:
-        curve = Survivors.of(sets, members)
+        curve = Survivors.of(timeline, members)
         size = curve.subjects().sum()
         ipcw = size * curve.shares()
     return jnp.stack([*pair_sums(layout, lead * timeline.unsort(ipcw), members, *smoothing), size])
@@ -77,8 +77,8 @@ class Concordance(MeanCredit):
             earned, total = pair_sums(self.outlasting, *outlasting[:2], *smoothing)
         else:
             lead = cohort.weights * jnp.where(cohort.leads, cohort.event_ipcw, 0)
-            sets = RiskSets.of(cohort.replace(stratum=None))
-            shared = self.outlasting, sets, group, lead, cohort.weights, smoothing
+            timeline = Timeline.of(cohort.replace(stratum=None))
+            shared = self.outlasting, timeline, group, lead, cohort.weights, smoothing
             sums = sum_over_labels(_against_group, shared, group)
             earned, total = sums[:2] * divide(cohort.weights.sum(), sums[2])
         if self.competing is None:

@@ -121,7 +121,7 @@ def _benefit_of_positives(rows: _InTimeOrder, cutoff: Cutoff) -> Array:
     timeline, total = rows.timeline, rows.weights.sum()
     weights = xp.where(rows.reached >= cutoff.needed, rows.weights, 0)
     # Each case also stands for its share of the positives that were censored before it.
-    cases = rows.cases * weights * timeline.inverse_censoring(weights)
+    cases = rows.cases * weights * timeline.inverse_censoring(weights)[0]
     risk = divide(cases.sum(), weights.sum())
     last, censored = last_to_leave(timeline.rank, timeline.event, weights)
     cut_short = censored & (last >= 0) & (last < rows.open_cut)

@@ -10,14 +10,13 @@ from jaxsurv._core import padding
 from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.node import per_row, prepared, static
 from jaxsurv._core.results import exported
-from jaxsurv._core.risk_sets import RiskSets
 from jaxsurv._core.statistic import POSITIVE, SHARE, Statistic, Weighted
+from jaxsurv._core.timeline import Timeline
 from jaxsurv._engine import chi_squared
 from jaxsurv._engine.arrays import positions, xp
 from jaxsurv._engine.batches import map_items, repeat
 from jaxsurv._engine.bins import sums_by
 from jaxsurv._engine.ratios import defined, divide
-from jaxsurv._engine.runs import Runs
 from jaxsurv._engine.scans import segment_sums
 from jaxsurv._engine.sort import Ranking, permuted, place
 from jaxsurv._inputs.checks import positive_integer
@@ -75,10 +74,10 @@ class _Comparison:
     """
 
     def __init__(self, test: "LogRankTest", weights: Array) -> None:
-        self.test, self.weights = test, weights
-        remaining, ties = test.risk_sets.remaining(weights), test.ties
+        self.test, self.timeline, self.weights = test, test.timeline, weights
+        remaining, ties = test.timeline.remaining(weights), test.timeline.ties
         self.at_risk, self.survivors = ties.first(remaining + weights), ties.last(remaining)
-        self.events = xp.where(test.risk_sets.timeline.event, weights, 0)
+        self.events = xp.where(test.timeline.event, weights, 0)
         self.hazard = divide(self.events, self.at_risk)
         self.expected = self.while_at_risk(self.hazard)
         self.residual = self.events - self.expected
@@ -88,11 +87,11 @@ class _Comparison:
 
     def while_at_risk(self, steps: Array) -> Array:
         """Each row's weight, times the sum of the steps for which it is at risk."""
-        return self.weights * self.test.risk_sets.since_entry(steps, self.test.ties.end)
+        return self.weights * self.timeline.since_entry(steps, self.timeline.ties.end)
 
     def share(self, own: Array) -> Array:
         """At each row's time, the share of the weight at risk that `own` holds."""
-        return divide(self.test.ties.first(self.test.risk_sets.remaining(own) + own), self.at_risk)
+        return divide(self.timeline.ties.first(self.timeline.remaining(own) + own), self.at_risk)
 
     def excess(self) -> Array:
         excess = self.by_group(self.residual)
@@ -121,7 +120,7 @@ class _Comparison:
 
     def robust(self, cluster: Ranking | None) -> Array:
         """The links from each row's, or each cluster's, own part in the groups' excesses."""
-        timeline = self.test.risk_sets.timeline
+        timeline = self.timeline
 
         def links_of(member: Array) -> Array:
             share = self.share(xp.where(member, self.weights, 0))
@@ -153,19 +152,15 @@ class LogRankTest(Statistic[LogRank]):
     cluster: Ranking | None = per_row(padding.ranked_last, default=None)
     weighted: bool = static(False)
     cautious: bool = static(False)
-    risk_sets: RiskSets = prepared()
-    ties: Runs = prepared()
+    timeline: Timeline = prepared()
 
     def prepare(self, cohort: Cohort) -> Self:
-        risk_sets = RiskSets.of(cohort)
-        timeline = risk_sets.timeline
-        return self.replace(
-            group=timeline.sort(self.group), risk_sets=risk_sets, ties=timeline.ties()
-        )
+        timeline = Timeline.of(cohort).with_ties()
+        return self.replace(group=timeline.sort(self.group), timeline=timeline)
 
     def compute(self, cohort: Weighted) -> LogRank:
         weights = cohort.weights
-        found = _Comparison(self, self.risk_sets.timeline.sort(weights))
+        found = _Comparison(self, self.timeline.sort(weights))
         row = divide((found.events**2).sum(), found.events.sum()) if self.weighted else 1.0
         excess, links = found.excess(), found.hypergeometric(row)
         statistic, df = _quadratic_form(excess, links, xp.zeros_like(excess))

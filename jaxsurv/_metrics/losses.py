@@ -5,9 +5,10 @@ from typing import Literal, Self
 from jax import Array
 
 from jaxsurv._core.cohort import Cohort
-from jaxsurv._core.likelihood import AllPairs, Sorted, mean_loss
+from jaxsurv._core.likelihood import AllPairs, RiskSets, mean_loss
 from jaxsurv._core.node import per_row, prepared, static
 from jaxsurv._core.statistic import Statistic, Weighted
+from jaxsurv._core.timeline import Timeline
 from jaxsurv._curves.predicted import PredictedCurves, Predictions
 from jaxsurv._curves.predictions import horizon_scores
 from jaxsurv._engine.derivatives import bounded_scalar
@@ -149,16 +150,16 @@ class CoxLoss(Statistic[Array]):
     compiled = True
     log_hazard: Array = per_row()
     efron: bool = static()
-    sets: Sorted = prepared()
+    timeline: Timeline = prepared()
 
     def prepare(self, cohort: Cohort) -> Self:
-        return self.replace(sets=Sorted.of(cohort))
+        return self.replace(timeline=Timeline.of(cohort).with_ties())
 
     def compute(self, cohort: Weighted) -> Array:
         score, weights, efron = bounded(self.log_hazard, summed=True), cohort.counts, self.efron
         n, columns = len(score), (cohort.tau, score, weights)
 
-        def loss(sets: Sorted | AllPairs, tau: Array | None, score: Array, weights: Array) -> Array:
+        def loss(sets: RiskSets, tau: Array | None, score: Array, weights: Array) -> Array:
             return mean_loss(sets, sets.sort(weights), efron=efron, tau=tau)(sets.sort(score))
 
         def dense() -> Array:
@@ -167,7 +168,7 @@ class CoxLoss(Statistic[Array]):
             return bounded_scalar(loss, (masks, masks, sums, sums), AllPairs.of(cohort), *columns)
 
         return either(
-            lambda platform: n <= platform.dense_cox, dense, lambda: loss(self.sets, *columns)
+            lambda platform: n <= platform.dense_cox, dense, lambda: loss(self.timeline, *columns)
         )
 
 

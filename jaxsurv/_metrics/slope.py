@@ -11,9 +11,10 @@ from jax import Array, lax
 
 from jaxsurv._core import padding
 from jaxsurv._core.cohort import Cohort
-from jaxsurv._core.likelihood import Sorted, mean_loss
+from jaxsurv._core.likelihood import mean_loss
 from jaxsurv._core.node import per_row, prepared
 from jaxsurv._core.statistic import FIT, Statistic, Weighted
+from jaxsurv._core.timeline import Timeline
 from jaxsurv._engine.arrays import is_float, on_host, widened, xp
 from jaxsurv._engine.ratios import bounded, defined, divide
 from jaxsurv._engine.scans import sum_before
@@ -55,14 +56,14 @@ class Slope(Statistic[Array]):
     effort = FIT
     risk: Array = per_row()
     order: Array = per_row(padding.own_number)
-    sets: Sorted = prepared()
+    timeline: Timeline = prepared()
 
     def prepare(self, cohort: Cohort) -> Self:
-        return self.replace(sets=Sorted.of(cohort))
+        return self.replace(timeline=Timeline.of(cohort).with_ties())
 
     def compute(self, cohort: Weighted) -> Array:
-        sets = self.sets
-        risk, weights = sets.sort(self.risk), sets.sort(cohort.weights)
+        timeline = self.timeline
+        risk, weights = timeline.sort(self.risk), timeline.sort(cohort.weights)
         # The median and the geometric mean of the distances from it are safe from a far score.
         in_order = permuted(cohort.weights, self.order)
         past_half = sum_before(in_order, inclusive=True) >= in_order.sum() / 2
@@ -75,7 +76,7 @@ class Slope(Statistic[Array]):
         )
         score = jnp.clip(gap / spread, -_FAR, _FAR)
 
-        loss = mean_loss(sets, weights, efron=True)
+        loss = mean_loss(timeline, weights, efron=True)
 
         def gradient(slope: Array) -> Array:
             # The bound also has the product rounded once, and not fused into each later difference.
@@ -84,8 +85,8 @@ class Slope(Statistic[Array]):
         fixed = lax.stop_gradient((score, weights))
 
         def always_first(sign: Array) -> Array:
-            top = sets.hazard_sums(sign * fixed[0], fixed[1])[0]
-            return ((top == sign * fixed[0]) | ~sets.event | (weights == 0)).all()
+            top = timeline.hazard_sums(sign * fixed[0], fixed[1])[0]
+            return ((top == sign * fixed[0]) | ~timeline.event | (weights == 0)).all()
 
         # If no event is ever outranked, the likelihood rises without end.
         rises, falls = jax.vmap(always_first)(jnp.array([1, -1], risk.dtype))

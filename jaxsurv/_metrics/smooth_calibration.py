@@ -11,7 +11,7 @@ from jaxsurv._core import padding
 from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.cox import fit_cox
 from jaxsurv._core.kinds import Distance
-from jaxsurv._core.likelihood import Sorted, efron_terms, without_gone
+from jaxsurv._core.likelihood import hazard_of, hazard_steps
 from jaxsurv._core.node import per_row, prepared, static
 from jaxsurv._core.results import exported
 from jaxsurv._core.statistic import FIT, Weighted
@@ -19,6 +19,7 @@ from jaxsurv._core.timeline import Timeline
 from jaxsurv._curves.predicted import Predictions
 from jaxsurv._curves.predictions import at_one_horizon
 from jaxsurv._engine.ratios import defined, divide
+from jaxsurv._engine.scaled import Scaled
 from jaxsurv._engine.sort import permuted, ranking
 from jaxsurv._inputs.censoring import Censoring
 from jaxsurv._inputs.checks import one_of, positive_integer
@@ -114,7 +115,7 @@ class CoxSmoother(Smoother):
     timeline: Timeline = prepared()
 
     def prepare(self, cohort: Cohort) -> Self:
-        return self.replace(timeline=Timeline.of(cohort))
+        return self.replace(timeline=Timeline.of(cohort).with_ties())
 
     def knot_weights(self, cohort: Weighted) -> Array:
         return cohort.weights
@@ -125,13 +126,10 @@ class CoxSmoother(Smoother):
         leaving = timeline.event if self.whole_follow_up else cases
         # If a stretch of predictions has no event, a coefficient is infinite but the risks are not.
         linear = fit_cox(timeline, timeline.sort(covariates), weights, leaving).linear
-        relative = jnp.exp(linear - lax.stop_gradient(linear.max()))
-        sets, counted = Sorted(timeline, timeline.ties()), cases & (weights > 0)
-        shares, gone, tied = efron_terms(sets, jnp.where(counted, weights, 0), counted)
-        after = timeline.remaining(weights * relative)
-        with_ties, without = sets.ties.first(after + weights * relative), sets.ties.last(after)
-        baseline = divide(shares, without_gone(with_ties, without, gone, tied)).sum()
-        return timeline.unsort(-jnp.expm1(-baseline * relative))
+        steps = hazard_steps(timeline, linear, weights, cases, efron=True)
+        top = steps.top.max()
+        baseline = Scaled(top, steps.relative_to(top).sum())
+        return timeline.unsort(-jnp.expm1(-hazard_of(baseline, linear)))
 
 
 class _WithCurve(Study[SmoothCalibration]):

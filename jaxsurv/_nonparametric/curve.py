@@ -9,8 +9,8 @@ from jax import Array
 
 from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.node import prepared, static
-from jaxsurv._core.risk_sets import RiskSets
 from jaxsurv._core.statistic import Statistic, Weighted
+from jaxsurv._core.timeline import Timeline
 from jaxsurv._engine.arrays import Column, positions, xp
 from jaxsurv._engine.ratios import corrected
 from jaxsurv._engine.scans import running_max, sum_before
@@ -87,15 +87,15 @@ class KaplanMeier(Statistic[tuple[Array, Array]]):
     """The arrays of a `Curve`."""
 
     of_censoring: bool = static()
-    sets: RiskSets = prepared()
+    timeline: Timeline = prepared()
 
     def prepare(self, cohort: Cohort) -> Self:
-        return self.replace(sets=RiskSets.of(cohort))
+        return self.replace(timeline=Timeline.of(cohort))
 
     def compute(self, cohort: Weighted) -> tuple[Array, Array]:
-        timeline = self.sets.timeline
+        timeline = self.timeline
         weights, leaving = timeline.sort(cohort.weights), timeline.event ^ self.of_censoring
-        steps, ends = timeline.log_steps(weights, leaving, self.sets.remaining(weights))
+        steps, ends = timeline.log_steps(weights, leaving)
         curve = xp.exp(sum_before(xp.pad(steps, (0, 1))))
         curve = corrected(curve, -running_max(-curve))
         alive = xp.where(ends, positions(ends), len(ends)).min()

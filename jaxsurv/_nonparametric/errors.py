@@ -12,8 +12,8 @@ from jax import Array
 from jaxsurv._core import padding
 from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.node import per_row, prepared
-from jaxsurv._core.risk_sets import RiskSets
 from jaxsurv._core.statistic import Statistic, Weighted
+from jaxsurv._core.timeline import Timeline
 from jaxsurv._engine.arrays import positions, xp
 from jaxsurv._engine.batches import map_items
 from jaxsurv._engine.ratios import corrected, defined, divide
@@ -39,7 +39,7 @@ class Steps(NamedTuple):
         case: Whether its event is of the cause in question.
     """
 
-    sets: RiskSets
+    timeline: Timeline
     weights: Array
     events: Array
     remaining: Array
@@ -47,15 +47,14 @@ class Steps(NamedTuple):
     case: Array
 
     @classmethod
-    def of(cls, sets: RiskSets, cohort: Weighted) -> "Steps":
-        timeline = sets.timeline
+    def of(cls, timeline: Timeline, cohort: Weighted) -> "Steps":
         weights = timeline.sort(cohort.weights)
-        events, remaining = xp.where(timeline.event, weights, 0), sets.remaining(weights)
+        events, remaining = xp.where(timeline.event, weights, 0), timeline.remaining(weights)
         logs, ends = timeline.log_steps(weights, timeline.event, remaining)
         alive = positions(ends) <= xp.where(ends, positions(ends), len(ends)).min()
         survival = xp.where(alive, xp.exp(sum_before(logs)), 0)
         case = timeline.event if cohort.case is None else timeline.sort(cohort.case)
-        return cls(sets, weights, events, remaining, survival, case)
+        return cls(timeline, weights, events, remaining, survival, case)
 
     @property
     def hazard(self) -> Array:
@@ -79,7 +78,7 @@ class Steps(NamedTuple):
 
     def influence(self, slope: Array) -> Array:
         """Each row's effect on that sum."""
-        return self.events * slope - self.weights * self.sets.since_entry(self.hazard * slope)
+        return self.events * slope - self.weights * self.timeline.since_entry(self.hazard * slope)
 
     def variances(self, squares: Array, *, competing: bool) -> Array:
         """(n + 1,) the curve's variance once 0, 1, ... rows have left, for independent rows.
@@ -91,7 +90,7 @@ class Steps(NamedTuple):
         def parts(slope: Array) -> tuple[Array, Array, Array, Array]:
             """A row's own gain, the loss to all at risk, and their losses by then and its own."""
             loss = self.hazard * slope
-            borne = self.weights * self.sets.since_entry(loss)
+            borne = self.weights * self.timeline.since_entry(loss)
             held = sum_before(squares * loss - self.weights * borne) + squares * loss / 2
             return self.events * slope, loss, held, borne
 
@@ -114,13 +113,13 @@ class Steps(NamedTuple):
 class Incidence(Statistic[tuple[Array, Array]]):
     """The arrays of an Aalen-Johansen curve."""
 
-    sets: RiskSets = prepared()
+    timeline: Timeline = prepared()
 
     def prepare(self, cohort: Cohort) -> Self:
-        return self.replace(sets=RiskSets.of(cohort))
+        return self.replace(timeline=Timeline.of(cohort))
 
     def compute(self, cohort: Weighted) -> tuple[Array, Array]:
-        steps = Steps.of(self.sets, cohort)
+        steps = Steps.of(self.timeline, cohort)
         curve = _running(steps.jumps)
         ends = (steps.events > 0) & (steps.remaining == 0)
         followed = xp.where(ends.any(), len(curve), followed_rows(steps.weights))
@@ -140,20 +139,18 @@ class CurveSpread(Statistic[Spread]):
     cluster: Ranking | None = per_row(padding.ranked_last)
     time: Array | None = per_row(default=None)
     taus: Array | None = None
-    sets: RiskSets = prepared()
+    timeline: Timeline = prepared()
 
     @property
     def compiled(self) -> bool:
         return self.cluster is not None
 
     def prepare(self, cohort: Cohort) -> Self:
-        return self.replace(sets=RiskSets.of(cohort))
+        return self.replace(timeline=Timeline.of(cohort))
 
     def _by_unit(self, values: Array) -> Array:
         return (
-            values
-            if self.cluster is None
-            else by_unit(self.sets.timeline.unsort(values), self.cluster)
+            values if self.cluster is None else by_unit(self.timeline.unsort(values), self.cluster)
         )
 
     def _one(self, steps: Steps, item: tuple[Array, Array | None]) -> tuple[Array, Array]:
@@ -167,9 +164,9 @@ class CurveSpread(Statistic[Spread]):
         return terms.sum(), (self._by_unit(steps.influence(slope)) ** 2).sum()
 
     def compute(self, cohort: Weighted) -> Spread:
-        steps = Steps.of(self.sets, cohort)
+        steps = Steps.of(self.timeline, cohort)
         weights, items = steps.weights, (self.passed, self.taus)
-        squares = self.sets.remaining(weights**2) + weights**2
+        squares = self.timeline.remaining(weights**2) + weights**2
         if self.cluster is None and self.taus is None:
             value = take(_running(steps.jumps), self.passed)
             variances = steps.variances(squares, competing=cohort.case is not None)
@@ -184,7 +181,7 @@ class CurveSpread(Statistic[Spread]):
             return Spread(value, se, xp.minimum(events, rows), step)
         # The outcome that shows how alike a cluster's rows are: an event among the first half.
         early = xp.where(sum_before(weights) < weights.sum() / 2, steps.events, 0)
-        cases, controls = map(self.sets.timeline.unsort, (early, weights - early))
+        cases, controls = map(self.timeline.unsort, (early, weights - early))
         effect, clusters = design_effect(cases, controls, self.cluster), xp.minimum(events, units)
         events = xp.maximum(events / effect, 2)
         return Spread(value, se, events, step * effect, xp.minimum(clusters, events))
