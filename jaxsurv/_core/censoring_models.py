@@ -5,8 +5,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxsurv._core.cohort import Cohort
-from jaxsurv._core.cox import fit_cox
-from jaxsurv._core.likelihood import hazard_of, hazard_steps
+from jaxsurv._core.likelihood import fit_cox, hazard_of, hazard_steps
 from jaxsurv._core.node import per_row
 from jaxsurv._core.statistic import FIT
 from jaxsurv._core.timeline import Timeline

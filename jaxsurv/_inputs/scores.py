@@ -50,6 +50,13 @@ def origin(values: Column) -> Column:
     return xp.where(xp.isfinite(nearest), nearest, zero)
 
 
+def live_median(gate: Gate, values: Column, order: Column) -> Column | None:
+    """A centre that an extreme value cannot move, for floats that have yet to be narrowed."""
+    if on_host(values, gate.live) and is_float(values) and len(live := order[gate.live[order]]):
+        return widened(values)[live[len(live) // 2]] * 1
+    return None
+
+
 def centred(gate: Gate, name: str, values: Column, centre: Column | None = None) -> Array:
     """Working floats with the values' differences, which are all that matters of a score."""
     values = widened(values) * 1

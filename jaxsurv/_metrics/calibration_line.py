@@ -16,7 +16,7 @@ from jaxsurv._inputs.censoring import Censoring
 from jaxsurv._inputs.containers import ArrayLike
 from jaxsurv._inputs.outcomes import read_outcomes
 from jaxsurv._metrics import one_horizon
-from jaxsurv._metrics.risk_regression import Responses, fit_risk, log_log, log_log_of_mean, risk_of
+from jaxsurv._metrics.risk_regression import fit_risk, log_log, log_log_of_mean, risk_of
 from jaxsurv._study.metric import metric
 from jaxsurv._study.study import Study
 
@@ -44,19 +44,20 @@ class Line(Statistic[CalibrationLine]):
     def compute(self, cohort: Weighted) -> CalibrationLine:
         # No line moves a prediction of 0 or 1, so those rows say nothing about it.
         used = jnp.isfinite(self.predicted) & (cohort.weights > 0)
-        x, weights, *columns = (
+        cases, controls = one_horizon.split(cohort)
+        x, weights, cases, seen = (
             jnp.where(used, column, 0)
-            for column in (self.predicted, cohort.weights, *Responses.of(cohort))
+            for column in (self.predicted, cohort.weights, cases, cases + controls)
         )
-        responses, shares = Responses(*columns), lax.stop_gradient(divide(weights, weights.sum()))
-        observed = log_log_of_mean(responses.cases.sum(), responses.weights.sum())
+        shares = lax.stop_gradient(divide(weights, weights.sum()))
+        observed = log_log_of_mean(cases.sum(), seen.sum())
         shift = observed - log_log_of_mean((shares * risk_of(x)).sum(), shares.sum())
-        (shifted, free), (has_intercept, has_slope) = jax.vmap(fit_risk, (0, 0, None, None))(
-            jnp.stack([jnp.zeros_like(x), x])[:, :, None],
-            jnp.stack([x + shift, jnp.full_like(x, observed)]),
-            responses,
-            weights,
-        )
+        # One program serves both fits: the intercept's has `x` as an offset, and the slope's has
+        # it as a covariate.
+        covariates = jnp.stack([jnp.zeros_like(x), x])[:, :, None]
+        starts = jnp.stack([x + shift, jnp.full_like(x, observed)])
+        both = jax.vmap(lambda z, start: fit_risk(z, start, cases, seen, weights))
+        (shifted, free), (has_intercept, has_slope) = both(covariates, starts)
         # Each fit is exactly linear in the predictions, so its coefficient can be read from it.
         gap = x - x[shares.argmax()]
         gap -= (shares * gap).sum()

@@ -9,9 +9,8 @@ from jax import Array, lax
 
 from jaxsurv._core import padding
 from jaxsurv._core.cohort import Cohort
-from jaxsurv._core.cox import fit_cox
 from jaxsurv._core.kinds import Distance
-from jaxsurv._core.likelihood import hazard_of, hazard_steps
+from jaxsurv._core.likelihood import fit_cox, hazard_of, hazard_steps
 from jaxsurv._core.node import per_row, prepared, static
 from jaxsurv._core.results import exported
 from jaxsurv._core.statistic import FIT, Weighted
@@ -27,7 +26,7 @@ from jaxsurv._inputs.containers import ArrayLike
 from jaxsurv._inputs.ipcw import horizon_censoring
 from jaxsurv._inputs.outcomes import read_outcomes
 from jaxsurv._metrics import one_horizon
-from jaxsurv._metrics.risk_regression import Responses, fit_risk, log_log, log_log_of_mean, risk_of
+from jaxsurv._metrics.risk_regression import fit_risk, log_log, log_log_of_mean, risk_of
 from jaxsurv._metrics.splines import OUTER_SHARES, quantiles, spline_basis
 from jaxsurv._study.metric import metric
 from jaxsurv._study.study import Study, trimmed
@@ -84,10 +83,10 @@ class Smoother(Distance[SmoothCalibration]):
         return one_horizon.population(cohort)
 
     def observed(self, cohort: Weighted, covariates: Array) -> Array:
-        responses = Responses.of(cohort)
-        overall = log_log_of_mean(responses.cases.sum(), responses.weights.sum())
-        start = jnp.full_like(cohort.weights, overall)
-        return risk_of(fit_risk(covariates, start, responses, cohort.weights)[0])
+        cases, controls = one_horizon.split(cohort)
+        seen = cases + controls
+        start = jnp.full_like(seen, log_log_of_mean(cases.sum(), seen.sum()))
+        return risk_of(fit_risk(covariates, start, cases, seen, cohort.weights)[0])
 
     def compute(self, cohort: Weighted) -> SmoothCalibration:
         # With no derivative in the weights, `estimate` also refuses a metric built on this one.
