@@ -15,22 +15,23 @@ from jaxsurv._inputs.censoring import Censoring
 from jaxsurv._inputs.messages import checked
 from jaxsurv._metrics.antolini import antolini_c
 from jaxsurv._metrics.auc import cumulative_dynamic_auc, mean_auc
-from jaxsurv._metrics.brier import brier_score, integrated_brier_score
+from jaxsurv._metrics.brier import (
+    brier_score,
+    integrated_brier_score,
+    integrated_log_loss,
+    log_loss,
+    scaled_brier_score,
+)
 from jaxsurv._metrics.calibration import Calibration, calibration_curve, calibration_ratio
-from jaxsurv._metrics.calibration_line import CalibrationLine, calibration_line
-from jaxsurv._metrics.concordance import harrell_c, incident_dynamic_auc, uno_c
+from jaxsurv._metrics.calibration_line import CalibrationLine, calibration_line, calibration_slope
+from jaxsurv._metrics.concordance import gonen_heller_c, harrell_c, incident_dynamic_auc, uno_c
 from jaxsurv._metrics.counts import PairCounts, pair_counts
 from jaxsurv._metrics.d_calibration import DCalibration, d_calibration
 from jaxsurv._metrics.decisions import ThresholdMetrics, net_benefit, threshold_metrics
 from jaxsurv._metrics.discrete import hazard_loss, pmf_loss
-from jaxsurv._metrics.gonen_heller import gonen_heller_c
-from jaxsurv._metrics.log_loss import integrated_log_loss, log_loss
 from jaxsurv._metrics.logrank import LogRank, logrank
-from jaxsurv._metrics.losses import auc_loss, concordance_loss, cox_loss
+from jaxsurv._metrics.losses import auc_loss, concordance_loss, cox_loss, saturation
 from jaxsurv._metrics.roc import Roc, roc_curve
-from jaxsurv._metrics.saturation import saturation
-from jaxsurv._metrics.scaled_brier import scaled_brier_score
-from jaxsurv._metrics.slope import calibration_slope
 from jaxsurv._metrics.smooth_calibration import SmoothCalibration, smooth_calibration
 from jaxsurv._metrics.time_error import time_error
 from jaxsurv._nonparametric.curve import Curve, censoring_curve

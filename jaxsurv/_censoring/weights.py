@@ -6,10 +6,9 @@ from jax import Array
 
 from jaxsurv._core.censoring_models import cox_weights
 from jaxsurv._core.cohort import Cohort
-from jaxsurv._core.horizons import Horizon
 from jaxsurv._core.node import per_row
 from jaxsurv._core.statistic import Statistic, Weighted
-from jaxsurv._core.weighting import Fitted, Ipcw
+from jaxsurv._core.weighting import UNCENSORED, Fitted, Ipcw
 from jaxsurv._engine.arrays import Column, xp
 from jaxsurv._engine.ratios import bounded, defined
 from jaxsurv._inputs.censoring import Censoring, fitted
@@ -34,20 +33,20 @@ class HorizonIpcw(Statistic[Array]):
         active: The rows that get a weight, which include those with a case weight of 0.
     """
 
-    compiled = True
+    compiled = True  # NumPy could do it, but would take twice as long on every later call.
     active: Array = per_row()
 
     def compute(self, cohort: Weighted) -> Array:
-        at = cohort.replace(weights=self.active * 1.0).horizons
-        cases, controls = jax.vmap(Horizon.split, (0, None), 1)(at.stacked, at.rows)
+        cases, controls = cohort.replace(weights=self.active * 1.0).horizons.split_all()
         unknown = self.active[:, None] & ~cohort.horizons.observable()[None]
-        return defined(cases + controls, ~unknown)
+        return defined((cases + controls).T, ~unknown)
 
 
 class FromLogHazard(Fitted):
     """Breslow's baseline of censoring, for the linear predictor of a model fitted elsewhere."""
 
     compiled = True
+    method = UNCENSORED + "a Cox model for censoring that was fitted beforehand"
     log_hazard: Array = per_row()
     active: Array = per_row()
 
@@ -56,7 +55,7 @@ class FromLogHazard(Fitted):
         return cox_weights(self.timeline, cohort, *map(self.timeline.sort, columns))
 
 
-def _inverse(value: Column, wanted: Column) -> Column:
+def _one_over(value: Column, wanted: Column) -> Column:
     with np.errstate(divide="ignore"):
         return xp.where(wanted, 1 / xp.where(wanted, value, 1), 0)
 
@@ -94,7 +93,7 @@ def ipcw(
         >>> print(ipcw(time=[1, 2, 3, 4], event=[1, 0, 1, 0]))
         [1.  0.  1.5 0. ]
     """
-    gate = _gate(time, event, weights, where, strata, entry, curve)
+    gate = _read_for_weights(time, event, weights, where, strata, entry, curve)
     if curve is None:
         if entry is not None:  # No pair is asked for, so only the late rows will be NaN.
             gate = gate.with_cohort(tau=np.int32(0))
@@ -102,7 +101,7 @@ def ipcw(
         return trimmed(plan.value(), slice(gate.n))
     events = gate.among_active(gate.cohort.event)
     return gate.finish(
-        jax.device_put(_inverse(read_curve(curve, "time", gate.time, False), events))
+        jax.device_put(_one_over(read_curve(curve, "time", gate.time, False), events))
     )
 
 
@@ -141,7 +140,9 @@ def horizon_ipcw(
         [[1.  1.  1.  1. ]
          [1.  0.  1.5 1.5]]
     """
-    gate = _gate(time, event, weights, where, strata, entry, curve, censoring_log_hazard)
+    gate = _read_for_weights(
+        time, event, weights, where, strata, entry, curve, censoring_log_hazard
+    )
     if censoring is not None and any(x is not None for x in (curve, strata, censoring_log_hazard)):
         raise ValueError("`censoring` cannot go with `curve`, `strata` or `censoring_log_hazard`.")
     gate = gate.at(horizons)
@@ -158,14 +159,14 @@ def horizon_ipcw(
         gate.rank[:, None] < cuts[None],
         cuts != gate.times.up_to("horizons", points, inclusive=True),
     )
-    events = _inverse(read_curve(curve, "time", gate.time, False), active & gate.cohort.event)
+    events = _one_over(read_curve(curve, "time", gate.time, False), active & gate.cohort.event)
     before, at = (read_curve(curve, "horizons", points, inclusive) for inclusive in (False, True))
-    beyond = _inverse(xp.where(ends, before, at)[None], active[:, None] & ~within)
+    beyond = _one_over(xp.where(ends, before, at)[None], active[:, None] & ~within)
     result = xp.where(within, events[:, None], beyond)
     return gate.finish(jax.device_put(result))
 
 
-def _gate(
+def _read_for_weights(
     time: ArrayLike,
     event: ArrayLike,
     weights: ArrayLike | None,

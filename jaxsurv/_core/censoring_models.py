@@ -9,10 +9,10 @@ from jaxsurv._core.likelihood import fit_cox, hazard_of, hazard_steps
 from jaxsurv._core.node import per_row
 from jaxsurv._core.statistic import FIT
 from jaxsurv._core.timeline import Timeline
-from jaxsurv._core.weighting import ByGroup, Fitted, Ipcw
+from jaxsurv._core.weighting import UNCENSORED, ByGroup, Fitted, Ipcw
 from jaxsurv._engine.scaled import running_sum
 
-_NEGLIGIBLE = 0.01  # As a share of a risk set's hazard.
+_NEGLIGIBLE = 0.01  # If the others hold less of a risk set's hazard, a censoring was certain.
 
 
 def cox_weights(
@@ -47,6 +47,12 @@ class Modelled(ByGroup):
     @property
     def compiled(self) -> bool:
         return self.covariates is not None
+
+    @property
+    def method(self) -> str:
+        if self.covariates is None:
+            return UNCENSORED + "a Kaplan-Meier curve of censoring in each group"
+        return f"{UNCENSORED}a {'stratified ' * (self.group is not None)}Cox model for censoring"
 
     def log_hazard(self, weights: Array) -> tuple[Array, Array]:
         """The Cox model's linear predictor in the timeline's order, and the last rank it serves.

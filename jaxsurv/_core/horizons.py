@@ -13,12 +13,12 @@ from jaxsurv._engine.ratios import defined, divide, from_0_to_1
 
 def last_to_leave(rank: Array, event: Array, weights: Array) -> tuple[Array, Array]:
     """The highest rank among the rows that count, or -1; and whether it is not an event's."""
-    # Events and censorings never share a rank, so one maximum can carry both.
+    # Events and censorings never share a rank, so the lowest bit of the maximum can tell which.
     last = xp.where(weights > 0, 2 * rank + ~event, -1).max()
     return last >> 1, last & 1 == 1
 
 
-class Rows(NamedTuple):
+class HorizonRows(NamedTuple):
     """The columns that all horizons share. They are those of `Cohort` and `Ipcw`."""
 
     rank: Array
@@ -40,7 +40,7 @@ class Horizon(NamedTuple):
     cut: Array
     ipcw: Array
 
-    def split(self, rows: Rows) -> tuple[Array, Array]:
+    def split(self, rows: HorizonRows) -> tuple[Array, Array]:
         """Each row's weight as a case, and as a control."""
         within = rows.rank < self.cut
         at_event = rows.weights * (self.ipcw if rows.ipcw is None else rows.ipcw)
@@ -48,7 +48,7 @@ class Horizon(NamedTuple):
         cases = xp.where(within, xp.where(rows.case, at_event, 0), 0)
         return cases, xp.where(within, other_cause, rows.weights * self.ipcw)
 
-    def population(self, rows: Rows) -> Array:
+    def population(self, rows: HorizonRows) -> Array:
         """The weights under which a mean of predictions is the population's.
 
         With delayed entry the rows lack those who had the event too soon to enter.
@@ -62,11 +62,23 @@ class Horizon(NamedTuple):
 class Horizons(NamedTuple):
     """A weighted cohort at H horizons. Predictions are (n, H) probabilities, and results (H,)."""
 
-    rows: Rows
+    rows: HorizonRows
     stacked: Horizon
 
     def one(self, index: Array | int = 0) -> Horizon:
         return Horizon(self.stacked.cut[index], self.stacked.ipcw[index])
+
+    def split(self, index: Array | int = 0) -> tuple[Array, Array]:
+        """Each row's weight as a case, and as a control, at one horizon."""
+        return self.one(index).split(self.rows)
+
+    def population(self, index: Array | int = 0) -> Array:
+        return self.one(index).population(self.rows)
+
+    def split_all(self) -> tuple[Array, Array]:
+        """Those of `split` at every horizon, as (H, n)."""
+        cuts, ipcw = (x.reshape(len(x), -1) for x in self.stacked)
+        return Horizon(cuts, ipcw).split(jax.tree.map(lambda x: x[None], self.rows))
 
     def _last(self) -> tuple[Array, Array]:
         rank, case, competing, weights = self.rows[:4]
@@ -78,7 +90,7 @@ class Horizons(NamedTuple):
         It is NaN unless it `has_mean`.
         """
 
-        def term(rows: Rows, item: tuple[Horizon, Array]) -> Array:
+        def term(rows: HorizonRows, item: tuple[Horizon, Array]) -> Array:
             (cases, controls), column = item[0].split(rows), from_0_to_1(item[1])
             return cases * loss(1, column) + controls * loss(0, column)
 
@@ -90,7 +102,7 @@ class Horizons(NamedTuple):
     ) -> Array:
         """The scalar `function(cases, controls, population, predicted)` at each horizon."""
 
-        def scalar(rows: Rows, item: tuple[Horizon, Array]) -> Array:
+        def scalar(rows: HorizonRows, item: tuple[Horizon, Array]) -> Array:
             return function(*item[0].split(rows), item[0].population(rows), from_0_to_1(item[1]))
 
         return map_scalars(scalar, self.rows, (self.stacked, predicted.T))
@@ -101,7 +113,10 @@ class Horizons(NamedTuple):
         return ~censored | (last >= self.stacked.cut)
 
     def has_mean(self) -> Array:
-        """`observable`, unless each row came with its weights. They may be a batch of a cohort."""
+        """Whether each horizon is `observable`. Fixed (n, H) weights need only some rows.
+
+        Those may be a batch from a larger cohort, so their own last row says nothing of its G.
+        """
         if self.rows.ipcw is not None:
             return self.observable()
         return xp.broadcast_to(self.rows.weights.any(), self.stacked.cut.shape)
@@ -110,10 +125,9 @@ class Horizons(NamedTuple):
         """Whether there is both a case and a control."""
         rows, cuts = self.rows, self.stacked.cut
         if rows.ipcw is None or self.stacked.ipcw.ndim == 2:
-            cases, controls = Horizon(cuts[:, None], self.stacked.ipcw).split(
-                jax.tree.map(lambda x: x[None], rows)
-            )
+            cases, controls = self.split_all()
             return (cases > 0).any(1) & (controls > 0).any(1)
+        # With one weight for all controls, the first case and the last row settle every horizon.
         live, weighed = rows.weights > 0, rows.ipcw > 0
 
         def first(among: Array) -> Array:

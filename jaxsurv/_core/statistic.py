@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxsurv._core.cohort import Cohort
-from jaxsurv._core.horizons import Horizon, Horizons, Rows
+from jaxsurv._core.horizons import Horizon, HorizonRows, Horizons
 from jaxsurv._core.node import Node, per_row, prepared, static
 from jaxsurv._core.weighting import Ipcw, Weighting
 from jaxsurv._engine.arrays import float_type, rounded, xp
@@ -57,7 +57,7 @@ class Weighted(Cohort):
         ipcw = self.ipcw.horizon
         if self.entered is not None:
             ipcw = xp.where(self.entered.T, ipcw.reshape(len(ipcw), -1), 0)
-        rows = Rows(*columns, self.entry, self.stratum)
+        rows = HorizonRows(*columns, self.entry, self.stratum)
         return Horizons(rows, Horizon(self.cuts.reshape(-1), ipcw))
 
 

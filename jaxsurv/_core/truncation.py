@@ -107,6 +107,7 @@ class Truncated(Weighting):
     """
 
     compiled = may_end = True
+    method = "the Kaplan-Meier estimate of survival over the number at risk"
     open_entry: Array = per_row(padding.own_number)
     timeline: Timeline = prepared()
 
@@ -131,6 +132,7 @@ class TruncatedByGroup(ByGroup):
     """
 
     compiled = True
+    method = f"{Truncated.method}, within each group and scaled to its estimated size"
     open_entry: Array = per_row(padding.own_number)
 
     def weigh(self, cohort: Cohort, weights: Array) -> Ipcw:

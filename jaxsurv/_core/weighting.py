@@ -14,6 +14,7 @@ from jaxsurv._engine.ratios import defined, poisoned
 from jaxsurv._engine.sort import lookup, take
 
 T = TypeVar("T")
+UNCENSORED = "the inverse probability of staying uncensored, from "
 
 
 class Ipcw(NamedTuple):
@@ -70,12 +71,20 @@ class Weighting(Node):
         """What it adds to a statistic's."""
         return 0
 
+    @property
+    def method(self) -> str:
+        """For a report: what completes "outcomes were weighted by". It is empty if nothing was."""
+        return ""
+
     def prepare(self, cohort: Cohort) -> Self:
         """Does the work that needs no case weights."""
         return self
 
     def closed(self, cohort: Cohort, weights: Array) -> Cohort:
-        """Where follow-up ends at a horizon, moves its cut to make controls of the last rows."""
+        """Makes controls of the rows censored at a horizon, if follow-up ends there.
+
+        Nobody else is left to be one. It moves that horizon's cut to just before them.
+        """
         if cohort.cuts is None or cohort.open_cuts is None:
             return cohort
         last, censored = last_to_leave(cohort.rank, cohort.event, weights)
@@ -122,7 +131,7 @@ class ByGroup(Weighting):
         return found._replace(cut_short=end == limit).up_to(limit, cohort, weights)
 
     def closed(self, cohort: Cohort, weights: Array) -> Cohort:
-        """It is enough that one group's follow-up ends at the horizon."""
+        """Moves the cut for all rows as soon as one group's follow-up ends at the horizon."""
         if self.for_later_use or cohort.cuts is None or cohort.open_cuts is None:
             return super().closed(cohort, weights)
         end = self.first_end(weights)
@@ -148,6 +157,7 @@ class Fitted(Weighting):
     It is a function of the case weights, so standard errors and resamples allow for its fitting.
     """
 
+    method = UNCENSORED + "the Kaplan-Meier curve of censoring in these rows"
     timeline: Timeline = prepared()
 
     def prepare(self, cohort: Cohort) -> Self:
@@ -175,6 +185,7 @@ class Fixed(Weighting):
         known: As in `Ipcw`.
     """
 
+    method = "fixed weights, as given"
     values: Array = per_row()
     known: Array | None = None
 

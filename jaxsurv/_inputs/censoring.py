@@ -68,12 +68,12 @@ def _check_width(count: int) -> None:
         )
 
 
-def _columns(gate: Outcomes, given: ArrayLike) -> Column:
+def _as_numbers(gate: Outcomes, given: ArrayLike) -> Column:
     """(n, p) numbers. Categories get a column each, and dates become days."""
     table: Any = in_narwhals(given) if hasattr(given, "columns") else None
     if table is not None:
         _check_width(len(table.columns))
-        return np.hstack([_columns(gate, x.to_native()) for x in table.iter_columns()])
+        return np.hstack([_as_numbers(gate, x.to_native()) for x in table.iter_columns()])
     values = gate.column("covariates", given, "label", wide=True, least=True)
     if values.dtype.kind in "USTO" or hasattr(getattr(given, "dtype", None), "categories"):
         distinct, codes = np.unique(
@@ -87,7 +87,7 @@ def _columns(gate: Outcomes, given: ArrayLike) -> Column:
 @remembered
 def _covariates(gate: Outcomes, given: ArrayLike) -> Column:
     """(n, p) floats. On the host they are scaled at their own precision first."""
-    values = _columns(gate, given)
+    values = _as_numbers(gate, given)
     _check_width(values.shape[1])
     gate.forbid_rows(xp.isinf(values), "`covariates` must be finite.")
     if on_host(values) and gate.n:

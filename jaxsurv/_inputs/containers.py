@@ -47,6 +47,14 @@ def fetch(x: A) -> A | Column:
     return replicated(sent_home(x))
 
 
+def wide_sum(parts: Column, row: int, *, whole: bool) -> Column:
+    """The sum of `parts[..., row, :]`, in 64 bits unless it is traced; as integers if `whole`."""
+    parts = fetch(parts)[..., row, :]
+    if on_host(parts):
+        parts = parts.astype(np.int64 if whole and np.isfinite(parts).all() else np.float64)
+    return parts.sum(-1)
+
+
 def is_zoned(dtype: np.dtype) -> bool:
     """Whether these are dates in UTC that came with a time zone. NumPy has no type for them."""
     return bool(dtype.metadata and dtype.metadata.get("zoned"))

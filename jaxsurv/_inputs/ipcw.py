@@ -18,7 +18,7 @@ _UNUSABLE = (
 )
 
 
-def _read(gate: Outcomes, given: ArrayLike) -> tuple[Column, Column | None, Column | None]:
+def _read_ipcw(gate: Outcomes, given: ArrayLike) -> tuple[Column, Column | None, Column | None]:
     """The weights with zeros for the unusable ones; which those are, if any; and which are NaN."""
     values, missing = gate.unchecked("ipcw", given, wide=True)
     if values.dtype.kind not in "iu" and not is_float(values):
@@ -31,7 +31,7 @@ def _read(gate: Outcomes, given: ArrayLike) -> tuple[Column, Column | None, Colu
     return xp.where(unusable, 0, values), unusable, missing
 
 
-def _highest(gate: Outcomes, rank: Column, among: Column) -> Column:
+def _last_rank(gate: Outcomes, rank: Column, among: Column) -> Column:
     """For each row, the highest rank among some rows of its stratum; -1 if there are none."""
     rank, stratum = xp.where(among, rank, -1), gate.cohort.stratum
     if stratum is None:
@@ -51,7 +51,7 @@ def pair_censoring(
     if given is None:
         return fitted(gate, model, pairs=True) if fit else Absent()
     _check_alone(model)
-    values, unusable, _ = _read(gate, given)
+    values, unusable, _ = _read_ipcw(gate, given)
     if values.shape[1:] not in ((), (1,)):
         raise ValueError(
             f"`ipcw` must be the (n,) vector from `ipcw()`, not of shape {values.shape}: weights "
@@ -60,11 +60,11 @@ def pair_censoring(
     if unusable is not None:
         cohort, live, rank = gate.cohort, gate.live, gate.rank
         leads = live & cohort.leads
-        needed = leads & (rank < _highest(gate, rank, live))
+        needed = leads & (rank < _last_rank(gate, rank, live))
         if cohort.competing is not None:
             others = live & cohort.competing
-            needed |= leads & (gate.n - rank <= _highest(gate, gate.n - rank, others))
-            needed |= others & (rank <= _highest(gate, rank, leads))
+            needed |= leads & (gate.n - rank <= _last_rank(gate, gate.n - rank, others))
+            needed |= others & (rank <= _last_rank(gate, rank, leads))
         bad = needed & unusable.reshape(-1)
         gate.forbid(bad, _UNUSABLE, lambda: _advice_on_tau(gate, bad))
     if gate.cohort.entry is None:  # Weights for delayed entry fall as rows enter.
@@ -97,7 +97,7 @@ def horizon_censoring(
     if given is None:
         return fitted(gate, model) if fit else Absent()
     _check_alone(model)
-    values, unusable, missing = _read(gate, given)
+    values, unusable, missing = _read_ipcw(gate, given)
     cohort, horizons = gate.cohort, gate.horizons
     vector = values.ndim == 1 or values.shape[1] == 1 < horizons.size
     if vector and not (paired and cohort.case is None and cohort.stratum is None):

@@ -3,12 +3,12 @@
 from typing import Self
 
 import jax
-import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxsurv._core import padding
 from jaxsurv._core.cohort import Cohort
-from jaxsurv._core.horizons import Horizon, Rows
+from jaxsurv._core.horizons import Horizon, HorizonRows
 from jaxsurv._core.node import Node, per_row, prepared
 from jaxsurv._core.statistic import SHARE, Statistic, Weighted
 from jaxsurv._core.weighting import Weighting
@@ -28,13 +28,13 @@ from jaxsurv._inputs.censoring import Censoring, fitted
 from jaxsurv._inputs.containers import ArrayLike
 from jaxsurv._inputs.ipcw import horizon_censoring
 from jaxsurv._inputs.outcomes import read_outcomes
-from jaxsurv._metrics.comparable import MeanCredit, pair_sums, reranked
+from jaxsurv._metrics.comparable import MeanCredit, by_key_and_score, pair_sums
 from jaxsurv._study.metric import metric
 from jaxsurv._study.study import Study
 
 
 def _mean_credit(
-    shared: tuple[Rows, Line | None, Kernel | None], item: tuple[Horizon, Line | None]
+    shared: tuple[HorizonRows, Line | None, Kernel | None], item: tuple[Horizon, Line | None]
 ) -> Array:
     """The mean credit of a case against a control; 0 if either is lacking.
 
@@ -59,19 +59,21 @@ def _or_unpaired(earned: Array, total: Array) -> Array:
 
 
 def _smooth_within_strata(
-    shared: tuple[Rows, Scores | None, Kernel], item: tuple[Horizon, Scores | None]
+    shared: tuple[HorizonRows, Scores | None, Kernel], item: tuple[Horizon, Scores | None]
 ) -> Array:
     """Smooth sums along a line would cross from one stratum to the next, so this takes a tree."""
     (rows, scores, kernel), (horizon, own) = shared, item
     scores = own or scores
     assert scores is not None
     later = ~rows.case | (rows.rank >= horizon.cut)
-    ranked = reranked(later.astype(jnp.int32), scores.ranking.rank)
+    ranked = by_key_and_score(later.astype(np.int32), scores.ranking.rank)
     layout = pairs.arrange(*ranked, rows.stratum, smooth=True)
     return _or_unpaired(*pair_sums(layout, *horizon.split(rows), scores.value, kernel))
 
 
-def _mean_credits(shared: tuple[Rows, Line, Kernel | None], items: tuple[Horizon, None]) -> Array:
+def _mean_credits(
+    shared: tuple[HorizonRows, Line, Kernel | None], items: tuple[Horizon, None]
+) -> Array:
     """`_mean_credit` at all the horizons, which share their scores and their rows' weights."""
     rows, line, _ = shared
     earned, cases, controls = line.sweep(Horizon.split, items[0], rows)
@@ -82,6 +84,7 @@ class Auc(MeanCredit):
     """The AUC of (n,) or (n, H) scores at each horizon. A kernel smooths it."""
 
     by_horizon = True
+    method = "The AUC is cumulative/dynamic."
     scores: Scores = per_row(padding.highest_scores)
     kernel: Kernel | None = None
     ties: Runs | None = prepared()
@@ -115,7 +118,7 @@ class Auc(MeanCredit):
         if kernel is None:
             credit = along_lines(False)
         else:
-            own = None if self.ties else jax.tree.map(jnp.transpose, scores)
+            own = None if self.ties else jax.tree.map(xp.transpose, scores)
             shared = rows, scores if own is None else None, kernel
             credit = map_scalars(_smooth_within_strata, shared, (horizons, own))
         return xp.where(credit >= 0, credit, 0), credit >= 0
@@ -172,9 +175,8 @@ def cumulative_dynamic_auc(
         >>> print(cumulative_dynamic_auc([2, 3, 1], [2, 4, 6], [1, 1, 0], horizons=[1, 3, 6]))
         [nan 0.5 1. ]
     """
-    gate = read_outcomes(time, event, weights, where, strata=strata, entry=entry, cause=cause).at(
-        horizons
-    )
+    gate = read_outcomes(time, event, weights, where, strata=strata, entry=entry, cause=cause)
+    gate = gate.at(horizons)
     statistic = Auc(*horizon_scores(gate, risk, temperature))
     return Study(gate, statistic, horizon_censoring(gate, ipcw, censoring, paired=True))
 
@@ -187,7 +189,7 @@ class MeanAuc(Statistic[Array]):
         own_curve: If the AUC is given fixed weights, the incidence still comes from these rows.
     """
 
-    compiled = True
+    compiled = True  # NumPy could do it, but would take twice as long on every later call.
     limits = SHARE
     auc: Auc = per_row(Node.padded)
     order: Array
@@ -201,16 +203,13 @@ class MeanAuc(Statistic[Array]):
         # Weighted cases add up to the Kaplan-Meier (with causes, Aalen-Johansen) incidence.
         ipcw = self.own_curve.weigh(cohort, cohort.weights) if self.own_curve else cohort.ipcw
         assert ipcw.event is not None
-        mass = jnp.where(cohort.scored, cohort.weights * ipcw.event, 0)
-
-        def between(low: Array, high: Array) -> Array:
-            return jnp.where((cohort.rank >= low) & (cohort.rank < high), mass, 0).sum()
-
+        mass = xp.where(cohort.scored, cohort.weights * ipcw.event, 0)
         cuts = take(cohort.horizons.stacked.cut, self.order)
-        rise = jax.vmap(between)(jnp.pad(cuts, (1, 0))[:-1], cuts)
+        rank, low, high = cohort.rank[None], xp.pad(cuts, (1, 0))[:-1, None], cuts[:, None]
+        rise = xp.where((rank >= low) & (rank < high), mass[None], 0).sum(1)
         auc = permuted(self.auc.compute(cohort), self.order)
-        undefined = jnp.isnan(auc)
-        mean = divide((rise * jnp.where(undefined, 0, auc)).sum(), rise.sum())
+        undefined = xp.isnan(auc)
+        mean = divide((rise * xp.where(undefined, 0, auc)).sum(), rise.sum())
         return defined(mean, (rise > 0).any() & ~(undefined & (rise > 0)).any())
 
 
@@ -241,9 +240,8 @@ def mean_auc(
         >>> print(f"{mean_auc([4, 1, 2, 3], [1, 2, 3, 4], [1, 1, 0, 0], horizons=[1, 2]):.2f}")
         0.75
     """
-    gate = read_outcomes(time, event, weights, where, strata=strata, entry=entry, cause=cause).at(
-        horizons
-    )
+    gate = read_outcomes(time, event, weights, where, strata=strata, entry=entry, cause=cause)
+    gate = gate.at(horizons)
     auc = Auc(*horizon_scores(gate, risk, temperature))
     own_curve = None if ipcw is None else fitted(gate, None)
     statistic = MeanAuc(auc, ranking(gate.horizons.reshape(-1)).order, own_curve)

@@ -1,15 +1,15 @@
-"""The Brier score."""
+"""Scores of predicted probabilities: the Brier score, its scaled form, and the log loss."""
 
-from typing import Self
+import math
 
 from jax import Array
 
-from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.node import Node, per_row
 from jaxsurv._core.statistic import SHARE, Basis, Limits, Statistic, Weighted
 from jaxsurv._curves.predicted import Predictions
 from jaxsurv._curves.predictions import probabilities
 from jaxsurv._engine.arrays import Column, to_float, widened, xp
+from jaxsurv._engine.ratios import defined, divide
 from jaxsurv._engine.sort import ranking
 from jaxsurv._inputs.censoring import Censoring
 from jaxsurv._inputs.containers import ArrayLike
@@ -19,35 +19,55 @@ from jaxsurv._study.metric import metric
 from jaxsurv._study.study import Study
 
 
-class Brier(Statistic[Array]):
+class OfProbabilities(Statistic[Array]):
+    """A statistic of (n, H) probabilities and nothing else, with a value at each horizon."""
+
     by_horizon = True
-    limits = SHARE
     probability: Array = per_row()
+
+    @classmethod
+    def study(
+        cls,
+        gate: Outcomes,
+        probability: Predictions,
+        ipcw: ArrayLike | None,
+        censoring: Censoring | None,
+        shares: Column | None = None,
+    ) -> Study[Array]:
+        """Given each horizon's share, it is of the mean over them."""
+        each = cls(probabilities(gate, probability))
+        statistic = each if shares is None else Integrated(each, shares)
+        return Study(gate, statistic, horizon_censoring(gate, ipcw, censoring))
+
+
+class Brier(OfProbabilities):
+    limits = SHARE
 
     def compute(self, cohort: Weighted) -> Array:
         return cohort.horizons.mean(lambda case, p: (case - p) ** 2, self.probability)
 
-    def basis(self, cohort: Weighted, entry: Array) -> Basis:
-        return super().basis(cohort, entry)._replace(of_pairs=False)
+    def basis(self, cohort: Weighted, index: Array) -> Basis:
+        return super().basis(cohort, index)._replace(of_pairs=False)
 
 
 class Integrated(Statistic[Array]):
     """The mean of a statistic over the horizons, each of which has its share."""
 
-    statistic: Statistic[Array] = per_row(Node.padded)
+    statistic: OfProbabilities = per_row(Node.padded)
     shares: Array
 
     @property
     def limits(self) -> Limits:
         return self.statistic.limits
 
-    def prepare(self, cohort: Cohort) -> Self:
-        return self.replace(statistic=self.statistic.prepare(cohort))
+    @property
+    def method(self) -> str:
+        return self.statistic.method
 
     def compute(self, cohort: Weighted) -> Array:
         return (self.shares * self.statistic.compute(cohort)).sum()
 
-    def basis(self, cohort: Weighted, entry: Array) -> Basis:
+    def basis(self, cohort: Weighted, index: Array) -> Basis:
         return self.statistic.basis(cohort, cohort.horizons.stacked.cut.argmax())
 
 
@@ -83,11 +103,7 @@ def brier_score(
         0.10
     """
     gate = read_outcomes(time, event, weights, where, entry=entry, cause=cause).at(horizons)
-    return Study(
-        gate,
-        Brier(probabilities(gate, probability)),
-        horizon_censoring(gate, ipcw, censoring),
-    )
+    return Brier.study(gate, probability, ipcw, censoring)
 
 
 def trapezoid(gate: Outcomes) -> Column:
@@ -125,8 +141,132 @@ def integrated_brier_score(
         >>> print(f"{integrated_brier_score(probability, [1, 5], [1, 0], horizons=[2, 4]):.2f}")
         0.09
     """
-    gate = read_outcomes(time, event, weights, where, entry=entry, cause=cause).at(
-        horizons, least=2
+    gate = read_outcomes(time, event, weights, where, entry=entry, cause=cause)
+    gate = gate.at(horizons, least=2)
+    return Brier.study(gate, probability, ipcw, censoring, trapezoid(gate))
+
+
+def _gain_over_null(cases: Array, controls: Array, _: Array, probability: Array) -> Array:
+    errors = (cases * (1 - probability) ** 2 + controls * probability**2).sum()
+    null_errors = cases.sum() * divide(controls.sum(), cases.sum() + controls.sum())
+    return defined(1 - divide(errors, null_errors), null_errors > 0)
+
+
+class ScaledBrier(OfProbabilities):
+    limits = -math.inf, 1
+    method = (
+        "The scaled Brier score is one minus the Brier score over that of giving everyone the "
+        "observed risk."
     )
-    shares, brier = trapezoid(gate), Brier(probabilities(gate, probability))
-    return Study(gate, Integrated(brier, shares), horizon_censoring(gate, ipcw, censoring))
+
+    def compute(self, cohort: Weighted) -> Array:
+        at = cohort.horizons
+        return defined(at.each(_gain_over_null, self.probability), at.observable())
+
+
+@metric("Scaled Brier", "the scaled Brier score")
+def scaled_brier_score(
+    probability: Predictions,
+    time: ArrayLike,
+    event: ArrayLike,
+    horizons: ArrayLike,
+    *,
+    ipcw: ArrayLike | None = None,
+    censoring: Censoring | None = None,
+    entry: ArrayLike | None = None,
+    cause: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
+    where: ArrayLike | None = None,
+) -> Study[Array]:
+    """One minus the Brier score over that of giving everyone the cohort's observed risk.
+
+    It is also called the index of prediction accuracy. A perfect model scores 1, and one that is
+    worse than the cohort's risk scores below 0. The arguments are those of `brier_score`.
+
+    Returns:
+        Values in the shape of `horizons`; NaN where `brier_score` is, and at a horizon with no
+        case or no control.
+
+    Examples:
+        >>> print(f"{scaled_brier_score([0.8, 0.4], time=[1, 5], event=[1, 0], horizons=3):.2f}")
+        0.60
+    """
+    gate = read_outcomes(time, event, weights, where, entry=entry, cause=cause).at(horizons)
+    return ScaledBrier.study(gate, probability, ipcw, censoring)
+
+
+# The least probability that an outcome is taken to have had. Float32 cannot tell 1 from anything
+# nearer, so without it the result would hang on the precision that the model ran in.
+_LEAST = 1e-7
+
+
+def _cost(case: int, probability: Array) -> Array:
+    return -xp.log(xp.maximum(probability if case else 1 - probability, _LEAST))
+
+
+class LogLoss(OfProbabilities):
+    limits = 0, math.inf
+    method = "The log loss gives each outcome a probability of at least 1e-7."
+
+    def compute(self, cohort: Weighted) -> Array:
+        return cohort.horizons.mean(_cost, self.probability)
+
+    def basis(self, cohort: Weighted, index: Array) -> Basis:
+        column, weights = self.probability[:, index], cohort.weights
+        span = divide((weights * abs(_cost(1, column) - _cost(0, column))).sum(), weights.sum())
+        return super().basis(cohort, index)._replace(span=span, of_pairs=False)
+
+
+@metric("Log loss", "the log loss")
+def log_loss(
+    probability: Predictions,
+    time: ArrayLike,
+    event: ArrayLike,
+    horizons: ArrayLike,
+    *,
+    ipcw: ArrayLike | None = None,
+    censoring: Censoring | None = None,
+    entry: ArrayLike | None = None,
+    cause: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
+    where: ArrayLike | None = None,
+) -> Study[Array]:
+    """The mean of -log(the probability given to what had happened by each horizon).
+
+    Lower is better. The arguments, the weights and the result's shape are those of `brier_score`.
+    An outcome that was given less than 1e-7, or exactly 0, costs -log(1e-7), about 16.1.
+
+    Examples:
+        >>> print(f"{log_loss([0.8, 0.4], time=[1, 5], event=[1, 0], horizons=3):.3f}")
+        0.367
+    """
+    gate = read_outcomes(time, event, weights, where, entry=entry, cause=cause).at(horizons)
+    return LogLoss.study(gate, probability, ipcw, censoring)
+
+
+@metric("Integrated log loss", "the integrated log loss")
+def integrated_log_loss(
+    probability: Predictions,
+    time: ArrayLike,
+    event: ArrayLike,
+    horizons: ArrayLike,
+    *,
+    ipcw: ArrayLike | None = None,
+    censoring: Censoring | None = None,
+    entry: ArrayLike | None = None,
+    cause: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
+    where: ArrayLike | None = None,
+) -> Study[Array]:
+    """The mean of `log_loss` from the earliest horizon to the latest, by the trapezoid rule.
+
+    The arguments are the same, with two or more horizons.
+
+    Examples:
+        >>> probability = [[0.8, 1.0], [0.4, 0.4]]
+        >>> print(f"{integrated_log_loss(probability, [1, 5], [1, 0], horizons=[2, 4]):.3f}")
+        0.311
+    """
+    gate = read_outcomes(time, event, weights, where, entry=entry, cause=cause)
+    gate = gate.at(horizons, least=2)
+    return LogLoss.study(gate, probability, ipcw, censoring, trapezoid(gate))

@@ -3,7 +3,6 @@
 import math
 from typing import NamedTuple
 
-import jax.numpy as jnp
 from jax import Array
 
 from jaxsurv._core import padding
@@ -12,16 +11,17 @@ from jaxsurv._core.results import exported
 from jaxsurv._core.statistic import FIT, POSITIVE, SHARE, Basis, Statistic, Weighted
 from jaxsurv._core.timeline import Timeline
 from jaxsurv._curves.predicted import Predictions
-from jaxsurv._curves.predictions import at_one_horizon, probabilities
+from jaxsurv._curves.predictions import at_one_horizon
+from jaxsurv._engine.arrays import xp
 from jaxsurv._engine.bins import quantile_bins, sums_by
 from jaxsurv._engine.ratios import defined, divide, from_0_to_1, share
 from jaxsurv._engine.sort import Ranking, ranking
 from jaxsurv._inputs.censoring import Censoring
 from jaxsurv._inputs.checks import positive_integer
 from jaxsurv._inputs.containers import ArrayLike
-from jaxsurv._inputs.ipcw import horizon_censoring
 from jaxsurv._inputs.outcomes import read_outcomes
-from jaxsurv._metrics import one_horizon
+from jaxsurv._metrics.brier import OfProbabilities
+from jaxsurv._metrics.observed_risk import FollowUp, observed_risk_weights
 from jaxsurv._study.metric import metric
 from jaxsurv._study.study import Study
 
@@ -55,11 +55,11 @@ class RiskByBin(Statistic[Calibration]):
         return quantile_bins(self.score, cohort.weights, self.bins)
 
     def observed(self, cohort: Weighted, label: Array) -> Array:
-        cases, controls = (sums_by(label, x, self.bins) for x in one_horizon.split(cohort))
-        return defined(share(cases, cases + controls), one_horizon.observable(cohort))
+        cases, controls = (sums_by(label, x, self.bins) for x in cohort.horizons.split())
+        return defined(share(cases, cases + controls), cohort.horizons.observable()[0])
 
     def compute(self, cohort: Weighted) -> Calibration:
-        label, population = self.bin_of(cohort), one_horizon.population(cohort)
+        label, population = self.bin_of(cohort), cohort.horizons.population()
         counts = cohort.counts * (population > 0)
         expected, total, count = (
             sums_by(label, x, self.bins)
@@ -67,14 +67,15 @@ class RiskByBin(Statistic[Calibration]):
         )
         return Calibration(share(expected, total), self.observed(cohort, label), count)
 
-    def basis(self, cohort: Weighted, entry: Array) -> Basis:
-        # A risk's variance follows from its size, so all the bin's rows set the degrees of freedom.
-        field, own = divmod(entry, self.bins)
-        outcomes = one_horizon.split(cohort)
-        rows = jnp.where(self.bin_of(cohort) == own, cohort.weights, 0)
-        seen = jnp.where(jnp.add(*outcomes) > 0, rows, 0)
+    def basis(self, cohort: Weighted, index: Array) -> Basis:
+        # The variance of a proportion follows from the proportion itself, so the degrees of
+        # freedom come from all the bin's rows and not only its cases.
+        field, own = divmod(index, self.bins)
+        outcomes = cohort.horizons.split()
+        rows = xp.where(self.bin_of(cohort) == own, cohort.weights, 0)
+        seen = xp.where(xp.add(*outcomes) > 0, rows, 0)
         # Only the rows whose outcome is seen can move the risk.
-        span = jnp.where(field == 2, jnp.nan, divide(rows.sum(), seen.sum()))
+        span = xp.where(field == 2, math.nan, divide(rows.sum(), seen.sum()))
         return Basis(rows, rows, span, outcomes=outcomes)
 
 
@@ -82,15 +83,10 @@ class RiskWithinBins(RiskByBin):
     """The same, with a censoring curve fitted in each bin."""
 
     def observed(self, cohort: Weighted, label: Array) -> Array:
-        assert cohort.open_cuts is not None
-        timeline = Timeline.of(cohort.replace(stratum=label))
-        weights, label = timeline.sort(cohort.weights), timeline.sort(label)
-        cases = one_horizon.sorted_cases(cohort, timeline) * timeline.inverse_censoring(weights)[0]
-        too_soon = timeline.cut_short(weights) & (timeline.rank < cohort.open_cuts)
-        cases, total, cut_short = (
-            sums_by(label, x, self.bins) for x in (cases * weights, weights, too_soon * 1)
-        )
-        return defined(share(cases, total), cut_short == 0)
+        rows = FollowUp.of(cohort, Timeline.of(cohort.replace(stratum=label)))
+        label = rows.timeline.sort(label)
+        risk, total, known = rows.own_risks(lambda x: sums_by(label, x, self.bins))
+        return defined(risk, known & (total > 0))
 
 
 @metric("Calibration curve", "the calibration curve")
@@ -120,16 +116,13 @@ def calibration_curve(
         >>> print(curve.observed, curve.count)
         [0.  0.5] [2. 2.]
     """
-    gate = read_outcomes(time, event, weights, where, entry=entry, cause=cause).at(
-        horizon, "horizon"
-    )
+    gate = read_outcomes(time, event, weights, where, entry=entry, cause=cause)
+    gate = gate.at(horizon, "horizon")
     values = at_one_horizon(gate, probability)
     bins = positive_integer("bins", bins)
-    if ipcw is None and censoring is None and entry is None:
-        return Study(gate, RiskWithinBins(values, ranking(values), bins))
-    return Study(
-        gate, RiskByBin(values, ranking(values), bins), horizon_censoring(gate, ipcw, censoring)
-    )
+    weighting = observed_risk_weights(gate, ipcw, censoring)
+    kind = RiskByBin if weighting else RiskWithinBins
+    return Study(gate, kind(values, ranking(values), bins), weighting)
 
 
 def _ratio(cases: Array, controls: Array, weights: Array, probability: Array) -> Array:
@@ -137,20 +130,17 @@ def _ratio(cases: Array, controls: Array, weights: Array, probability: Array) ->
     return divide(observed, divide((weights * probability).sum(), weights.sum()))
 
 
-class ObservedOverExpected(Statistic[Array]):
-    by_horizon = True
-    limits = 0, math.inf
-    probability: Array = per_row()
+class ObservedOverExpected(OfProbabilities):
+    limits = POSITIVE
 
     def compute(self, cohort: Weighted) -> Array:
         at = cohort.horizons
         expected = ((self.probability > 0) & (cohort.weights > 0)[:, None]).any(0)
         return defined(at.each(_ratio, self.probability), expected & at.observable())
 
-    def basis(self, cohort: Weighted, entry: Array) -> Basis:
-        cases, at = super().basis(cohort, entry).cases, cohort.horizons
-        weights = at.one(entry).population(at.rows)
-        span = divide(weights.sum(), (weights * self.probability[:, entry]).sum())
+    def basis(self, cohort: Weighted, index: Array) -> Basis:
+        cases, weights = cohort.horizons.split(index)[0], cohort.horizons.population(index)
+        span = divide(weights.sum(), (weights * self.probability[:, index]).sum())
         return Basis(cases, weights, span, of_pairs=False)
 
 
@@ -178,5 +168,4 @@ def calibration_ratio(
         2.0
     """
     gate = read_outcomes(time, event, weights, where, entry=entry, cause=cause).at(horizons)
-    statistic = ObservedOverExpected(probabilities(gate, probability))
-    return Study(gate, statistic, horizon_censoring(gate, ipcw, censoring))
+    return ObservedOverExpected.study(gate, probability, ipcw, censoring)

@@ -47,7 +47,7 @@ def sides(cohort: Weighted) -> list[Side]:
     return found
 
 
-def reranked(key: Array, rank: Array) -> tuple[Ranking, Ranking]:
+def by_key_and_score(key: Array, rank: Array) -> tuple[Ranking, Ranking]:
     """Rankings by a new key, and by score with equal scores in the order of that key."""
     by_key = ranking(key)
     return by_key, ranking(rank, start=by_key.order)
@@ -65,7 +65,7 @@ def orders(cohort: Cohort, score: Ranking) -> tuple[Ranking, Ranking, Array | No
         return xp.tile(x, 2)
 
     stratum = None if cohort.stratum is None else twice(cohort.stratum)
-    return *reranked(with_entries(cohort), twice(score.rank)), stratum
+    return *by_key_and_score(with_entries(cohort), twice(score.rank)), stratum
 
 
 def doubled(lead: Array, partner: Array) -> tuple[Array, Array]:

@@ -13,17 +13,19 @@ from jaxsurv._core.statistic import SHARE, Basis, Statistic, Weighted
 from jaxsurv._core.timeline import Timeline
 from jaxsurv._core.truncation import Survivors
 from jaxsurv._engine import pairs
+from jaxsurv._engine.arrays import positions
 from jaxsurv._engine.derivatives import map_scalars, sum_over_labels
 from jaxsurv._engine.kernels import Kernel
 from jaxsurv._engine.pairs import Pairs, Scores
-from jaxsurv._engine.ratios import divide, share
+from jaxsurv._engine.ratios import bounded, divide, share
 from jaxsurv._engine.sort import Ranking
 from jaxsurv._inputs.censoring import Censoring
 from jaxsurv._inputs.containers import ArrayLike
+from jaxsurv._inputs.gate import Gate
 from jaxsurv._inputs.ipcw import pair_censoring
 from jaxsurv._inputs.outcomes import read_outcomes
-from jaxsurv._inputs.scores import risk_scores
-from jaxsurv._metrics.comparable import MeanCredit, comparable, pair_sums, reranked, sides
+from jaxsurv._inputs.scores import ranked, risk_scores
+from jaxsurv._metrics.comparable import MeanCredit, by_key_and_score, comparable, pair_sums, sides
 from jaxsurv._study.metric import metric
 from jaxsurv._study.study import Study
 
@@ -64,7 +66,7 @@ class Concordance(MeanCredit):
     def prepare(self, cohort: Cohort) -> Self:
         score, smooth, competing = self.scores.ranking, self.kernel is not None, None
         if cohort.case is not None:  # The same kind of pairs, with time running backwards.
-            backwards = reranked(-2 * cohort.rank - cohort.case, score.rank)
+            backwards = by_key_and_score(-2 * cohort.rank - cohort.case, score.rank)
             competing = pairs.arrange(*backwards, cohort.stratum, smooth=smooth)
         return self.replace(
             outlasting=comparable(cohort, score, smooth=smooth), competing=competing
@@ -206,10 +208,10 @@ class IncidentAuc(Statistic[Array]):
         # With no derivative wanted, `vmap` sums over each row's partners once for all intervals.
         return map_scalars(_in_interval, shared, intervals, jax.vmap(_in_interval, (None, 0)))
 
-    def basis(self, cohort: Weighted, entry: Array) -> Basis:
-        at_risk = jnp.where(cohort.rank >= self.edges[entry], cohort.weights, 0)
+    def basis(self, cohort: Weighted, index: Array) -> Basis:
+        at_risk = jnp.where(cohort.rank >= self.edges[index], cohort.weights, 0)
         return Basis(
-            jnp.where(cohort.event & (cohort.rank < self.edges[entry + 1]), at_risk, 0),
+            jnp.where(cohort.event & (cohort.rank < self.edges[index + 1]), at_risk, 0),
             at_risk,
             1.0,
         )
@@ -243,3 +245,52 @@ def incident_dynamic_auc(
     _, cuts = gate.increasing("edges", edges, least=2, inclusive=True)
     scores, _ = risk_scores(gate, risk)
     return Study(gate, IncidentAuc(scores.ranking, cuts))
+
+
+class GonenHeller(Statistic[Array]):
+    limits = 0.5, 1
+    scores: Scores = per_row(padding.highest_scores)
+    kernel: Kernel
+    layout: Pairs = prepared()
+
+    def prepare(self, cohort: Cohort) -> Self:
+        # Keys that fall as the score rises make the higher row of each pair its leader.
+        score = self.scores.ranking
+        key = Ranking(score.order[::-1], positions(score.order))
+        return self.replace(layout=pairs.arrange(key, score, None, smooth=True))
+
+    def compute(self, cohort: Weighted) -> Array:
+        assert self.scores.value is not None
+        # The smallest weight is one row. Twice that stands for two equal rows, which are a pair.
+        weights = cohort.weights
+        row = jnp.where(weights > 0, weights, weights.max()).min()
+        copies = (weights * jnp.maximum(weights - row, 0)).sum() / 2
+        value = bounded(self.scores.value, summed=False)
+        earned = pairs.credit(self.layout, weights, weights, value, self.kernel)
+        return share(earned + copies / 2, pairs.total(self.layout, weights, weights) + copies)
+
+
+@metric("Gonen and Heller's C")
+def gonen_heller_c(
+    log_hazard: ArrayLike, *, weights: ArrayLike | None = None, where: ArrayLike | None = None
+) -> Study[Array]:
+    """The concordance that a proportional-hazards model claims for itself.
+
+    It is the mean of `sigmoid(|difference|)` over distinct pairs. It reads no outcome, so it says
+    nothing about a model that is wrong or overfitted.
+
+    Args:
+        log_hazard: (n,) linear predictors.
+        weights: (n,) non-negative case weights.
+        where: (n,) false for rows to ignore, whatever they hold.
+
+    Returns:
+        A scalar in [0.5, 1], or NaN for fewer than two rows.
+
+    Examples:
+        >>> print(f"{gonen_heller_c([0.0, 1.0]):.3f}")
+        0.731
+    """
+    gate = Gate("log_hazard", log_hazard, weights, where)
+    values = gate.column("log_hazard", log_hazard, least=True)
+    return Study(gate, GonenHeller(*ranked(gate, values, 1.0)))

@@ -15,15 +15,10 @@ from jaxsurv._core.node import per_row, prepared, static
 from jaxsurv._core.results import export_node
 from jaxsurv._core.statistic import Statistic, Weighted
 from jaxsurv._engine import pairs, tree
-from jaxsurv._engine.arrays import (
-    Column,
-    float_type,
-    on_host,
-    xp,
-)
+from jaxsurv._engine.arrays import Column, float_type, xp
 from jaxsurv._engine.scans import sum_before
 from jaxsurv._engine.sort import Ranking, ranking, take
-from jaxsurv._inputs.containers import ArrayLike, fetch
+from jaxsurv._inputs.containers import ArrayLike, wide_sum
 from jaxsurv._inputs.outcomes import read_outcomes
 from jaxsurv._inputs.placement import entry_point
 from jaxsurv._inputs.scores import risk_scores
@@ -46,11 +41,7 @@ class PairCounts:
     _whole: bool
 
     def _count(self, which: int) -> Count:
-        parts = fetch(self._parts)[..., which, :]
-        if not on_host(parts):
-            return parts.sum(-1)
-        exact = self._whole and np.isfinite(parts).all()
-        return parts.astype(np.int64 if exact else np.float64).sum(-1)
+        return wide_sum(self._parts, which, whole=self._whole)
 
     @property
     def concordant(self) -> Count:
@@ -91,6 +82,7 @@ def _total(values: Array) -> Array:
     if values.dtype != jnp.int32:
         return jnp.pad(values.sum()[None], (0, 2))
 
+    # JAX may have no 64-bit integers, so the sum is kept in two words, with a carry.
     def add(x: tuple[Array, Array], y: tuple[Array, Array]) -> tuple[Array, Array]:
         low = x[0] + y[0]
         return low, x[1] + y[1] + (low < x[0]).astype(jnp.uint32)

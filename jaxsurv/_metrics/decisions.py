@@ -8,9 +8,8 @@ import numpy as np
 from jax import Array
 
 from jaxsurv._core.cohort import Cohort
-from jaxsurv._core.horizons import last_to_leave
 from jaxsurv._core.kinds import Separable
-from jaxsurv._core.node import per_row, prepared
+from jaxsurv._core.node import per_row, prepared, static
 from jaxsurv._core.results import exported
 from jaxsurv._core.statistic import SHARE, Basis, Weighted
 from jaxsurv._core.timeline import Timeline
@@ -19,7 +18,7 @@ from jaxsurv._curves.predictions import at_one_horizon
 from jaxsurv._engine.arrays import Column, to_float, widened, xp
 from jaxsurv._engine.bins import sums_by
 from jaxsurv._engine.derivatives import map_scalars
-from jaxsurv._engine.ratios import defined, divide, from_0_to_1, share
+from jaxsurv._engine.ratios import defined, divide, share
 from jaxsurv._engine.scans import sum_before
 from jaxsurv._engine.sort import in_order, ranking, take
 from jaxsurv._inputs.censoring import Censoring
@@ -27,7 +26,7 @@ from jaxsurv._inputs.containers import ArrayLike
 from jaxsurv._inputs.ipcw import horizon_censoring
 from jaxsurv._inputs.limits import Times
 from jaxsurv._inputs.outcomes import Outcomes, read_outcomes
-from jaxsurv._metrics import one_horizon
+from jaxsurv._metrics.observed_risk import FollowUp, observed_risk_weights
 from jaxsurv._study.metric import metric
 from jaxsurv._study.study import Study
 
@@ -54,11 +53,10 @@ def _levels(values: Column, thresholds: Column) -> tuple[Column, Array]:
 
 def _sides(reached: Array, needed: Array, values: Array) -> tuple[Array, Array]:
     """At each threshold, the sums of the values over the negative rows and over the positive."""
-    count = needed.size + 1
     if needed.ndim == 0:
         positive = reached >= needed
         return xp.where(positive, 0, values).sum(), xp.where(positive, values, 0).sum()
-    by_level = sums_by(reached, values, count)
+    by_level = sums_by(reached, values, needed.size + 1)
     above = sum_before(by_level, reverse=True, inclusive=True)
     return take(sum_before(by_level), needed), take(above, needed)
 
@@ -88,51 +86,50 @@ class NetBenefit(Separable[Array]):
     limits = -math.inf, 1
     reached: Array = per_row()
 
+    @property
+    def method(self) -> str:
+        return (
+            "Net benefit counts a subject as positive at a predicted risk of the threshold or more."
+        )
+
     def compute(self, cohort: Weighted) -> Array:
-        weights = one_horizon.population(cohort)
+        weights = cohort.horizons.population()
         cases, controls, positives = (
             _sides(self.reached, self.parts.needed, x)[1]
-            for x in (*one_horizon.split(cohort), weights)
+            for x in (*cohort.horizons.split(), weights)
         )
         found = self.parts.benefit(
             divide(positives, weights.sum()), divide(cases, cases + controls)
         )
         known = (cases + controls > 0) | (positives == 0)
-        return defined(found, known & one_horizon.observable(cohort) & (weights.sum() > 0))
+        return defined(found, known & cohort.horizons.observable()[0] & (weights.sum() > 0))
 
     def lowest(self) -> Array:
         return -self.parts.odds
 
-    def basis(self, cohort: Weighted, entry: Array) -> Basis:
+    def basis(self, cohort: Weighted, index: Array) -> Basis:
         # A row adds 1 as a true positive, and takes away the odds as a false one.
-        span = xp.maximum(self.only(entry).parts.odds, 1)
-        return Basis(*one_horizon.split(cohort), span, of_pairs=False)
+        span = xp.maximum(self.only(index).parts.odds, 1)
+        return Basis(*cohort.horizons.split(), span, of_pairs=False)
 
 
-class _InTimeOrder(NamedTuple):
-    timeline: Timeline
-    reached: Array
-    cases: Array
-    weights: Array
-    open_cut: Array
-
-
-def _benefit_of_positives(rows: _InTimeOrder, cutoff: Cutoff) -> Array:
-    timeline, total = rows.timeline, rows.weights.sum()
-    weights = xp.where(rows.reached >= cutoff.needed, rows.weights, 0)
-    # Each case also stands for its share of the positives that were censored before it.
-    cases = rows.cases * weights * timeline.inverse_censoring(weights)[0]
-    risk = divide(cases.sum(), weights.sum())
-    last, censored = last_to_leave(timeline.rank, timeline.event, weights)
-    cut_short = censored & (last >= 0) & (last < rows.open_cut)
-    found = cutoff.benefit(divide(weights.sum(), total), from_0_to_1(risk))
-    return defined(found, ~cut_short & (total > 0))
+def _benefit_of_positives(shared: tuple[FollowUp, Array], cutoff: Cutoff) -> Array:
+    (rows, reached), total = shared, shared[0].weights.sum()
+    positives = rows._replace(weights=xp.where(reached >= cutoff.needed, rows.weights, 0))
+    risk, weight, known = positives.own_risks(xp.sum)
+    return defined(cutoff.benefit(divide(weight, total), risk), known & (total > 0))
 
 
 class NetBenefitWithinPositives(NetBenefit):
     """With a curve fitted to the positives at each threshold."""
 
+    competing: bool = static(False)
     timeline: Timeline = prepared()
+
+    @property
+    def method(self) -> str:
+        curve = "Aalen-Johansen" if self.competing else "Kaplan-Meier"
+        return f"{super().method} It takes the positives' risk from their own {curve} curve."
 
     @property
     def effort(self) -> int:
@@ -143,17 +140,10 @@ class NetBenefitWithinPositives(NetBenefit):
         return self.replace(timeline=timeline, reached=timeline.sort(self.reached))
 
     def compute(self, cohort: Weighted) -> Array:
-        assert cohort.open_cuts is not None
-        rows = _InTimeOrder(
-            self.timeline,
-            self.reached,
-            one_horizon.sorted_cases(cohort, self.timeline),
-            self.timeline.sort(cohort.weights),
-            cohort.open_cuts.reshape(()),
-        )
+        rows = FollowUp.of(cohort, self.timeline), self.reached
         cutoffs = jax.tree.map(lambda x: x.reshape(-1), self.parts)
         found = map_scalars(_benefit_of_positives, rows, cutoffs).reshape(self.shape)
-        return defined(found, one_horizon.observable(cohort))
+        return defined(found, cohort.horizons.observable()[0])
 
 
 @metric("Net benefit", "net benefit")
@@ -192,9 +182,8 @@ def net_benefit(
         >>> print(net_benefit(*rows, horizon=5, thresholds=[0.2, 0.5, 0.95]))
         [0.4375 0.     0.    ]
     """
-    gate = read_outcomes(time, event, weights, where, entry=entry, cause=cause).at(
-        horizon, "horizon"
-    )
+    gate = read_outcomes(time, event, weights, where, entry=entry, cause=cause)
+    gate = gate.at(horizon, "horizon")
     values = at_one_horizon(gate, probability)
     points = _read_thresholds(gate, thresholds)
     gate.forbid(
@@ -203,9 +192,9 @@ def net_benefit(
     reached, needed = _levels(values, points)
     with np.errstate(divide="ignore"):
         cutoff = Cutoff(needed, to_float(xp.asarray(points / (1 - points))))
-    if ipcw is None and censoring is None and entry is None:
-        return Study(gate, NetBenefitWithinPositives(cutoff, reached))
-    return Study(gate, NetBenefit(cutoff, reached), horizon_censoring(gate, ipcw, censoring))
+    if weighting := observed_risk_weights(gate, ipcw, censoring):
+        return Study(gate, NetBenefit(cutoff, reached), weighting)
+    return Study(gate, NetBenefitWithinPositives(cutoff, reached, cause is not None))
 
 
 @exported
@@ -233,17 +222,17 @@ class Classification(Separable[ThresholdMetrics]):
 
     def compute(self, cohort: Weighted) -> ThresholdMetrics:
         (missed, caught), (cleared, alarmed) = (
-            _sides(self.reached, self.parts, x) for x in one_horizon.split(cohort)
+            _sides(self.reached, self.parts, x) for x in cohort.horizons.split()
         )
         outcomes = (caught, missed), (cleared, alarmed), (caught, alarmed), (cleared, missed)
         return ThresholdMetrics._make(
-            defined(share(right, right + wrong), one_horizon.observable(cohort))
+            defined(share(right, right + wrong), cohort.horizons.observable()[0])
             for right, wrong in outcomes
         )
 
-    def basis(self, cohort: Weighted, entry: Array) -> Basis:
-        cases, controls = one_horizon.split(cohort)
-        field, threshold = divmod(entry, self.parts.size)
+    def basis(self, cohort: Weighted, index: Array) -> Basis:
+        cases, controls = cohort.horizons.split()
+        field, threshold = divmod(index, self.parts.size)
         positive = self.reached >= self.only(threshold).parts
         called = xp.where(positive == (field == 2), cases + controls, 0)
         among = xp.where(field == 0, cases, xp.where(field == 1, controls, called))
@@ -283,9 +272,8 @@ def threshold_metrics(
         >>> print(f"{found.sensitivity} {found.specificity:.2f} {found.ppv} {found.npv}")
         1.0 0.67 0.5 1.0
     """
-    gate = read_outcomes(time, event, weights, where, entry=entry, cause=cause).at(
-        horizon, "horizon"
-    )
+    gate = read_outcomes(time, event, weights, where, entry=entry, cause=cause)
+    gate = gate.at(horizon, "horizon")
     values = widened(gate.column("risk", at_horizons(gate, risk), least=True)) * 1
     reached, needed = _levels(values, _read_thresholds(gate, thresholds))
     return Study(gate, Classification(needed, reached), horizon_censoring(gate, ipcw, censoring))

@@ -1,19 +1,25 @@
-"""Training losses. None fits a censoring curve, and a batch with nothing to compare gives 0."""
+"""Training losses, and a check of their temperature. None fits a censoring curve."""
 
 from typing import Literal, Self
 
+import jax
+import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.likelihood import AllPairs, RiskSets, mean_loss
 from jaxsurv._core.node import per_row, prepared, static
-from jaxsurv._core.statistic import Statistic, Weighted
+from jaxsurv._core.statistic import SHARE, Statistic, Weighted
 from jaxsurv._core.timeline import Timeline
 from jaxsurv._curves.predicted import PredictedCurves, Predictions
 from jaxsurv._curves.predictions import horizon_scores
+from jaxsurv._engine.arrays import constant, xp
 from jaxsurv._engine.derivatives import bounded_scalar
 from jaxsurv._engine.kernels import Kernel
+from jaxsurv._engine.pairs import Pairs
 from jaxsurv._engine.ratios import bounded, divide, poisoned
+from jaxsurv._engine.sort import ranking
 from jaxsurv._engine.tuning import either
 from jaxsurv._inputs.checks import one_of
 from jaxsurv._inputs.containers import ArrayLike
@@ -21,6 +27,7 @@ from jaxsurv._inputs.ipcw import horizon_censoring, pair_censoring
 from jaxsurv._inputs.outcomes import read_outcomes
 from jaxsurv._inputs.scores import centred, risk_scores
 from jaxsurv._metrics.auc import Auc
+from jaxsurv._metrics.comparable import comparable, pair_sums
 from jaxsurv._metrics.concordance import Concordance
 from jaxsurv._metrics.curve_pairs import CurvePairs
 from jaxsurv._metrics.curve_risks import read_curves, read_kernel
@@ -138,9 +145,8 @@ def auc_loss(
         >>> float(auc_loss([0.0, 0.0], time=[1, 3], event=[1, 0], horizons=[2, 4]))
         0.5
     """
-    gate = read_outcomes(time, event, weights, where, strata=strata, entry=entry, cause=cause).at(
-        horizons
-    )
+    gate = read_outcomes(time, event, weights, where, strata=strata, entry=entry, cause=cause)
+    gate = gate.at(horizons)
     logistic = _is_logistic(surrogate, temperature)
     loss = AucLoss(*horizon_scores(gate, risk, temperature, logistic=logistic))
     return Study(gate, loss, horizon_censoring(gate, ipcw, paired=True, fit=False))
@@ -207,3 +213,76 @@ def cox_loss(
     score = centred(gate, "log_hazard", gate.column("log_hazard", log_hazard, least=True))
     score = poisoned(score, gate.valid)  # Or rows in no risk set would keep a gradient of 0.
     return Study(gate, CoxLoss(score, ties == "efron"))
+
+
+_FLAT = 6  # This many temperatures from a tie, the sigmoid's slope is 1% of its peak.
+
+
+class Saturation(Statistic[Array]):
+    """Each row is listed twice: once to lead pairs, with a head start, and once to follow.
+
+    Attributes:
+        layouts: Two, stacked: with a head start of `_FLAT` temperatures, and with none.
+    """
+
+    limits = SHARE
+    score: Array = per_row()
+    kernel: Kernel
+    layouts: Pairs = prepared()
+
+    def prepare(self, cohort: Cohort) -> Self:
+        by_time = ranking(xp.tile(cohort.rank, 2))
+        twice = cohort.replace(
+            by_time=by_time,
+            stratum=None if cohort.stratum is None else xp.tile(cohort.stratum, 2),
+            entry=None if cohort.entry is None else 2 * xp.tile(cohort.entry, 2),
+        )
+        most = np.finfo(self.score.dtype).max / 4
+        score = xp.clip(constant(self.score), -most, most)
+
+        def with_head_start(temperatures: int) -> Pairs:
+            # Negated, so that a misordered pair is one that earns credit.
+            ahead = score + temperatures / constant(self.kernel.scale)
+            ranked = ranking(-xp.concatenate([ahead, score]), start=by_time.order)
+            return comparable(twice, ranked, smooth=False)
+
+        both = with_head_start(_FLAT), with_head_start(0)
+        return self.replace(layouts=jax.tree.map(lambda *x: xp.stack(x), *both))
+
+    def compute(self, cohort: Weighted) -> Array:
+        n = len(cohort.weights)
+        lead, partner = jnp.pad(cohort.lead_weights, (0, n)), jnp.pad(cohort.weights, (n, 0))
+        return divide(*jax.vmap(lambda layout: pair_sums(layout, lead, partner)[0])(self.layouts))
+
+
+@metric("Saturation", "saturation")
+def saturation(
+    risk: ArrayLike,
+    time: ArrayLike,
+    event: ArrayLike,
+    *,
+    temperature: ArrayLike = 1.0,
+    ipcw: ArrayLike | None = None,
+    tau: ArrayLike | None = None,
+    strata: ArrayLike | None = None,
+    entry: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
+    where: ArrayLike | None = None,
+) -> Study[Array]:
+    """The share of misordered pairs that the sigmoid surrogate has stopped pulling on.
+
+    Those are the pairs wrong by more than 6 temperatures, where the slope is under 1% of its peak.
+    A tie counts as half a misordered pair. The arguments are those of `concordance_loss`.
+
+    Returns:
+        A scalar in [0, 1]; 0 if no pair is misordered.
+
+    Examples:
+        >>> print(f"{saturation([0.0, 0.1, -9.0, 9.0], [1, 2, 4, 3], event=[1, 1, 0, 0]):.2f}")
+        0.67
+    """
+    if temperature is None:
+        raise ValueError("`temperature` must be finite and positive.")
+    gate = read_outcomes(time, event, weights, where, strata=strata, entry=entry, tau=tau)
+    scores, kernel = risk_scores(gate, risk, temperature)
+    return Study(gate, Saturation(scores.value, kernel), pair_censoring(gate, ipcw, fit=False))

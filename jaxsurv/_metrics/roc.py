@@ -46,8 +46,6 @@ class Rates(Statistic[tuple[Array, Array]]):
     score: Ranking = per_row(padding.ranked_last)
 
     def compute(self, cohort: Weighted) -> tuple[Array, Array]:
-        at = cohort.horizons
-
         def rate(mass: Array) -> Array:
             called = sum_before(xp.pad(permuted(mass, self.score.order[::-1]), (0, 1)))
             called = corrected(called, running_max(called))
@@ -55,7 +53,7 @@ class Rates(Statistic[tuple[Array, Array]]):
             passed = xp.pad(len(mass) - self.score.start[::-1], (1, 0))
             return share(spread(called, passed, True), called[-1])
 
-        cases, controls = at.one().split(at.rows)
+        cases, controls = cohort.horizons.split()
         return rate(cases), rate(controls)
 
 
@@ -88,9 +86,8 @@ def roc_curve(
         >>> print(roc.threshold, roc.tpr, roc.fpr)
         [inf  3.  2.  1.] [0. 0. 1. 1.] [0.  0.5 0.5 1. ]
     """
-    gate = read_outcomes(time, event, weights, where, entry=entry, cause=cause).at(
-        horizon, "horizon"
-    )
+    gate = read_outcomes(time, event, weights, where, entry=entry, cause=cause)
+    gate = gate.at(horizon, "horizon")
     values = gate.column("risk", at_horizons(gate, risk), least=True)
     score = ranking(values)
     rates = Study(

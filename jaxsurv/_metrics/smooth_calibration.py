@@ -25,9 +25,17 @@ from jaxsurv._inputs.checks import one_of, positive_integer
 from jaxsurv._inputs.containers import ArrayLike
 from jaxsurv._inputs.ipcw import horizon_censoring
 from jaxsurv._inputs.outcomes import read_outcomes
-from jaxsurv._metrics import one_horizon
-from jaxsurv._metrics.risk_regression import fit_risk, log_log, log_log_of_mean, risk_of
-from jaxsurv._metrics.splines import OUTER_SHARES, quantiles, spline_basis
+from jaxsurv._metrics.observed_risk import FollowUp, observed_risk_weights
+from jaxsurv._metrics.risk_regression import (
+    LEAST_SQUARES,
+    OUTER_SHARES,
+    fit_risk,
+    log_log,
+    log_log_of_mean,
+    quantiles,
+    risk_of,
+    spline_basis,
+)
 from jaxsurv._study.metric import metric
 from jaxsurv._study.study import Study, trimmed
 
@@ -53,7 +61,7 @@ class SmoothCalibration(NamedTuple):
     emax: Array
 
 
-def _finite(x: Array, live: Array) -> Array:
+def _within_the_rest(x: Array, live: Array) -> Array:
     """Puts predictions of 0 and 1 just outside the rest, where they cannot dominate a fit."""
     known = lax.stop_gradient(jnp.where(jnp.isfinite(x) & live, x, jnp.inf))
     low = known.min()
@@ -79,28 +87,42 @@ class Smoother(Distance[SmoothCalibration]):
     knots: int = static()
     with_curve: bool = static(False)
 
+    @property
+    def fitted(self) -> str:
+        return f"by {LEAST_SQUARES}"
+
+    @property
+    def method(self) -> str:
+        knots = ("three", "four", "five", "six", "seven")[self.knots - 3]
+        return (
+            "The ICI, E50 and E90 are the mean, median and 90th centile of the distance between "
+            "predicted risk and a smooth estimate of observed risk: a restricted cubic spline with "
+            f"{knots} knots, fitted {self.fitted}."
+        )
+
     def knot_weights(self, cohort: Weighted) -> Array:
-        return one_horizon.population(cohort)
+        return cohort.horizons.population()
 
     def observed(self, cohort: Weighted, covariates: Array) -> Array:
-        cases, controls = one_horizon.split(cohort)
+        cases, controls = cohort.horizons.split()
         seen = cases + controls
         start = jnp.full_like(seen, log_log_of_mean(cases.sum(), seen.sum()))
         return risk_of(fit_risk(covariates, start, cases, seen, cohort.weights)[0])
 
     def compute(self, cohort: Weighted) -> SmoothCalibration:
-        # With no derivative in the weights, `estimate` also refuses a metric built on this one.
+        # The gaps have no usable derivative in the weights. Leaving none lets `estimate` notice
+        # and refuse even a user's function that calls this one.
         cohort = lax.stop_gradient(cohort)
-        x = _finite(self.log_hazard, cohort.weights > 0)
+        x = _within_the_rest(self.log_hazard, cohort.weights > 0)
         spline = spline_basis(x, self.order, self.knot_weights(cohort), self.knots)
         observed = self.observed(cohort, spline)
-        population = one_horizon.population(cohort)
+        population = cohort.horizons.population()
         gaps = jnp.where(population > 0, abs(observed - self.probability), 0)
         order = ranking(gaps).order
         ascending, shares = permuted(gaps, order), np.array([0.5, 0.9])
         e50, e90 = quantiles(ascending, permuted(population, order), shares)
         ici = divide((population * gaps).sum(), population.sum())
-        known = one_horizon.observable(cohort) & (population.sum() > 0)
+        known = cohort.horizons.observable()[0] & (population.sum() > 0)
         columns = self.probability, defined(observed, known)
         curve = [defined(x, cohort.weights > 0) if self.with_curve else None for x in columns]
         summaries = (defined(x, known) for x in (ici, e50, e90, gaps.max()))
@@ -113,6 +135,11 @@ class CoxSmoother(Smoother):
     whole_follow_up: bool = static(False)
     timeline: Timeline = prepared()
 
+    @property
+    def fitted(self) -> str:
+        events = "all events" if self.whole_follow_up else "the events up to the horizon"
+        return f"in a Cox model of {events}"
+
     def prepare(self, cohort: Cohort) -> Self:
         return self.replace(timeline=Timeline.of(cohort).with_ties())
 
@@ -120,8 +147,7 @@ class CoxSmoother(Smoother):
         return cohort.weights
 
     def observed(self, cohort: Weighted, covariates: Array) -> Array:
-        timeline = self.timeline
-        weights, cases = timeline.sort(cohort.weights), one_horizon.sorted_cases(cohort, timeline)
+        timeline, weights, cases, _ = FollowUp.of(cohort, self.timeline)
         leaving = timeline.event if self.whole_follow_up else cases
         # If a stretch of predictions has no event, a coefficient is infinite but the risks are not.
         linear = fit_cox(timeline, timeline.sort(covariates), weights, leaving).linear
@@ -185,13 +211,12 @@ def smooth_calibration(
     one_of("method", method, "weighted", "cox")
     if (knots := positive_integer("knots", knots, least=3)) not in OUTER_SHARES:
         raise ValueError(f"`knots` must be from 3 to 7, not {knots}.")
-    gate = read_outcomes(time, event, weights, where, entry=entry, cause=cause).at(
-        horizon, "horizon"
-    )
+    gate = read_outcomes(time, event, weights, where, entry=entry, cause=cause)
+    gate = gate.at(horizon, "horizon")
     values = at_one_horizon(gate, probability)
     fields = values, log_log(values), ranking(values).order, knots
     if method == "weighted" and not whole_follow_up:
-        weighting = one_horizon.weighting(gate, values, ipcw, censoring)
+        weighting = observed_risk_weights(gate, ipcw, censoring, regressed_on=values)
         return _WithCurve(gate, Smoother(*fields), weighting)
     if not (cause is None and ipcw is None and censoring is None):
         raise ValueError(

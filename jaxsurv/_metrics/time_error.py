@@ -26,10 +26,9 @@ class TimeError(Statistic[Array]):
     error: Array = per_row()
 
     def compute(self, cohort: Weighted) -> Array:
-        at = cohort.horizons
-        cases, controls = at.one().split(at.rows)
+        cases, controls = cohort.horizons.split()
         mean = divide(((cases + controls) * self.error).sum(), cohort.weights.sum())
-        return defined(mean, at.has_mean()[0])
+        return defined(mean, cohort.horizons.has_mean()[0])
 
 
 def _predicted(gate: Outcomes, given: ArrayLike) -> Column:
