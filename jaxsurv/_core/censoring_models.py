@@ -57,9 +57,9 @@ class Modelled(ByGroup):
     def log_hazard(self, weights: Array) -> tuple[Array, Array]:
         """The Cox model's linear predictor in the timeline's order, and the last rank it serves.
 
-        A group that is never censored has a coefficient of minus infinity, and weights of 1. That
-        does no harm. But if the model comes to say for certain who is censored next, nobody is left
-        to stand for that row.
+        An infinite coefficient may be harmless: a group that is never censored just has weights
+        of 1. But a row that the model says was certain to be censored has G = 0, so no other row
+        can stand for it, and the weights are unknown from then on.
         """
         assert self.covariates is not None
         timeline, weights = self.timeline.with_ties(), self.timeline.sort(weights)

@@ -14,7 +14,7 @@ from jaxsurv._engine.ratios import defined, divide, from_0_to_1
 def last_to_leave(rank: Array, event: Array, weights: Array) -> tuple[Array, Array]:
     """The highest rank among the rows that count, or -1; and whether it is not an event's."""
     # Events and censorings never share a rank, so the lowest bit of the maximum can tell which.
-    last = xp.where(weights > 0, 2 * rank + ~event, -1).max()
+    last = xp.where(weights > 0, 2 * rank + ~event, -1).max(-1)
     return last >> 1, last & 1 == 1
 
 

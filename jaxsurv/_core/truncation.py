@@ -49,7 +49,7 @@ class Survivors(NamedTuple):
         return divide(survival, self.remaining + self.weights)
 
     def subjects(self) -> Array:
-        """Each row's weight, with those like it who had the event too soon to enter."""
+        """Each row's weight over S(entry), which adds those who had the event too soon to enter."""
         assert self.timeline.joined is not None
         return self.weights * jnp.exp(-take(self.timeline.before(self.steps), self.timeline.joined))
 
@@ -58,6 +58,7 @@ class Survivors(NamedTuple):
         at_risk = jnp.where(self.weights > 0, self.remaining + self.weights, 0)
         stratum = self.timeline.stratum
         ahead, behind = (running_max(at_risk, stratum, reverse=x) for x in (True, False))
+        # Maxima have no derivative, so the result is a mean over the rows that reach the maximum.
         top = (at_risk >= jnp.maximum(ahead, behind)).astype(at_risk.dtype)
         return divide(*(segment_sums(x, stratum) for x in (top * at_risk, top)))
 
@@ -65,6 +66,7 @@ class Survivors(NamedTuple):
         """The rows after which nobody in their stratum is at risk, though more are to come."""
         timeline, live = self.timeline, self.weights > 0
         n, segment, entry = len(live), timeline.stratum, timeline.sort(open_entry)
+        # For each row, the earliest entry among the rows that leave after it.
         ahead = -running_max(-jnp.where(live, entry, n), segment, reverse=True)
         next_entry = shift(ahead, reverse=True, fill=n)
         more = next_entry < n

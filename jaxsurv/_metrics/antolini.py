@@ -20,8 +20,8 @@ from jaxsurv._engine.pairs import Scores
 from jaxsurv._engine.ratios import bounded, share
 from jaxsurv._engine.sort import indices
 from jaxsurv._engine.tuning import tuning
+from jaxsurv._inputs.censoring import pair_censoring
 from jaxsurv._inputs.containers import ArrayLike
-from jaxsurv._inputs.ipcw import pair_censoring
 from jaxsurv._inputs.outcomes import read_outcomes
 from jaxsurv._inputs.scores import by_time, ranked
 from jaxsurv._metrics.by_column import ByColumn

@@ -24,9 +24,8 @@ from jaxsurv._engine.ratios import bounded, defined, divide, share
 from jaxsurv._engine.runs import Runs
 from jaxsurv._engine.scans import segment_sums
 from jaxsurv._engine.sort import permuted, ranking, take, within_groups
-from jaxsurv._inputs.censoring import Censoring, fitted
+from jaxsurv._inputs.censoring import Censoring, fitted, horizon_censoring
 from jaxsurv._inputs.containers import ArrayLike
-from jaxsurv._inputs.ipcw import horizon_censoring
 from jaxsurv._inputs.outcomes import read_outcomes
 from jaxsurv._metrics.comparable import MeanCredit, by_key_and_score, pair_sums
 from jaxsurv._study.metric import metric

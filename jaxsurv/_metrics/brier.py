@@ -11,9 +11,8 @@ from jaxsurv._curves.predictions import probabilities
 from jaxsurv._engine.arrays import Column, to_float, widened, xp
 from jaxsurv._engine.ratios import defined, divide
 from jaxsurv._engine.sort import ranking
-from jaxsurv._inputs.censoring import Censoring
+from jaxsurv._inputs.censoring import Censoring, horizon_censoring
 from jaxsurv._inputs.containers import ArrayLike
-from jaxsurv._inputs.ipcw import horizon_censoring
 from jaxsurv._inputs.outcomes import Outcomes, read_outcomes
 from jaxsurv._study.metric import metric
 from jaxsurv._study.study import Study

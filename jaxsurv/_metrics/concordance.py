@@ -19,10 +19,9 @@ from jaxsurv._engine.kernels import Kernel
 from jaxsurv._engine.pairs import Pairs, Scores
 from jaxsurv._engine.ratios import bounded, divide, share
 from jaxsurv._engine.sort import Ranking
-from jaxsurv._inputs.censoring import Censoring
+from jaxsurv._inputs.censoring import Censoring, pair_censoring
 from jaxsurv._inputs.containers import ArrayLike
 from jaxsurv._inputs.gate import Gate
-from jaxsurv._inputs.ipcw import pair_censoring
 from jaxsurv._inputs.outcomes import read_outcomes
 from jaxsurv._inputs.scores import ranked, risk_scores
 from jaxsurv._metrics.comparable import MeanCredit, by_key_and_score, comparable, pair_sums, sides

@@ -21,9 +21,8 @@ from jaxsurv._engine.derivatives import map_scalars
 from jaxsurv._engine.ratios import defined, divide, share
 from jaxsurv._engine.scans import sum_before
 from jaxsurv._engine.sort import in_order, ranking, take
-from jaxsurv._inputs.censoring import Censoring
+from jaxsurv._inputs.censoring import Censoring, horizon_censoring
 from jaxsurv._inputs.containers import ArrayLike
-from jaxsurv._inputs.ipcw import horizon_censoring
 from jaxsurv._inputs.limits import Times
 from jaxsurv._inputs.outcomes import Outcomes, read_outcomes
 from jaxsurv._metrics.observed_risk import FollowUp, observed_risk_weights

@@ -21,9 +21,9 @@ from jaxsurv._engine.pairs import Pairs
 from jaxsurv._engine.ratios import bounded, divide, poisoned
 from jaxsurv._engine.sort import ranking
 from jaxsurv._engine.tuning import either
+from jaxsurv._inputs.censoring import horizon_censoring, pair_censoring
 from jaxsurv._inputs.checks import one_of
 from jaxsurv._inputs.containers import ArrayLike
-from jaxsurv._inputs.ipcw import horizon_censoring, pair_censoring
 from jaxsurv._inputs.outcomes import read_outcomes
 from jaxsurv._inputs.scores import centred, risk_scores
 from jaxsurv._metrics.auc import Auc

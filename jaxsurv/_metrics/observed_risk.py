@@ -9,6 +9,7 @@ from jax import Array
 
 from jaxsurv._core import padding
 from jaxsurv._core.cohort import Cohort
+from jaxsurv._core.horizons import last_to_leave
 from jaxsurv._core.node import Node, per_row
 from jaxsurv._core.statistic import FIT, Weighted
 from jaxsurv._core.timeline import Timeline
@@ -19,18 +20,17 @@ from jaxsurv._engine.bins import quantile_bins, sums_by
 from jaxsurv._engine.ratios import divide, from_0_to_1
 from jaxsurv._engine.scans import segment_sums
 from jaxsurv._engine.sort import Ranking, indices, ranking, take
-from jaxsurv._inputs.censoring import Censoring
+from jaxsurv._inputs.censoring import Censoring, horizon_censoring
 from jaxsurv._inputs.containers import ArrayLike
-from jaxsurv._inputs.ipcw import horizon_censoring
 from jaxsurv._inputs.outcomes import Outcomes
 
 _BANDS = 10
 _MOST_LOST = 0.2501  # "Mostly uncensored" allows a quarter, and a little for rounding.
 
 
-def _highest_by_band(band: Array, values: Array) -> Array:
-    """The highest of each band's values, or -1."""
-    return jnp.where(band[None] == indices(_BANDS)[:, None], values[None], -1).max(1)
+def _members_by_band(band: Array) -> Array:
+    """(bands, n) whether each row is in each band."""
+    return band[None] == indices(_BANDS)[:, None]
 
 
 def _merged(band: Array, sound: Array, hosts: Array) -> Array:
@@ -57,11 +57,11 @@ class WithinTenths(Weighting):
     def weigh(self, cohort: Cohort, weights: Array) -> Ipcw:
         assert cohort.cuts is not None
         band = quantile_bins(self.score, weights, _BANDS)
-        # Each band's last rank, with the lowest bit set if that row is censored.
-        last = _highest_by_band(band, jnp.where(weights > 0, 2 * cohort.rank + ~cohort.event, -1))
-        reaches = (last >> 1 >= cohort.cuts.reshape(())) | (last == last.max())
+        by_band = _members_by_band(band) & (weights > 0)[None]
+        last, censored = last_to_leave(cohort.rank[None], cohort.event[None], by_band)
+        reaches = (last >= cohort.cuts.reshape(())) | (last == last.max())
         lost, total = (sums_by(band, x, _BANDS) for x in (weights * ~cohort.event, weights))
-        dies_out = (last & 1 == 0) & (lost <= _MOST_LOST * total)
+        dies_out = ~censored & (lost <= _MOST_LOST * total)
         groups = cohort.replace(stratum=_merged(band, reaches | dies_out, reaches))
         return Fitted().prepare(groups).weigh(groups, weights)
 
@@ -85,21 +85,20 @@ class WithinTenthsFromEntry(WithinTenths):
         overall, cut = self.whole.weigh(cohort, weights), cohort.cuts.reshape(())
         population = Weighted.of(cohort, weights, overall).horizons.population()
 
-        def fitted(label: Array) -> tuple[Survivors, Array]:
+        def within(label: Array) -> tuple[Survivors, Array]:
             """The groups' curves, and the rows that leave theirs unknown at the horizon."""
-            curve = Survivors.of(Timeline.of(cohort.replace(stratum=label)), weights)
-            timeline = curve.timeline
+            timeline = Timeline.of(cohort.replace(stratum=label))
+            curve = Survivors.of(timeline, weights)
             stops = curve.breaks(self.whole.open_entry) | timeline.cut_short(curve.weights)
-            return curve, timeline.unsort(
-                stops & (timeline.rank < cut) | curve.unseen(cohort)[:, 0]
-            )
+            unknown = stops & (timeline.rank < cut) | curve.unseen(cohort)[:, 0]
+            return curve, timeline.unsort(unknown)
 
         band = quantile_bins(self.score, population, _BANDS)
-        sound = _highest_by_band(band, fitted(band)[1].astype(jnp.int32)) < 1
-        reaches = _highest_by_band(band, jnp.where(population > 0, cohort.rank, -1)) >= cut
-        curve, unknown = fitted(_merged(band, sound, sound & reaches))
-        timeline = curve.timeline
-        own = curve.ipcw(cohort, segment_sums(timeline.sort(population), timeline.stratum))
+        flags = within(band)[1], (population > 0) & (cohort.rank >= cut)
+        unsound, reaches = ((_members_by_band(band) & x[None]).any(1) for x in flags)
+        curve, unknown = within(_merged(band, ~unsound, ~unsound & reaches))
+        sizes = segment_sums(curve.timeline.sort(population), curve.timeline.stratum)
+        own = curve.ipcw(cohort, sizes)
         event, horizon = jax.tree.map(
             lambda x, y: jnp.where(unknown.any(), x, y),
             (overall.event, overall.horizon[:, None]),  # type: ignore[index]

@@ -14,9 +14,8 @@ from jaxsurv._engine.ratios import corrected, share
 from jaxsurv._engine.runs import spread
 from jaxsurv._engine.scans import running_max, sum_before
 from jaxsurv._engine.sort import Ranking, permuted, ranking
-from jaxsurv._inputs.censoring import Censoring
+from jaxsurv._inputs.censoring import Censoring, horizon_censoring
 from jaxsurv._inputs.containers import ArrayLike
-from jaxsurv._inputs.ipcw import horizon_censoring
 from jaxsurv._inputs.outcomes import read_outcomes
 from jaxsurv._inputs.placement import entry_point
 from jaxsurv._inputs.scores import thresholds

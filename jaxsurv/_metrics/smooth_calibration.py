@@ -20,10 +20,9 @@ from jaxsurv._curves.predictions import at_one_horizon
 from jaxsurv._engine.ratios import defined, divide
 from jaxsurv._engine.scaled import Scaled
 from jaxsurv._engine.sort import permuted, ranking
-from jaxsurv._inputs.censoring import Censoring
+from jaxsurv._inputs.censoring import Censoring, horizon_censoring
 from jaxsurv._inputs.checks import one_of, positive_integer
 from jaxsurv._inputs.containers import ArrayLike
-from jaxsurv._inputs.ipcw import horizon_censoring
 from jaxsurv._inputs.outcomes import read_outcomes
 from jaxsurv._metrics.observed_risk import FollowUp, observed_risk_weights
 from jaxsurv._metrics.risk_regression import (

@@ -9,9 +9,8 @@ from jaxsurv._core.node import per_row
 from jaxsurv._core.statistic import Statistic, Weighted
 from jaxsurv._engine.arrays import Column, to_float, xp
 from jaxsurv._engine.ratios import defined, divide, power_of
-from jaxsurv._inputs.censoring import Censoring
+from jaxsurv._inputs.censoring import Censoring, horizon_censoring
 from jaxsurv._inputs.containers import ArrayLike, is_zoned
-from jaxsurv._inputs.ipcw import horizon_censoring
 from jaxsurv._inputs.limits import Times
 from jaxsurv._inputs.outcomes import Outcomes, read_outcomes
 from jaxsurv._inputs.places import numbers

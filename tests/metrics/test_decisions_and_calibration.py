@@ -123,6 +123,13 @@ def test_the_whole_follow_up_matches_rms_and_survivaleval(x64):
     assert_close(found[2:], PEERS["SurvivalEVAL"], 1e-6)
 
 
+def test_a_perfect_order_takes_the_cox_smoother_to_its_limit():
+    """Each case holds all the hazard of its risk set, so the last has a cumulative hazard of 1."""
+    rows = np.linspace(0.9, 0.1, 10), np.arange(1, 11), np.ones(10), 5
+    found = js.smooth_calibration(*rows, method="cox").observed
+    assert_close(found, [1] * 4 + [1 - np.exp(-1)] + [0] * 5, 2e-3)
+
+
 def test_smooth_calibration_with_competing_risks():
     expected = clinical.smoothed_responses(*COMPETING)
     found = js.smooth_calibration(*COMPETING, cause=1)
