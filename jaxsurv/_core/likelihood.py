@@ -183,5 +183,5 @@ def fit_cox(timeline: Timeline, covariates: Array, weights: Array, leaving: Arra
     step = -product(found.inverse, gradient(moments(found.beta)[3]))
     linear = product(with_derivative(found.beta + found.step, step), x)
     # Where the likelihood rises without end, the information in that direction fades.
-    finite = (found.sizes > flat).sum() >= (found.first_sizes > 10 * flat).sum()
+    finite = ((found.sizes > flat) | (found.first_sizes <= 10 * flat)).all()
     return CoxFit(linear, abs(found.step).max() < 0.01, finite)

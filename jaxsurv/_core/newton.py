@@ -49,8 +49,8 @@ class Minimum(NamedTuple):
     """The best point so far. When the search has ended, the minimum is at `beta + step`.
 
     Attributes:
-        inverse: As `inverted` gives it at `beta`; and so are the eigenvalues, `sizes`.
-        first_sizes: The eigenvalues at zero, where the search began.
+        inverse: Of the curvature at `beta`, as `inverted` gives it.
+        sizes: That curvature's eigenvalues, from the least; and `first_sizes`, those at zero.
     """
 
     beta: Array
@@ -92,7 +92,7 @@ def minimise(
         return (abs(step) > jnp.finfo(zero.dtype).eps ** 0.5 * (abs(beta) if bracket else 1)).any()
 
     def advance(state: tuple) -> tuple:
-        turn, best, trial, low, high, _ = state
+        turn, best, trial, low, high = state
         beta = best.beta + trial
         loss, gradient, curvature = expansion(beta, *data)
         inverse, sizes = inverted(curvature, flat, convex=convex)
@@ -110,12 +110,16 @@ def minimise(
             better = jnp.isfinite(loss + sizes.sum()) & (loss < best.loss + 1e-5 * abs(loss))
             choose = functools.partial(jnp.where, better)
             best, trial = jax.tree.map(choose, (found, step), (best, trial / 2))
-        return turn + 1, best, trial, low, high, matters(trial, beta)
+        return turn + 1, best, trial, low, high
+
+    def unfinished(state: tuple) -> Array:
+        turn, best, trial, *_ = state
+        return (turn == 0) | (matters(trial, best.beta) & (turn < turns))
 
     start = Minimum(zero, zero, zero[0] + jnp.inf, jnp.diag(zero), zero, zero)
-    state = 0, start, zero, zero - jnp.inf, zero + jnp.inf, zero[0] == 0
-    _, best, *_, moving = lax.while_loop(lambda s: s[-1] & (s[0] < turns), advance, state)
-    return best, ~moving
+    state = 0, start, zero, zero - jnp.inf, zero + jnp.inf
+    _, best, trial, *_ = lax.while_loop(unfinished, advance, state)
+    return best, ~matters(trial, best.beta)
 
 
 @jax.custom_jvp
