@@ -253,12 +253,12 @@ def pair_censoring(
     return Fixed(values.reshape(-1))
 
 
-def _listed(times: Column | np.generic) -> str:
+def _in_words(times: Column | np.generic) -> str:
     return ", ".join(map(show, np.ravel(times))) if times.dtype.kind in "mM" else str(times)
 
 
 def _advice_on_tau(gate: Outcomes, bad: Column) -> str:
-    return f"Any `tau` up to {_listed(np.asarray(gate.time)[np.asarray(bad)].min())} would work."
+    return f"Any `tau` up to {_in_words(np.asarray(gate.time)[np.asarray(bad)].min())} would work."
 
 
 def horizon_censoring(
@@ -315,13 +315,13 @@ def horizon_censoring(
     past = not vector and missing is not None and (missing.reshape(gate.n, -1) | ~live).all(0)
     working = horizons.reshape(-1)[known]
     advice = (
-        f"These horizons would work: {_listed(working)}."
+        f"These horizons would work: {_in_words(working)}."
         if working.size
         else "Try earlier horizons."
     )
     gate.forbid(
         ~(known | past),
         _UNUSABLE,
-        lambda: f"That affects horizons {_listed(horizons.reshape(-1)[~known])}. {advice}",
+        lambda: f"That affects horizons {_in_words(horizons.reshape(-1)[~known])}. {advice}",
     )
     return Fixed(values, None if known.all() else known)

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 import numpy.typing as npt
 
-from jaxsurv._engine.arrays import Column, is_float, on_host
+from jaxsurv._engine.arrays import Column, is_float, on_host, xp
 from jaxsurv._engine.meshes import replicated
 from jaxsurv._engine.tuning import tuning
 from jaxsurv._inputs.placement import sent_home
@@ -45,6 +45,14 @@ def fetch(x: A) -> A | Column:
     if max(x.shape, default=0) <= (tuning().cpu if on_cpu else tuning().accelerator).host_rows:
         return np.asarray(x)
     return replicated(sent_home(x))
+
+
+def for_live_rows(padded: jax.Array, live: Column) -> jax.Array:
+    """A result for each row, cut to the caller's rows, with NaN for those that play no part.
+
+    If a program gave NaN for its padding too, `jax_debug_nans` would stop at valid input.
+    """
+    return jax.device_put(xp.where(live, fetch(padded)[: len(live)], np.nan))
 
 
 def wide_sum(parts: Column, row: int, *, whole: bool) -> Column:

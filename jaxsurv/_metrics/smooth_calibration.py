@@ -22,7 +22,7 @@ from jaxsurv._engine.scaled import Scaled
 from jaxsurv._engine.sort import permuted, ranking
 from jaxsurv._inputs.censoring import Censoring, horizon_censoring
 from jaxsurv._inputs.checks import one_of, positive_integer
-from jaxsurv._inputs.containers import ArrayLike
+from jaxsurv._inputs.containers import ArrayLike, for_live_rows
 from jaxsurv._inputs.outcomes import read_outcomes
 from jaxsurv._metrics.observed_risk import FollowUp, observed_risk_weights
 from jaxsurv._metrics.risk_regression import (
@@ -36,7 +36,7 @@ from jaxsurv._metrics.risk_regression import (
     spline_basis,
 )
 from jaxsurv._study.metric import metric
-from jaxsurv._study.study import Study, trimmed
+from jaxsurv._study.study import Study
 
 
 @exported
@@ -122,8 +122,7 @@ class Smoother(Distance[SmoothCalibration]):
         e50, e90 = quantiles(ascending, permuted(population, order), shares)
         ici = divide((population * gaps).sum(), population.sum())
         known = cohort.horizons.observable()[0] & (population.sum() > 0)
-        columns = self.probability, defined(observed, known)
-        curve = [defined(x, cohort.weights > 0) if self.with_curve else None for x in columns]
+        curve = (self.probability, defined(observed, known)) if self.with_curve else (None, None)
         summaries = (defined(x, known) for x in (ici, e50, e90, gaps.max()))
         return SmoothCalibration._make([*curve, *summaries])
 
@@ -162,8 +161,7 @@ class _WithCurve(Study[SmoothCalibration]):
     def result(self) -> SmoothCalibration:
         gate, statistic = self.gate, self.statistic.replace(with_curve=True)
         found = Study(gate, statistic, self.weighting).result()
-
-        predicted, observed = (trimmed(x, slice(gate.n)) for x in found[:2])
+        predicted, observed = (for_live_rows(x, gate.live) for x in found[:2])
         return found._replace(predicted=predicted, observed=observed)
 
 
