@@ -14,9 +14,8 @@ from jaxsurv._engine.ratios import corrected, share
 from jaxsurv._engine.runs import spread
 from jaxsurv._engine.scans import running_max, sum_before
 from jaxsurv._engine.sort import Ranking, permuted, ranking
-from jaxsurv._inputs.censoring import Censoring
+from jaxsurv._inputs.censoring import Censoring, horizon_censoring
 from jaxsurv._inputs.containers import ArrayLike
-from jaxsurv._inputs.ipcw import horizon_censoring
 from jaxsurv._inputs.outcomes import read_outcomes
 from jaxsurv._inputs.placement import entry_point
 from jaxsurv._inputs.scores import thresholds
@@ -46,8 +45,6 @@ class Rates(Statistic[tuple[Array, Array]]):
     score: Ranking = per_row(padding.ranked_last)
 
     def compute(self, cohort: Weighted) -> tuple[Array, Array]:
-        at = cohort.horizons
-
         def rate(mass: Array) -> Array:
             called = sum_before(xp.pad(permuted(mass, self.score.order[::-1]), (0, 1)))
             called = corrected(called, running_max(called))
@@ -55,7 +52,7 @@ class Rates(Statistic[tuple[Array, Array]]):
             passed = xp.pad(len(mass) - self.score.start[::-1], (1, 0))
             return share(spread(called, passed, True), called[-1])
 
-        cases, controls = at.one().split(at.rows)
+        cases, controls = cohort.horizons.split()
         return rate(cases), rate(controls)
 
 
@@ -88,9 +85,8 @@ def roc_curve(
         >>> print(roc.threshold, roc.tpr, roc.fpr)
         [inf  3.  2.  1.] [0. 0. 1. 1.] [0.  0.5 0.5 1. ]
     """
-    gate = read_outcomes(time, event, weights, where, entry=entry, cause=cause).at(
-        horizon, "horizon"
-    )
+    gate = read_outcomes(time, event, weights, where, entry=entry, cause=cause)
+    gate = gate.at(horizon, "horizon")
     values = gate.column("risk", at_horizons(gate, risk), least=True)
     score = ranking(values)
     rates = Study(

@@ -15,15 +15,17 @@ from jaxsurv._inputs.checks import naming
 from jaxsurv._inputs.times import show
 from jaxsurv._metrics.antolini import antolini_c
 from jaxsurv._metrics.auc import cumulative_dynamic_auc
-from jaxsurv._metrics.brier import brier_score, integrated_brier_score
+from jaxsurv._metrics.brier import (
+    brier_score,
+    integrated_brier_score,
+    integrated_log_loss,
+    scaled_brier_score,
+)
 from jaxsurv._metrics.calibration import calibration_ratio
-from jaxsurv._metrics.calibration_line import calibration_line
+from jaxsurv._metrics.calibration_line import calibration_line, calibration_slope
 from jaxsurv._metrics.concordance import harrell_c, uno_c
 from jaxsurv._metrics.decisions import net_benefit
-from jaxsurv._metrics.log_loss import integrated_log_loss
 from jaxsurv._metrics.risk_regression import log_log
-from jaxsurv._metrics.scaled_brier import scaled_brier_score
-from jaxsurv._metrics.slope import calibration_slope
 from jaxsurv._metrics.smooth_calibration import smooth_calibration
 from jaxsurv._plots.labels import show_time
 from jaxsurv._report.request import Models, Request, by_name, parameters_of
@@ -32,7 +34,7 @@ from jaxsurv._study.metric import About, about
 
 Metric = Callable[..., Any]
 CONCORDANCES = "harrell_c", "uno_c", "antolini_c"
-_GAPS = {x.lower(): About(x.lower(), x, f"the {x}") for x in ("ICI", "E50", "E90")}
+_GAPS = {x.lower(): About(x.lower(), x, "the " * (x == "ICI") + x) for x in ("ICI", "E50", "E90")}
 _STANDARD: dict[str, Metric] = {
     "harrell_c": harrell_c,
     "uno_c": uno_c,
@@ -135,6 +137,7 @@ def _cox_slopes(request: Request) -> Iterator[Item]:
     elif request.horizons is not None and not request.cox:
         end, events = gate.at(request.horizons).cohort.cuts, "the events up to the last horizon"
     early = request if end is None else censored_from(request, int(np.max(end)))
+    within = ", within strata" * (request.strata is not None)
     for model in models.names:
         score, own, of = models.scores.get(model), early, "the score"
         if model in models.probabilities and request.cox:
@@ -147,7 +150,7 @@ def _cox_slopes(request: Request) -> Iterator[Item]:
             continue
         elif models.probabilities:
             of += " of a model with no probabilities"
-        note = f"That fit took {events}, on {of}{', within strata' * (request.strata is not None)}."
+        note = f"The slope's model was fitted to {events}, on {of}{within}."
         alone = own._replace(models=Models([model], {model: score}, {}, {}))
         yield _item("calibration_slope", alone, note=note)
 

@@ -109,7 +109,7 @@ class Results:
     def _add(self, waiting: list[tuple[Item, Time | None, Estimand]]) -> None:
         for item, horizon, estimand in waiting:
             study, models = estimand.first, list(estimand.studies)
-            words = study.statistic.method, getattr(study.weighting, "method", ""), item.note
+            words = study.statistic.method, study.weighting.method, item.note
             how = isinstance(study.statistic, Distance), study.gate.cohort.stratum is not None
             alone: list[tuple[str, ...]] = [(x,) for x in models]
             for pairs in (x for x in (alone, _pairs(models, item)) if x):

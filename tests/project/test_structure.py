@@ -4,6 +4,7 @@ import ast
 import functools
 import inspect
 import pydoc
+from collections import Counter
 from pathlib import Path
 
 import jax
@@ -31,6 +32,33 @@ def test_imports_run_one_way():
             for node in ast.walk(ast.parse(path.read_text())):
                 if isinstance(node, ast.ImportFrom) and node.module.startswith("jaxsurv"):
                     assert layers.index(node.module.split(".")[1]) <= own, path
+
+
+def _sources():
+    root = Path(js.__file__).parent
+    return {x.relative_to(root): ast.parse(x.read_text()) for x in root.rglob("*.py")}
+
+
+def test_only_the_engine_and_the_readers_ask_what_kind_an_array_is():
+    for path, tree in _sources().items():
+        names = {x.name for x in ast.walk(tree) if isinstance(x, ast.alias)}
+        if path.parts[0] not in ("_engine", "_inputs"):
+            assert not names & {"on_host", "namespace"}, path
+        if path.parts[0] == "_metrics":
+            assert not names & {"fetch", "at_hand"}, path
+
+
+def test_no_two_classes_or_shared_functions_have_one_name():
+    kinds = ast.ClassDef, ast.FunctionDef
+    defined = {
+        (x.name, path)
+        for path, tree in _sources().items()
+        for x in tree.body
+        if isinstance(x, kinds)
+    }
+    # A plot is named after what it draws.
+    names = Counter(x for x, path in defined if x[0] != "_" and path.parts[0] != "_plots")
+    assert not [name for name, count in names.items() if count > 1]
 
 
 @pytest.mark.parametrize("name", METRICS)

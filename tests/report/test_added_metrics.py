@@ -18,7 +18,7 @@ RISKS, CHANCES = {"a": d.risk, "b": d.other}, {"a": d.probability, "b": d.probab
 
 
 class Squared(extend.Statistic):
-    by_horizon, limits, method = True, (0, 1), "Errors were squared."
+    by_horizon, of_pairs, limits, method = True, False, (0, 1), "Errors were squared."
     probability: jax.Array = extend.per_row()
 
     def compute(self, cohort):

@@ -28,15 +28,17 @@ def test_the_methods_name_the_version_and_only_a_tau_that_was_given():
 
 def test_the_methods_give_each_metric_its_own_weights_and_scale():
     report = js.evaluate(*d.rows, 9, **P, thresholds=0.2, **FULL)
-    assert "net benefit" not in sentence(report, "outcomes were weighted")
-    assert "own Kaplan-Meier curve" in sentence(report, "Net benefit counts")
-    assert "within tenths" in sentence(report, "The calibration slope")
+    overall, tenths = (sentence(report, x) for x in ("in these rows", "within tenths"))
+    assert "the AUC" in overall and "net benefit" not in overall + tenths
+    assert "slope" in tenths and "ICI" in tenths and "slope" not in overall
+    assert "own Kaplan-Meier curve" in sentence(report, "positives' risk")
     logit, log, plain = sentence(report, "Intervals have").split(";")
     assert "the AUC" in logit and "observed/expected" in log and "slope" in plain
     assert "slope" not in logit + log and "Cox" not in report.estimator
 
     cox = js.evaluate(*d.rows, 9, **P, **FULL, calibration="cox")
-    assert all("weighted" not in sentence(cox, x) for x in ("slope is", "The ICI"))
+    assert all("Cox model" in sentence(cox, x) for x in ("slope of", "The ICI"))
+    assert not any(x in sentence(cox, "outcomes were weighted") for x in ("slope", "ICI"))
     by_group = js.evaluate(*d.rows, 9, **P, thresholds=0.2, censoring=js.Censoring(strata=d.strata))
     assert "net benefit" in sentence(by_group, "in each group")
 
