@@ -53,7 +53,7 @@ def both_ways(request):
     """Small eager calls run in NumPy. This runs a test that way, and then compiled."""
     with pytest.MonkeyPatch.context() as patch:
         if request.param == "compiled":  # Unlike `tuned`, this leaves the ways sharing their code.
-            patch.setattr(route, "in_numpy", lambda _: False)
+            patch.setattr(route, "suits_numpy", lambda _: False)
         yield
 
 

@@ -137,8 +137,8 @@ class Statistic(Node, Generic[T]):
 
     def basis(self, cohort: Weighted, index: Array) -> Basis:
         """What the value at one index of the flattened result rests on."""
-        width, weights = self.limits[1] - self.limits[0], cohort.weights
-        span = width if width < math.inf else math.nan
+        weights, widths = cohort.weights, (high - low for low, high in ranges_in(self.limits))
+        span = max((x for x in widths if x < math.inf), default=math.nan)
         if cohort.cuts is None:
             return Basis(
                 weights if cohort.event is None else cohort.lead_weights,

@@ -11,7 +11,7 @@ from jax import Array
 from jaxsurv._core.results import Bounds, bounds_of, ranged, within
 from jaxsurv._core.statistic import SHARE, UNBOUNDED, Range
 from jaxsurv._engine import student
-from jaxsurv._engine.arrays import on_host, rounded, xp
+from jaxsurv._engine.arrays import rounded, xp
 from jaxsurv._engine.ratios import defined, divide
 from jaxsurv._inference import scales
 from jaxsurv._inference.bootstrap import Bootstrap
@@ -225,4 +225,4 @@ def pool(
         if tested or bounds.of_difference:
             t = xp.where(found.value == 0, 0, abs(found.value) / found.se)
             found = found._replace(p_value=student.fractional_tails(t, found.df))
-    return checks.finish(rounded(found) if on_host(*found) else found)
+    return checks.finish(rounded(found))

@@ -28,7 +28,7 @@ def _needs_jax(part: object) -> bool:
     return isinstance(part, Kernel)
 
 
-def in_numpy(task: Task[Any]) -> bool:
+def suits_numpy(task: Task[Any]) -> bool:
     """Whether it can compute the value, and the rows are few enough for that to pay."""
     n, cuts, limits = len(task.cohort.weights), task.cohort.cuts, engine.tuning()
     if not 0 < n <= limits.numpy_rows or n * getattr(cuts, "size", 1) > limits.numpy_elements:
@@ -44,7 +44,7 @@ def _prepare(node: Any, *cohort: Cohort) -> Any:
     return node.prepare(*cohort)
 
 
-def prepared(node: N, size: int, *cohort: Cohort) -> N:
+def laid_out(node: N, size: int, *cohort: Cohort) -> N:
     """A cohort, statistic or weighting that is padded and prepared, by NumPy if it can be."""
     padded: Any = node.padded(size)
     if padded.prepare.__qualname__ == "Statistic.prepare":  # There is nothing to do.

@@ -172,7 +172,7 @@ def shares(gate: Gate, name: str, given: ArrayLike, count: int) -> Column:
     return per_horizon(name, values, count, shared=False)
 
 
-def thresholds(gate: Gate, values: Column, score: Ranking) -> Column:
+def roc_thresholds(gate: Gate, values: Column, score: Ranking) -> Column:
     """The scores from the highest down, after infinity; in float64 if JAX would round them."""
     falling = in_order(values, score.order)[::-1]
     rounded = on_host(falling) and (to_float(falling) != falling).any()

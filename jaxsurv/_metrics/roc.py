@@ -18,7 +18,7 @@ from jaxsurv._inputs.censoring import Censoring, horizon_censoring
 from jaxsurv._inputs.containers import ArrayLike
 from jaxsurv._inputs.outcomes import read_outcomes
 from jaxsurv._inputs.placement import entry_point
-from jaxsurv._inputs.scores import thresholds
+from jaxsurv._inputs.scores import roc_thresholds
 from jaxsurv._study.metric import ranging
 from jaxsurv._study.study import Study, trimmed
 
@@ -92,4 +92,4 @@ def roc_curve(
     rates = Study(
         gate, Rates(score), horizon_censoring(gate, ipcw, censoring, paired=True)
     ).result()
-    return roc_of(thresholds(gate, values, score), rates)
+    return roc_of(roc_thresholds(gate, values, score), rates)

@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxsurv._inputs.containers import ArrayLike, read
 from jaxsurv._inputs.times import as_numbers
-from jaxsurv._plots.labels import days_in, fitted, printable
+from jaxsurv._plots.labels import days_in, printable, shortened
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -57,7 +57,7 @@ def add_legend(owner: Any, handles: Mapping[Any, Any], loc: Any = "best", **opti
         blank = [" "] * len(named)
         legend = owner.legend(list(named.values()), blank, frameon=False, loc=loc, **options)
         for text, label in zip(legend.get_texts(), named, strict=True):
-            text.set(text=fitted(label, 32, 2), **AS_TYPED)
+            text.set(text=shortened(label, 32, 2), **AS_TYPED)
 
 
 def axis_times(given: ArrayLike, unit: str | None = None) -> tuple[np.ndarray, str]:

@@ -20,7 +20,6 @@ from jaxsurv._plots.axes import (
     labelled_axes,
     thinned,
 )
-from jaxsurv._plots.labels import fitted
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -144,7 +143,7 @@ def _numbers_at_risk(ax: "Axes", ticks: np.ndarray, counts: Mapping[Any, list[in
     write("At risk", left, 0, margin, ha="right", weight="bold")
     lines = ax.get_lines()[-len(counts) :]
     for row, ((label, numbers), line) in enumerate(zip(counts.items(), lines, strict=True), 1):
-        write(fitted(label, 18, 1), left, row, margin, ha="right", color=line.get_color())
+        write(shortened(label, 18, 1), left, row, margin, ha="right", color=line.get_color())
         for tick, count in zip(ticks, numbers, strict=True):
             write(f"{count:,}", tick, row, ha="center")
 

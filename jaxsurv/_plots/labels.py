@@ -22,7 +22,7 @@ def printable(text: str) -> str:
     return "".join(x if x.isprintable() else repr(x)[1:-1] for x in text)
 
 
-def fitted(label: object, width: int, lines: int) -> str:
+def shortened(label: object, width: int, lines: int) -> str:
     """A label on a few short lines. A longer one loses its middle, as ends differ most."""
     text = printable(show(label))
     if len(text) <= width:

@@ -19,7 +19,6 @@ from jaxsurv._plots.axes import (
     labelled_axes,
     thinned,
 )
-from jaxsurv._plots.labels import fitted
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -154,7 +153,7 @@ def forest(
         ax.hlines(rows, low, high, color=marks[name].get_color())
     if reference is not None:
         ax.axvline(reference, **GUIDE)
-    ax.set_yticks(range(len(results)), [fitted(x, 22, 2) for x in results], **AS_TYPED)
+    ax.set_yticks(range(len(results)), [shortened(x, 22, 2) for x in results], **AS_TYPED)
     ax.set_ylim(len(results) - 0.5, -0.5)
     ax.locator_params(axis="x", nbins=5)
     add_legend(ax, marks, "upper left", bbox_to_anchor=(1, 1))

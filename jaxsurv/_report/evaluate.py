@@ -20,7 +20,7 @@ from jaxsurv._report.censoring import Named, used_censoring
 from jaxsurv._report.findings import plain_time
 from jaxsurv._report.methods import methods
 from jaxsurv._report.report import Report
-from jaxsurv._report.request import ByName, Request, read_groups, read_models
+from jaxsurv._report.request import ByName, Request, read_models, read_subgroups
 from jaxsurv._report.rows import Results
 from jaxsurv._report.spans import integration_times
 from jaxsurv._report.support import continuations, support, weights_limit
@@ -236,5 +236,5 @@ def evaluate(
             time_unit=None if time_unit is None else str(time_unit),
         )
         named = [] if labels is None else rows.named_groups("strata", labels)[1]
-        groups = (None, {}) if by is None else read_groups(rows, by)
+        groups = (None, {}) if by is None else read_subgroups(rows, by)
         return _whole_report(request, items.added(request, metrics), named, *groups)

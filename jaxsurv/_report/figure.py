@@ -13,7 +13,7 @@ PANEL = 4.2, 3.7  # In inches.
 _COLUMNS = {1: 1, 2: 2, 4: 2, 7: 4}  # By the number of panels; otherwise three.
 
 
-def report(result: Findings) -> "Figure":
+def whole_figure(result: Findings) -> "Figure":
     """A panel for each kind of result that the report has, above its forest plots."""
     panels = Panels(result)
     if not panels.main:

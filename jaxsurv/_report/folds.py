@@ -59,7 +59,7 @@ class FoldTable(Presented):
         rows = tables.shown([row for row in self.rows if row.versus is None])
         found: dict[str, dict[str, str]] = {}
         for row, title in zip(rows, self._titles, strict=True):
-            mean, sd = tables.rounded(row.mean, [row.sd], row.sd)
+            mean, sd = tables.with_digits(row.mean, [row.sd], row.sd)
             cell = f"{mean} ({sd})" if row.runs else "n/a"
             cell += f" in {row.runs} of {self.runs}" * (0 < row.runs < self.runs)
             found.setdefault(title, {})[row.model] = cell

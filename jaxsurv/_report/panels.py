@@ -11,7 +11,7 @@ import numpy as np
 from jaxsurv._plots.axes import AS_TYPED, GUIDE, bands_over_time, from_matplotlib, labelled_axes
 from jaxsurv._plots.calibration import calibration
 from jaxsurv._plots.curves import censoring
-from jaxsurv._plots.labels import fitted, show_level, show_time
+from jaxsurv._plots.labels import shortened, show_level, show_time
 from jaxsurv._plots.results import decision_curve, forest, roc
 from jaxsurv._report.findings import Findings, Row
 from jaxsurv._report.items import CONCORDANCES, TITLES
@@ -47,7 +47,7 @@ def _discrimination(rows: list[Row], report: Findings, *, ax: "Axes") -> None:
         x = x + 0.6 * ((k + 0.5) / len(models) - 0.5)
         (points,) = ax.plot(x, [row.value for row in own], "o", markersize=5)
         ax.vlines(x, [row.low for row in own], [row.high for row in own], color=points.get_color())
-    ax.set_xticks(range(len(metrics)), [fitted(x, 12, 3) for x in metrics], **AS_TYPED)
+    ax.set_xticks(range(len(metrics)), [shortened(x, 12, 3) for x in metrics], **AS_TYPED)
     ax.set_xlim(-0.6, len(metrics) - 0.4)
     ax.axhline(0.5, **GUIDE)
 
@@ -89,7 +89,7 @@ class Panels:
         return len(self.models) > 1
 
     def draw(self, panel: Panel, ax: "Axes") -> None:
-        ax.set_title(fitted(panel.heading, 44, 2), loc="left", size=11, **AS_TYPED)
+        ax.set_title(shortened(panel.heading, 44, 2), loc="left", size=11, **AS_TYPED)
         if panel.models:
             ax.set_prop_cycle(color=[self.colours[model] for model in panel.models])
         panel.draw(ax=ax)

@@ -117,4 +117,4 @@ class Report(Presented, Findings):
 
     def plot(self) -> "Figure":
         """One figure with a panel for each kind of result. It needs the `plot` extra."""
-        return figure.report(self)
+        return figure.whole_figure(self)

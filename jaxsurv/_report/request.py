@@ -150,7 +150,7 @@ def read_models(rows: Gate, gate: Outcomes, risk: ByName, probabilities: ByName 
     return found
 
 
-def read_groups(gate: Gate, by: ArrayLike) -> tuple[np.ndarray, dict[str, int]]:
+def read_subgroups(gate: Gate, by: ArrayLike) -> tuple[np.ndarray, dict[str, int]]:
     """The rows' codes, and that of each subgroup."""
     codes, named = gate.named_groups("by", by)
     if len(named) > MAX_GROUPS:

@@ -52,7 +52,7 @@ def _place(value: float) -> int:
     return -math.floor(math.log10(abs(value)))
 
 
-def rounded(value: float, others: list[float], width: float, sign: str = "") -> list[str]:
+def with_digits(value: float, others: list[float], width: float, sign: str = "") -> list[str]:
     """A value and its limits or deviation, to three decimals or as many more as they need.
 
     A `width` too small for three decimals gets two digits. Nothing is rounded to zero, except a
@@ -114,7 +114,7 @@ def _p(value: float, level: float) -> str:
 def _numbers(row: Row | Contrast, level: float) -> list[str]:
     """The value and its interval; for a difference, with signs and a p-value."""
     sign = "" if row.p_value is None else "+"
-    value, low, high = rounded(row.value, [row.low, row.high], row.high - row.low, sign)
+    value, low, high = with_digits(row.value, [row.low, row.high], row.high - row.low, sign)
     ends = "n/a" if math.isnan(row.low) else f"{low} to {high}"
     return [value, ends] + ([] if row.p_value is None else [_p(row.p_value, level)])
 

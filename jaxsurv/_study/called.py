@@ -1,7 +1,6 @@
 """A metric that gives no `Study` of its own, and so is simply called with each set of weights."""
 
 import functools
-import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -10,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxsurv._core.node import per_row, static
-from jaxsurv._core.statistic import Basis, Limits, Statistic, Weighted, ranges_in
+from jaxsurv._core.statistic import Basis, Limits, Statistic, Weighted
 from jaxsurv._engine.arrays import float_type
 from jaxsurv._engine.batches import moves
 from jaxsurv._engine.memory import remembering
@@ -84,9 +83,8 @@ class Called(Statistic[Any]):
         return jax.tree.map(first, jax.vmap(undefined)(jnp.arange(1, FEW, dtype=jnp.int32)))
 
     def basis(self, cohort: Weighted, index: Array) -> Basis:
-        widths = (high - low for low, high in ranges_in(self.limits))
-        span = max((x for x in widths if x < math.inf), default=math.nan)
-        return Basis(jnp.where(self.events, cohort.weights, 0), cohort.weights, span)
+        cases = jnp.where(self.events, cohort.weights, 0)
+        return super().basis(cohort, index)._replace(cases=cases)
 
 
 def check_uses_weights(

@@ -44,7 +44,7 @@ def _evidence(statistic: Statistic[Any], fit: Fit, clusters: Ranking | None, res
 @remembered
 def _rows(cohort: Cohort, size: int) -> tuple[Cohort, Cohort]:
     """Padded and prepared: where that was done, and on the device."""
-    found = route.prepared(cohort, size)
+    found = route.laid_out(cohort, size)
     found = found.replace(weights=to_float(found.weights))
     return found, jax.device_put(found)
 
@@ -56,7 +56,7 @@ def _without(cohort: Cohort, *names: str) -> Cohort:
 @remembered
 def _prepared(node: Any, cohort: Cohort, size: int) -> Any:
     rows = _rows(_without(cohort, "tau"), size)[0]
-    return route.prepared(node, size, rows.replace(tau=cohort.tau))
+    return route.laid_out(node, size, rows.replace(tau=cohort.tau))
 
 
 @remembered
@@ -135,7 +135,7 @@ class Study(Generic[T]):
         """The result, with no word on why it may be NaN."""
         if not self.shares_code:
             return self.prepared.at(self.prepared.cohort.weights)
-        return self._task.run_in_numpy() if route.in_numpy(self._task) else _value(self.padded)
+        return self._task.run_in_numpy() if route.suits_numpy(self._task) else _value(self.padded)
 
     def result(self) -> T:
         """What a call of the metric returns."""

@@ -56,8 +56,10 @@ def test_no_two_classes_or_shared_functions_have_one_name():
         for x in tree.body
         if isinstance(x, kinds)
     }
-    # A plot is named after what it draws.
-    names = Counter(x for x, path in defined if x[0] != "_" and path.parts[0] != "_plots")
+    # A plot is named after what it draws, and NumPy's form of a running sum after JAX's.
+    names = Counter(
+        x for x, path in defined if x[0] != "_" and not {"_plots", "host_scans.py"} & {*path.parts}
+    )
     assert not [name for name, count in names.items() if count > 1]
 
 
