@@ -6,13 +6,11 @@ from jax import Array
 from jaxsurv._core.node import Node, per_row
 from jaxsurv._engine.arrays import Column, on_host, to_float, widened, xp
 from jaxsurv._engine.ratios import divide
-from jaxsurv._engine.sort import take
 from jaxsurv._inputs import mistakes
 from jaxsurv._inputs.checks import SWAPPED
 from jaxsurv._inputs.containers import ArrayLike, read
 from jaxsurv._inputs.gate import Gate
-from jaxsurv._inputs.limits import Times
-from jaxsurv._inputs.places import check_from_origin, numbers
+from jaxsurv._inputs.places import interval_after, knot_times, knots_passed, numbers, read_grid
 from jaxsurv._inputs.rounding import slack_of
 
 
@@ -36,9 +34,7 @@ class GridGate(Gate):
     ) -> None:
         super().__init__("time", time, weights, where)
         self.time = self.column("time", time, "time", least=True)
-        self.grid = self.option("grid", grid, "time", ndim=1).reshape(-1)
-        self.forbid(self.grid[1:] <= self.grid[:-1], "`grid` must be increasing.")
-        check_from_origin(self, "`grid`", self.grid)
+        self.grid = read_grid(self, grid)
 
     def logits(self, given: ArrayLike) -> tuple[Column, int]:
         """(n, K * C) floats and C, from (n, K, C); (n, K) for one cause; (n,) for one interval."""
@@ -91,10 +87,8 @@ class GridGate(Gate):
                 f"`{name}` is {time.dtype} but `grid` is {grid.dtype}: give both as numbers in one "
                 "unit, or both as durations, counted from the start of follow-up."
             )
-        knots, at = xp.pad(numbers(grid), (1, 0)), numbers(time)
-        interval = Times(grid, grid, slack_of(knots)).up_to(name, time, inclusive=opens)
-        nearest = xp.minimum(interval, len(grid) - 1)
-        start, end = take(knots, nearest), take(knots, nearest + 1)
+        (interval,) = knots_passed(name, grid, time, opens, slack=slack_of(knot_times(grid)))
+        at, (start, end) = numbers(time), interval_after(grid, xp.minimum(interval, len(grid) - 1))
         # Only a first interval that ends at time 0 has no width.
         left = xp.clip(divide(end - at, end - start), 0, 1)
         return Position(interval, xp.where(at < 0, 1, left))

@@ -79,7 +79,7 @@ class Outcomes(Gate):
         slack = rounding.slack_of(ascending)
         snapped = rounding.snapped(ascending, slack)
         if snapped is not None:
-            by_time, ascending = rounding.reranked(by_time, ascending, snapped, event), snapped
+            by_time, ascending = rounding.resorted(by_time, ascending, snapped, event), snapped
         self.times = Times(self.time if snapped is None else snapped, ascending, slack)
         return by_time
 

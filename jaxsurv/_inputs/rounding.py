@@ -10,7 +10,7 @@ from jaxsurv._engine.scans import changes, run_start
 from jaxsurv._engine.sort import Ranking, place, ranking, take
 
 _SHARE = 2e-11  # Of the times' spread.
-_MOST = 1e-4  # Milliseconds stay apart in any span of seconds.
+_MOST = 1e-4  # So that times in seconds keep their milliseconds, however long their span.
 
 
 def slack_of(ascending: Column) -> Column | float:
@@ -20,7 +20,8 @@ def slack_of(ascending: Column) -> Column | float:
         return 0.0
     three = ascending[0], ascending[3 * n // 4], ascending[-1]
     low, typical, high = map(float, three) if host else map(constant, three)
-    at_most = 1000 * abs(typical) + 1e300 * (typical == 0)  # One far time must not merge the rest.
+    # One far time must not merge the rest, so the spread is capped, unless the typical time is 0.
+    at_most = 1000 * abs(typical) + 1e300 * (typical == 0)
     spread = xp.fmin(high - low, at_most)
     return xp.fmin(_SHARE * spread, _MOST) * (spread < np.inf)
 
@@ -36,14 +37,14 @@ def snapped(ascending: Column, slack: Column | float) -> Column | None:
     return take(ascending, run_start(xp.append(True, ~close)))
 
 
-def reranked(ranked: Ranking, before: Column, after: Column, event: Column) -> Ranking:
+def resorted(by_time: Ranking, before: Column, after: Column, event: Column) -> Ranking:
     """The ranking once the sorted times `before` have been snapped to `after`."""
     head = run_start(changes(cast(Array, after)))
-    if not on_host(after, ranked.order):
-        return ranking(place(head, ranked.order), last=~event)
+    if not on_host(after, by_time.order):
+        return ranking(place(head, by_time.order), last=~event)
     # Only the runs in which a time has moved are sorted again.
     places = np.flatnonzero(np.isin(head, head[after != before], kind="table"))
-    order, start = np.array(ranked.order), np.array(ranked.start)
+    order, start = np.array(by_time.order), np.array(by_time.start)
     rows = order[places]
     within = ranking(after[places], last=~event[rows])
     order[places], start[places] = rows[within.order], places[within.start]

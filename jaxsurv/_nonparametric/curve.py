@@ -1,10 +1,9 @@
-"""Kaplan-Meier curves."""
+"""Fitting and reading Kaplan-Meier and Aalen-Johansen curves."""
 
 import dataclasses
-from typing import Self
+from typing import NamedTuple, Self, TypeVar
 
 import jax
-import numpy as np
 from jax import Array
 
 from jaxsurv._core.cohort import Cohort
@@ -12,28 +11,16 @@ from jaxsurv._core.node import prepared, static
 from jaxsurv._core.risk_sets import RiskSets
 from jaxsurv._core.statistic import Statistic, Weighted
 from jaxsurv._engine.arrays import Column, positions, xp
-from jaxsurv._engine.ratios import corrected
+from jaxsurv._engine.ratios import corrected, defined, divide
 from jaxsurv._engine.scans import running_max, sum_before
 from jaxsurv._inputs.checks import Checks
 from jaxsurv._inputs.containers import ArrayLike, fetch
-from jaxsurv._inputs.limits import Times
 from jaxsurv._inputs.outcomes import Outcomes, read_outcomes
 from jaxsurv._inputs.placement import entry_point
-from jaxsurv._inputs.rounding import slack_of
+from jaxsurv._inputs.places import knots_passed
 from jaxsurv._study.study import Study, trimmed
 
-
-def locate(
-    name: str, time: Column, followed: Column, query: Column, inclusive: bool
-) -> tuple[Column, Column]:
-    """How many of a curve's times each query has passed, and whether it is within follow-up."""
-    time, followed = fetch(time), fetch(followed)
-    if time.ndim != 1:
-        raise ValueError("This is a batch of curves: read it under `jax.vmap`.")
-    times = Times(time, time, slack_of(time))
-    earlier = times.up_to(name, query, inclusive=False)
-    passed = times.up_to(name, query, inclusive=True) if inclusive else earlier
-    return passed, earlier < followed
+T = TypeVar("T")
 
 
 @jax.tree_util.register_dataclass
@@ -64,43 +51,92 @@ class Curve:
     def _checked(self, time: ArrayLike, inclusive: bool) -> Array:
         checks = Checks()
         query = checks.option("time", time, "time", ndim=None)
-        return checks.finish(jax.device_put(self._read("time", query, inclusive)))
+        return checks.finish(jax.device_put(self._read("time", query, inclusive)[0]))
 
-    def _read(self, name: str, query: Column, inclusive: bool) -> Column:
-        passed, followed = locate(name, self.time, self._followed, query, inclusive)
-        after = fetch(self._after)
-        return xp.where(followed, xp.take(after, passed), np.nan)
+    def _read(self, name: str, query: Column, inclusive: bool) -> tuple[Array, Array]:
+        """The curve at some times, and how many rows have left by each."""
+        time, after, followed = map(fetch, (self.time, self._after, self._followed))
+        if time.ndim != 1:
+            raise ValueError("This is a batch of curves: read it under `jax.vmap`.")
+        passed = knots_passed(name, time, query, *((False, True) if inclusive else (False,)))
+        return defined(xp.take(after, passed[-1]), passed[0] < followed), passed[-1]
 
 
 def read_curve(curve: Curve, name: str, query: Column, inclusive: bool) -> Column:
     """A censoring curve at checked times, on the host if it can be."""
     if curve._is_incidence:
         raise ValueError("`curve` must come from `censoring_curve`, but is a cumulative incidence.")
-    return curve._read(name, query, inclusive)
+    return curve._read(name, query, inclusive)[0]
 
 
-def followed_rows(weights: Array) -> Array:
-    return xp.where(weights > 0, positions(weights) + 1, 0).max()
+def once_left(values: Array) -> Array:
+    """(n + 1,) the sum once 0, 1, ... n rows have left."""
+    return sum_before(xp.pad(values, (0, 1)))
 
 
-class KaplanMeier(Statistic[tuple[Array, Array]]):
-    """The arrays of a `Curve`."""
+class Exits(NamedTuple):
+    """What happens as the rows leave, one by one. The factors of tied rows telescope.
 
-    of_censoring: bool = static()
+    Attributes:
+        events: The row's weight if it has an event of any cause, or else 0.
+        remaining: The weight at risk once it has left.
+        survival: The chance of no event before it leaves.
+        last: The row whose event takes that to 0, or else n.
+        case: Whether its event is of the cause in question.
+    """
+
+    weights: Array
+    events: Array
+    remaining: Array
+    survival: Array
+    last: Array
+    case: Array
+
+    @property
+    def hazard(self) -> Array:
+        return divide(self.events, self.remaining + self.weights)
+
+    @property
+    def jumps(self) -> Array:
+        """What each row adds to the incidence."""
+        return self.case * self.survival * self.hazard
+
+
+class OfExits(Statistic[T]):
+    """A statistic of the rows' `Exits`. With `of_censoring`, the censorings are the events."""
+
+    of_censoring: bool = static(False, kw_only=True)
     sets: RiskSets = prepared()
 
     def prepare(self, cohort: Cohort) -> Self:
         return self.replace(sets=RiskSets.of(cohort))
 
-    def compute(self, cohort: Weighted) -> tuple[Array, Array]:
+    def exits(self, cohort: Weighted, *, to_end: bool = False) -> Exits:
+        """With `to_end`, their `survival` has one more entry, for when all have left."""
         timeline = self.sets.timeline
         weights, leaving = timeline.sort(cohort.weights), timeline.event ^ self.of_censoring
-        steps, ends = timeline.log_steps(weights, leaving, self.sets.remaining(weights))
-        curve = xp.exp(sum_before(xp.pad(steps, (0, 1))))
-        curve = corrected(curve, -running_max(-curve))
-        alive = xp.where(ends, positions(ends), len(ends)).min()
-        followed = xp.where(alive < len(ends), len(curve), followed_rows(weights))
-        return xp.where(positions(curve) <= alive, curve, 0), followed
+        remaining = self.sets.remaining(weights)
+        logs, ends = timeline.log_steps(weights, leaving, remaining)
+        curve = xp.exp(once_left(logs) if to_end else sum_before(logs))
+        last = xp.where(ends, positions(ends), len(ends)).min()
+        curve = xp.where(positions(curve) <= last, curve, 0)
+        case = leaving if cohort.case is None else timeline.sort(cohort.case)
+        return Exits(weights, xp.where(leaving, weights, 0), remaining, curve, last, case)
+
+
+class KaplanMeier(OfExits[tuple[Array, Array]]):
+    """The arrays of a `Curve`. With `of_incidence`, they are Aalen and Johansen's."""
+
+    of_incidence: bool = static(False)
+
+    def compute(self, cohort: Weighted) -> tuple[Array, Array]:
+        exits = self.exits(cohort, to_end=not self.of_incidence)
+        curve = once_left(exits.jumps) if self.of_incidence else exits.survival
+        # Rounding must not turn a curve back.
+        tidy = running_max(curve).clip(0, 1) if self.of_incidence else -running_max(-curve)
+        followed = xp.where(exits.weights > 0, positions(exits.weights) + 1, 0).max()
+        ended = exits.last < len(exits.weights)
+        return corrected(curve, tidy), xp.where(ended, len(curve), followed)
 
 
 def curve_of(gate: Outcomes, fitted: tuple[Array, Array]) -> Curve:

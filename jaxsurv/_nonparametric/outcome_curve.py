@@ -1,7 +1,6 @@
 """Kaplan-Meier and Aalen-Johansen curves, with their intervals and restricted means."""
 
 import dataclasses
-from typing import Any
 
 import jax
 import numpy as np
@@ -9,8 +8,9 @@ import numpy as np
 from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.results import Bounds, within
 from jaxsurv._core.statistic import SHARE
-from jaxsurv._engine.arrays import Column, on_host, rounded
+from jaxsurv._engine.arrays import Column, rounded
 from jaxsurv._engine.ratios import defined
+from jaxsurv._engine.shortcuts import alike, in_python, owned
 from jaxsurv._engine.sort import Ranking
 from jaxsurv._inference.intervals import Estimate, Spread, interval
 from jaxsurv._inputs.checks import Checks
@@ -19,8 +19,8 @@ from jaxsurv._inputs.gate import Gate
 from jaxsurv._inputs.outcomes import Outcomes, read_outcomes
 from jaxsurv._inputs.placement import entry_point
 from jaxsurv._inputs.places import numbers
-from jaxsurv._nonparametric.curve import Curve, KaplanMeier, curve_of, locate
-from jaxsurv._nonparametric.errors import CurveSpread, Incidence
+from jaxsurv._nonparametric.curve import Curve, KaplanMeier, curve_of
+from jaxsurv._nonparametric.errors import CurveSpread
 from jaxsurv._study.study import Study
 
 
@@ -45,8 +45,8 @@ class OutcomeCurve(Curve):
         """
         checks = Checks()
         query = checks.option("time", time, "time", ndim=None)
-        value, spread = self._read("time", query, True), self._spread("time", query, None)
-        return self._estimate(checks, Spread._make([value, *spread[1:]]), level, 1)
+        value, passed = self._read("time", query, True)
+        return self._estimate(checks, self._spread(passed, None)._replace(value=value), level, 1.0)
 
     @entry_point
     def restricted_mean(self, tau: ArrayLike, *, level: ArrayLike = 0.95) -> Estimate:
@@ -61,46 +61,36 @@ class OutcomeCurve(Curve):
             raise ValueError("A restricted mean needs times since the start, not dates.")
         taus = numbers(query)
         checks.forbid((taus <= 0) | (taus == np.inf), "`tau` must be finite and positive.")
-        spread = self._spread("tau", query, taus)
+        known, passed = self._read("tau", query, True)
+        spread = self._spread(passed, taus)
         mean = spread.value if self._is_incidence else 1 - spread.value
-        known = self._read("tau", query, True)
         spread = spread._replace(value=defined(mean.clip(0, 1), known == known))
         return self._estimate(checks, spread, level, taus)
 
-    def _spread(self, name: str, query: Column, taus: Column | None) -> Spread:
-        passed = locate(name, self.time, self._followed, query, True)[0].reshape(-1)
+    def _spread(self, passed: Column, taus: Column | None) -> Spread:
         if not passed.size:
-            return Spread(*[np.zeros(query.shape)] * 4)  # type: ignore[arg-type]
+            return Spread(*[np.zeros(passed.shape)] * 4)  # type: ignore[arg-type]
         cohort, cluster, time = jax.tree.map(fetch, (self._cohort, self._cluster, self.time))
         gate = Gate("time", time, None, None).replace(cohort=cohort, weights=cohort.weights)
         area = () if taus is None else (numbers(time), taus.reshape(-1))
-        found = Study(gate, CurveSpread(passed, cluster, *area)).result()
-        return jax.tree.map(lambda x: fetch(x).reshape(query.shape), found)
+        found = Study(gate, CurveSpread(passed.reshape(-1), cluster, *area)).result()
+        return jax.tree.map(lambda x: fetch(x).reshape(passed.shape), found)
 
     def _estimate(
-        self, checks: Checks, share: Spread, level: ArrayLike, scale: Column | int
+        self, checks: Checks, share: Spread, level: ArrayLike, scale: Column | float
     ) -> Estimate:
-        coverage = checks.level(level)
-        if not on_host(*share, coverage):
-            share = jax.tree.map(jax.numpy.asarray, share)
+        share, coverage = alike((share, checks.level(level)))
         share = share._replace(se=defined(share.se, share.value == share.value))
         found = interval(share, SHARE, coverage)
-        high: Any = np.inf  # Of a restricted mean whose `tau` is traced.
-        if on_host(scale):
-            high = tuple(map(float, scale)) if np.ndim(scale) else float(scale)  # type: ignore[arg-type]
+        high = in_python(scale)  # A traced `tau` cannot be part of the result's range.
         scaled = Estimate(*(x * scale for x in found))
-        return checks.finish(rounded(within(scaled, Bounds(0, high))))
+        return checks.finish(rounded(within(scaled, Bounds(0, np.inf if high is None else high))))
 
 
-def _with_rows(
-    gate: Outcomes, statistic: KaplanMeier | Incidence, cluster: ArrayLike | None
-) -> OutcomeCurve:
-    clusters = gate.grouping("cluster", cluster)
-    curve, cohort = curve_of(gate, Study(gate, statistic).result()), gate.cohort
-    # These two may be the caller's own arrays, which can change before an interval is asked for.
-    event, weights = (x.copy() if on_host(x) else x for x in (cohort.event, cohort.weights))
-    rows = cohort.replace(time=None, event=event, weights=weights)
-    incidence = isinstance(statistic, Incidence)
+def _with_rows(gate: Outcomes, cluster: ArrayLike | None, *, incidence: bool) -> OutcomeCurve:
+    clusters, cohort = gate.grouping("cluster", cluster), gate.cohort
+    curve = curve_of(gate, Study(gate, KaplanMeier(of_incidence=incidence)).result())
+    rows = cohort.replace(time=None, event=owned(cohort.event), weights=owned(cohort.weights))
     return OutcomeCurve(
         curve.time, curve._after, curve._followed, rows, clusters, _is_incidence=incidence
     )
@@ -136,7 +126,7 @@ def kaplan_meier(
         0.286 2.875
     """
     gate = read_outcomes(time, event, weights, where, entry=entry)
-    return _with_rows(gate, KaplanMeier(of_censoring=False), cluster)
+    return _with_rows(gate, cluster, incidence=False)
 
 
 @entry_point
@@ -166,4 +156,4 @@ def aalen_johansen(
     if cause is None:
         raise ValueError("`cause` must be a code in `event`. With one cause, use `kaplan_meier`.")
     gate = read_outcomes(time, event, weights, where, entry=entry, cause=cause)
-    return _with_rows(gate, Incidence(), cluster)
+    return _with_rows(gate, cluster, incidence=True)
