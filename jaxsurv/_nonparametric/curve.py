@@ -101,6 +101,11 @@ class Exits(NamedTuple):
         """What each row adds to the incidence."""
         return self.case * self.survival * self.hazard
 
+    def followed(self, ended: Array) -> Array:
+        """A `Curve`'s `_followed`, given whether an event left no one at risk."""
+        counted = xp.where(self.weights > 0, positions(self.weights) + 1, 0).max()
+        return xp.where(ended, len(self.weights) + 1, counted)
+
 
 class OfExits(Statistic[T]):
     """A statistic of the rows' `Exits`. With `of_censoring`, the censorings are the events."""
@@ -125,18 +130,21 @@ class OfExits(Statistic[T]):
 
 
 class KaplanMeier(OfExits[tuple[Array, Array]]):
-    """The arrays of a `Curve`. With `of_incidence`, they are Aalen and Johansen's."""
-
-    of_incidence: bool = static(False)
+    """The arrays of a `Curve`. A running maximum keeps rounding from turning it back."""
 
     def compute(self, cohort: Weighted) -> tuple[Array, Array]:
-        exits = self.exits(cohort, to_end=not self.of_incidence)
-        curve = once_left(exits.jumps) if self.of_incidence else exits.survival
-        # Rounding must not turn a curve back.
-        tidy = running_max(curve).clip(0, 1) if self.of_incidence else -running_max(-curve)
-        followed = xp.where(exits.weights > 0, positions(exits.weights) + 1, 0).max()
-        ended = exits.last < len(exits.weights)
-        return corrected(curve, tidy), xp.where(ended, len(curve), followed)
+        exits = self.exits(cohort, to_end=True)
+        curve = corrected(exits.survival, -running_max(-exits.survival))
+        return curve, exits.followed(exits.last < len(exits.weights))
+
+
+class AalenJohansen(OfExits[tuple[Array, Array]]):
+    """The same for a cumulative incidence."""
+
+    def compute(self, cohort: Weighted) -> tuple[Array, Array]:
+        exits = self.exits(cohort)
+        curve, ended = once_left(exits.jumps), ((exits.events > 0) & (exits.remaining == 0)).any()
+        return corrected(curve, running_max(curve).clip(0, 1)), exits.followed(ended)
 
 
 def curve_of(gate: Outcomes, fitted: tuple[Array, Array]) -> Curve:

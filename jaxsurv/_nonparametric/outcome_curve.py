@@ -19,7 +19,7 @@ from jaxsurv._inputs.gate import Gate
 from jaxsurv._inputs.outcomes import Outcomes, read_outcomes
 from jaxsurv._inputs.placement import entry_point
 from jaxsurv._inputs.places import numbers
-from jaxsurv._nonparametric.curve import Curve, KaplanMeier, curve_of
+from jaxsurv._nonparametric.curve import AalenJohansen, Curve, KaplanMeier, curve_of
 from jaxsurv._nonparametric.errors import CurveSpread
 from jaxsurv._study.study import Study
 
@@ -89,7 +89,7 @@ class OutcomeCurve(Curve):
 
 def _with_rows(gate: Outcomes, cluster: ArrayLike | None, *, incidence: bool) -> OutcomeCurve:
     clusters, cohort = gate.grouping("cluster", cluster), gate.cohort
-    curve = curve_of(gate, Study(gate, KaplanMeier(of_incidence=incidence)).result())
+    curve = curve_of(gate, Study(gate, AalenJohansen() if incidence else KaplanMeier()).result())
     rows = cohort.replace(time=None, event=owned(cohort.event), weights=owned(cohort.weights))
     return OutcomeCurve(
         curve.time, curve._after, curve._followed, rows, clusters, _is_incidence=incidence
