@@ -13,44 +13,23 @@ from jaxsurv._core.likelihood import hazard_steps
 from jaxsurv._core.node import per_row, prepared, static
 from jaxsurv._core.statistic import Statistic, Weighted
 from jaxsurv._core.timeline import Timeline
-from jaxsurv._curves.cox import CoxCurves, Steps
+from jaxsurv._curves.cox import BaselineSteps, CoxCurves
 from jaxsurv._curves.predicted import PredictedCurves
-from jaxsurv._engine.arrays import Column, is_float, on_host, positions, xp
+from jaxsurv._engine.arrays import Column
 from jaxsurv._engine.ratios import bounded
 from jaxsurv._engine.scaled import Scaled, running_sum
 from jaxsurv._engine.scans import changes, run_end, running_max
+from jaxsurv._engine.shortcuts import candidates, widest_type
 from jaxsurv._engine.sort import in_order, ranking, take
 from jaxsurv._inputs.checks import one_of
-from jaxsurv._inputs.containers import ArrayLike, at_hand, fetch
+from jaxsurv._inputs.containers import ArrayLike, fetch
 from jaxsurv._inputs.gate import Gate
-from jaxsurv._inputs.limits import Times
 from jaxsurv._inputs.outcomes import read_outcomes
 from jaxsurv._inputs.placement import entry_point
 from jaxsurv._inputs.places import check_from_origin
 from jaxsurv._inputs.scores import centred, origin
+from jaxsurv._inputs.strata import Names, fitted_strata, read_strata
 from jaxsurv._study.study import Study, trimmed
-
-Names = tuple[object, ...]
-_UNSEEN = "`strata` has a label that the baseline was not fitted to."
-
-
-def _read_strata(gate: Gate, given: ArrayLike, names: Names | None) -> tuple[Column, Names]:
-    """Labels as numbers. Others stand for their places among `names`, or -1 if they have none.
-
-    Args:
-        names: Those of an earlier call, which are empty if its labels were numbers.
-    """
-    values = gate.column("strata", given, "label")
-    if not names and (values.dtype.kind in "biu" or is_float(values)):
-        return values * 1, ()
-    if names == ():  # No number is one of these labels.
-        gate.forbid_rows(np.ones(gate.n, bool), _UNSEEN, "Its labels are numbers.")
-    if values.dtype.kind in "mM":  # Equal times in different units are one label.
-        values = values.astype(f"{values.dtype.kind}8[us]")
-    labels = values.tolist() if at_hand(values) else [None] * gate.n
-    names = tuple(sorted(set(labels), key=repr)) if names is None else names
-    codes = {name: code for code, name in enumerate(names)}
-    return np.array([codes.get(label, -1) for label in labels], np.int32), names
 
 
 @jax.tree_util.register_dataclass
@@ -63,28 +42,10 @@ class Baseline:
     """
 
     time: Column
-    _steps: Steps  # For a log-hazard of `_origin`.
+    _steps: BaselineSteps  # For a log-hazard of `_origin`.
     _origin: Column
     _labels: Column | None  # (S,) the strata's labels as increasing numbers.
     _names: Names = dataclasses.field(metadata={"static": True})
-
-    def _strata(self, gate: Gate, given: ArrayLike | None) -> Column:
-        """Each row's stratum."""
-        if (given is None) != (self._labels is None):
-            raise ValueError(
-                "Give `strata` both to `breslow` and to the baseline's methods, or to neither."
-            )
-        if given is None or self._labels is None:
-            return np.zeros(gate.n, np.int32)
-        values, labels = _read_strata(gate, given, self._names)[0], fetch(self._labels)
-        first, past = (
-            Times(labels, labels, 0.0).up_to("strata", values, inclusive=x) for x in (False, True)
-        )
-        unseen = first == past
-        if on_host(values, labels) and not (is_float(values) and is_float(labels)):
-            unseen |= take(labels, first) != values
-        gate.forbid_rows(unseen, _UNSEEN)
-        return xp.minimum(first, max(len(labels) - 1, 0))
 
     def _curves(
         self, log_hazard: ArrayLike, strata: ArrayLike | None, where: ArrayLike | None
@@ -94,7 +55,15 @@ class Baseline:
         gate = Gate("log_hazard", log_hazard, None, where)
         values = gate.column("log_hazard", log_hazard)
         score = centred(gate, "log_hazard", values, fetch(self._origin))
-        return gate, CoxCurves.of(score, self._strata(gate, strata), self.time, self._steps)
+        if (strata is None) != (self._labels is None):
+            raise ValueError(
+                "Give `strata` both to `breslow` and to the baseline's methods, or to neither."
+            )
+        stratum: Column = np.zeros(gate.n, np.int32)
+        if strata is not None and self._labels is not None:
+            stratum = fitted_strata(gate, strata, self._labels, self._names)
+        most = float(np.finfo(score.dtype).max) ** 0.5
+        return gate, CoxCurves(score.clip(-most, most), stratum, self.time, self._steps)
 
     @entry_point
     def event_probability(
@@ -195,24 +164,23 @@ def breslow(
     """
     one_of("ties", ties, "breslow", "efron")
     gate = read_outcomes(time, event, weights, where, entry=entry)
-    labels, names = (None, ()) if strata is None else _read_strata(gate, strata, None)
-    size = max(gate.n, 1)  # With no rows, one of the padding stands for a hazard of zero.
+    labels, names = (None, ()) if strata is None else read_strata(gate, strata, None)
+    size = max(gate.n, 1)  # With no rows, one added row is kept. Its hazard is zero.
     start: Column = np.zeros(1, np.int32)
     end: Column = start + gate.n
     if labels is not None and gate.n:
         groups = ranking(labels)
         gate = gate.with_cohort(stratum=groups.rank)
         first = changes(cast(Array, fetch(groups.start)))
-        # Traced strata cannot be counted, so each row stands for its own.
-        kept = np.flatnonzero(first) if on_host(first) else positions(first)
+        kept = candidates(first)  # Traced strata cannot be counted, so each row repeats its own.
         start, end = take(groups.start, kept), take(run_end(first), kept) + 1
         labels = take(in_order(labels, groups.order), kept)
     values = gate.column("log_hazard", log_hazard, least=True) * 1
-    centre = origin(values).astype(np.float64 if on_host(values) else values.dtype)
+    centre = origin(values).astype(widest_type(values))
     score = centred(gate, "log_hazard", values, centre)
     fitted = Study(gate, Breslow(score, ties == "efron")).result()
     hazard, rank, followed = jax.tree.map(lambda x: trimmed(x, slice(size)), fitted)
-    steps = Steps(
+    steps = BaselineSteps(
         hazard, None if labels is None else rank, start, end, take(fetch(followed), start)
     )
     return Baseline(gate.times.ascending, steps, centre, labels, names)

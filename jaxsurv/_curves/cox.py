@@ -1,32 +1,32 @@
 """The curves of a Cox model, held as one score per row and one baseline hazard per stratum."""
 
 import math
-from typing import NamedTuple, cast
+from collections.abc import Callable
+from typing import Any, NamedTuple, Self, cast
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from numpy.polynomial import chebyshev
 
 from jaxsurv._core.likelihood import hazard_of
 from jaxsurv._core.node import per_row, static
 from jaxsurv._core.statistic import Statistic, Weighted
-from jaxsurv._curves.predicted import PredictedCurves, for_caller
-from jaxsurv._engine.arrays import Column, on_host, xp
+from jaxsurv._curves.knots import BATCHED, KnottedCurves
+from jaxsurv._curves.predicted import Risks
+from jaxsurv._engine.arrays import Column, xp
+from jaxsurv._engine.kernels import Kernel
 from jaxsurv._engine.ratios import defined
 from jaxsurv._engine.scaled import Scaled
 from jaxsurv._engine.search import first_past
+from jaxsurv._engine.shortcuts import interpolated
 from jaxsurv._engine.sort import take
 from jaxsurv._engine.tuning import tuning
-from jaxsurv._inputs.checks import Checks
 from jaxsurv._inputs.containers import fetch
 from jaxsurv._inputs.gate import Gate
-from jaxsurv._inputs.placement import entry_point
+from jaxsurv._inputs.outcomes import Outcomes
 from jaxsurv._inputs.places import Place, knot_times
 from jaxsurv._study.study import Study, trimmed
-
-_MOST_TERMS = 2048
 
 
 def log_of(baseline: Scaled) -> Array:
@@ -39,7 +39,7 @@ def probability_of(hazard: Array, *, survival: bool) -> Array:
     return xp.exp(-hazard) if survival else -xp.expm1(-hazard)
 
 
-class Steps(NamedTuple):
+class BaselineSteps(NamedTuple):
     """The cumulative baseline hazards of S strata, fitted to m rows.
 
     Attributes:
@@ -70,7 +70,7 @@ class Steps(NamedTuple):
         return self.at(np.arange(len(self.start), dtype=np.int32)[:, None], knot[None])
 
 
-class Probabilities(Statistic[Array]):
+class CoxProbabilities(Statistic[Array]):
     """(n, H) values of the curves, from the (S, H) baseline hazards at some times."""
 
     log_hazard: Array = per_row()
@@ -84,7 +84,7 @@ class Probabilities(Statistic[Array]):
 
 
 @jax.jit
-def _areas(steps: Steps, log_hazard: Array, stratum: Array, covered: Array) -> Array:
+def _areas(log_hazard: Array, stratum: Array, steps: BaselineSteps, covered: Array) -> Array:
     """The area under each survival curve. A few rows at a time are read at every knot."""
     knots = jnp.arange(len(covered), dtype=jnp.int32)
     batch = max(1, tuning().cpu.replicate_elements // len(covered))
@@ -99,36 +99,77 @@ def _areas(steps: Steps, log_hazard: Array, stratum: Array, covered: Array) -> A
     return jax.lax.map(area, (log_hazard, stratum), batch_size=batch)
 
 
-class CoxCurves(PredictedCurves):
+class CoxRisks(Risks):
+    """A Cox model's curves, and the knot at each row's time.
+
+    Attributes:
+        ends: (S,) the cut at the end of each stratum's curves.
+    """
+
+    log_hazard: Array = per_row()
+    stratum: Array = per_row()
+    knot: Array = per_row()
+    steps: BaselineSteps
+    ends: Array
+
+    @property
+    def row_ends(self) -> Array:
+        return take(self.ends, self.stratum)
+
+    def comparison(self, kernel: Kernel | None) -> tuple[Callable[[Any], Array], Any]:
+        def gaps(leads: Any) -> Array:
+            score, stratum, knot = (x[:, None] for x in leads)
+            own, others = self.steps.at(stratum, knot), self.log_hazard[None]
+            other = Scaled(*(take(x, self.stratum).T for x in self.steps.of_all(knot[:, 0])))
+            if kernel is None:
+                # In this order the sum is rounded as `ByStratum`'s is, so both find the same ties.
+                ratio = log_ratio(own, other)
+                return jnp.where(own.factor > 0, score + ratio - others, ratio)
+            gap = jnp.expm1(-hazard_of(other, others)) - jnp.expm1(-hazard_of(own, score))
+            return gap * kernel.scale
+
+        return gaps, (self.log_hazard, self.stratum, self.knot)
+
+
+def log_ratio(hazard: Scaled, other: Scaled) -> Array:
+    """The logarithm of one cumulative hazard over another; 0 if only rounding parts them."""
+    some = (hazard.factor > 0) | (other.factor > 0)
+    top = jnp.where(other.factor > 0, other.top, 0)  # Taken out first, as it may be large.
+    logs = (jnp.where(some, log_of(Scaled(x.top - top, x.factor)), 0) for x in (hazard, other))
+    ratio = jnp.subtract(*logs)
+    return jnp.where(jnp.abs(ratio) <= 16 * jnp.finfo(ratio.dtype).eps, 0, ratio)
+
+
+class CoxCurves(KnottedCurves, kind="cox"):
     """Step curves on the times that a baseline was fitted to. Each ends where its stratum does."""
 
     _log_hazard: Array = per_row()
     _stratum: Array = per_row()
-    _steps: Steps
+    grid: Column
+    _steps: BaselineSteps
+    interpolation = "step"
+
+    def _stored(self) -> dict[str, Any]:
+        steps = self._steps._asdict() | {"hazard": self._steps.hazard._asdict()}
+        return super()._stored() | {"steps": steps}
 
     @classmethod
-    def of(cls, log_hazard: Array, stratum: Column, time: Column, steps: Steps) -> "CoxCurves":
-        most = float(np.finfo(log_hazard.dtype).max) ** 0.5
-        return cls(None, None, time, "step", None, log_hazard.clip(-most, most), stratum, steps)
+    def _restored(cls, stored: dict[str, Any]) -> Self:
+        steps = stored["steps"] | {"hazard": Scaled(**stored["steps"]["hazard"])}
+        return super()._restored(stored | {"steps": BaselineSteps(**steps)})
 
     @property
-    def _fetched(self) -> tuple[Array, Array, Steps]:
+    def _fetched(self) -> tuple[Array, Array, BaselineSteps]:
         if self._log_hazard.ndim != 1 or self._steps.start.ndim != 1:
-            raise ValueError("This is a batch of sets of curves: read it under `jax.vmap`.")
+            raise ValueError(BATCHED)
         return jax.tree.map(fetch, (self._log_hazard, self._stratum, self._steps))
-
-    @property
-    def incidence(self) -> Column:
-        raise ValueError(
-            "A baseline's curves hold no matrix. Read them with `event_probability(horizons)`."
-        )
 
     def _known(self, place: Place, *, own: bool = False) -> Array:
         _, stratum, steps = self._fetched
         followed = steps.followed if len(steps.start) == 1 else take(steps.followed, stratum)
         return place.earlier < followed if own else place.earlier[None] < followed[:, None]
 
-    def _last_known(self, rows: np.ndarray) -> Column:
+    def _last_known(self, rows: np.ndarray) -> Any:
         _, stratum, steps = jax.device_get(self._fetched)
         followed = steps.followed[stratum[rows]].min(initial=len(self.grid))
         return np.asarray(self.grid)[max(followed - 1, 0)]
@@ -136,15 +177,13 @@ class CoxCurves(PredictedCurves):
     def _read(self, place: Place, *, survival: bool = False, own: bool = False) -> Array:
         score, stratum, steps = self._fetched
         if own:
-            return probability_of(
-                hazard_of(steps.at(stratum, place.knot), score), survival=survival
-            )
+            hazard = hazard_of(steps.at(stratum, place.knot), score)
+            return probability_of(hazard, survival=survival)
         gate = Gate("log_hazard", score, None, None)
-        statistic = Probabilities(score, stratum, steps.of_all(place.knot), survival)
+        statistic = CoxProbabilities(score, stratum, steps.of_all(place.knot), survival)
         return cast(Array, fetch(trimmed(Study(gate, statistic).result(), slice(gate.n))))
 
-    @entry_point
-    def median(self) -> Array:
+    def _median(self) -> Array:
         score, stratum, steps = self._fetched
         start, end = take(steps.start, stratum), take(steps.end, stratum)
         level, needed = log_of(steps.hazard), math.log(math.log(2)) - score
@@ -152,25 +191,14 @@ class CoxCurves(PredictedCurves):
         last = xp.minimum(row, len(level) - 1)
         rank = last if steps.rank is None else take(steps.rank, last)
         found = xp.where(row < end, take(knot_times(self.grid), rank + 1), np.inf)
-        return for_caller(Checks(), defined(found, ~xp.isnan(score)))
+        return defined(found, ~xp.isnan(score))
 
-    def _area(self, covered: Array) -> Array:
-        """An eager call on many rows reads a few scores at every knot, and interpolates."""
+    def _area_over(self, covered: Array) -> Array:
         score, stratum, steps = self._fetched
-        strata = np.arange(len(steps.start), dtype=np.int32)
-        if not on_host(score, stratum, covered, *steps.hazard) or not np.isfinite(score).all():
-            return _areas(steps, score, stratum, covered)
-        # The area is a smooth function of the score, which this many terms match to rounding.
-        low, high = float(score.min(initial=0)) - 1, float(score.max(initial=0)) + 1
-        terms = 1 << int(12 * (high - low) + 16).bit_length()
-        if terms > _MOST_TERMS or 2 * terms * len(strata) > len(score):
-            return _areas(steps, score, stratum, covered)
-        nodes = chebyshev.chebpts1(terms)
-        scores = np.tile(low + (high - low) * (nodes + 1) / 2, len(strata))
-        known = np.asarray(_areas(steps, scores, strata.repeat(terms), covered), float)
-        series = known.reshape(-1, terms) @ chebyshev.chebvander(nodes, terms - 1) * (2 / terms)
-        series[:, 0] /= 2
-        areas, scaled = np.empty(len(score)), 2 * (score.astype(float) - low) / (high - low) - 1
-        for label in strata:
-            areas[stratum == label] = chebyshev.chebval(scaled[stratum == label], series[label])
-        return cast(Array, areas.clip(0))
+        return interpolated(_areas, score, stratum, len(steps.start), steps, covered)
+
+    def _risks(self, gate: Outcomes, *, exact: bool) -> tuple[Risks, Column]:
+        (score, stratum, steps), knot = self._fetched, self._locate("time", gate.time).knot
+        last = take(fetch(self.grid), steps.followed - 1)
+        ends = gate.times.up_to("grid", last, inclusive=True) * (steps.followed > 0)
+        return CoxRisks(gate.column("curves", score), stratum, knot, steps, ends), ends.max()

@@ -1,97 +1,91 @@
-"""Curves that a model predicts on a grid of its own."""
+"""What every kind of predicted curves can do, and all that the rest of the package asks of them.
 
+A kind of curves is a subclass of `PredictedCurves`. Its `per_row` fields, which may be pytrees, are
+its rows: indexing and the accumulator need no more. It defines the abstract methods, and if its
+curves end, `_end` and `_last_known`. The constructors import their kind late, as it imports this.
+"""
+
+import abc
+import dataclasses
 import math
-from collections.abc import Iterator
-from typing import Any, Literal, NoReturn, Self, TypeAlias, cast
+from collections.abc import Callable, Iterator
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    ClassVar,
+    Literal,
+    NamedTuple,
+    NoReturn,
+    Self,
+    TypeAlias,
+    cast,
+)
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxsurv._core.node import Node, aside, per_row, static
-from jaxsurv._curves import logits as from_network
+from jaxsurv._core.node import Node, aside, static
+from jaxsurv._curves.logits import curves_of
 from jaxsurv._engine.arrays import (
     Column,
-    constant,
-    is_float,
-    namespace,
-    on_host,
     rounded,
     to_float,
-    widened,
     xp,
 )
-from jaxsurv._engine.ratios import defined, divide, from_0_to_1
-from jaxsurv._engine.sort import take
+from jaxsurv._engine.kernels import Kernel
+from jaxsurv._engine.ratios import defined
+from jaxsurv._engine.shortcuts import (
+    owned,
+    rows_of,
+)
 from jaxsurv._inputs import mistakes
-from jaxsurv._inputs.checks import Checks, check_kind, one_of, past_0_or_1, positive_integer
-from jaxsurv._inputs.containers import ArrayLike, at_hand, fetch, read, row_index
+from jaxsurv._inputs.checks import Checks, one_of, positive_integer
+from jaxsurv._inputs.containers import ArrayLike, at_hand, read, row_index
 from jaxsurv._inputs.gate import Gate
+from jaxsurv._inputs.matrices import read_matrix, read_shares
 from jaxsurv._inputs.outcomes import Outcomes
 from jaxsurv._inputs.placement import entry_point
-from jaxsurv._inputs.places import Place, check_from_origin, knot_times, locate, numbers
 
 Interpolation = Literal["linear", "step"]
+KINDS: dict[str, type["PredictedCurves"]] = {}  # By the names that they are stored under.
 
 
-def _read_matrix(
-    name: str, given: ArrayLike, grid: ArrayLike, where: ArrayLike | None = None, axes: int = 2
-) -> tuple[Gate, Column, Column]:
-    """A gate, the values as floats, and the grid. A row may hold NaN until a metric needs it."""
-    gate, (values, missing) = Gate(name, given, None, where), read(name, given)
-    gate.check_index(name, given)
-    check_kind(name, values, "number")
-    points = gate.option("grid", grid, "time", ndim=1).reshape(-1).copy()
-    if not points.size or not 2 <= values.ndim <= axes or values.shape[1] != points.size:
-        turned = " It looks transposed: rows go first." * (values.shape[0] == points.size)
-        raise ValueError(
-            f"`{name}` needs one column per time in `grid`, which has {points.size}, but has shape "
-            f"{values.shape}.{turned}"
-        )
-    gate.forbid(points[1:] <= points[:-1], "`grid` must be increasing.")
-    check_from_origin(gate, "`grid`", points)
-    mistakes.other_times(name, given, points, "grid")
-    values = widened(values) if is_float(values) else to_float(values)
-    return gate, values if missing is None else np.where(missing, np.nan, values), points
+class AtOwnTimes(NamedTuple):
+    """Each curve at its own row's time. All arrays are (n,).
+
+    Attributes:
+        survival: Past the end of a curve, its last value.
+        known: Whether the curve reaches that time.
+        on_grid: Whether all of some flagged rows' times are the grid's. None if there is no grid.
+        around: Survival at the end and at the start of the grid's interval that holds each time.
+    """
+
+    survival: Array
+    known: Array
+    on_grid: Callable[[Array], Column] | None = None
+    around: Callable[[], list[Array]] | None = None
 
 
-def _read_shares(
-    name: str, given: ArrayLike, grid: ArrayLike, where: ArrayLike | None, axes: int = 2
-) -> tuple[Gate, Column, Column]:
-    gate, values, points = _read_matrix(name, given, grid, where, axes)
-    if gate.active is not None:
-        active = gate.active.reshape(gate.n, *[1] * (values.ndim - 1))
-        values = xp.where(active, values, np.nan)
-    if on_host(values):  # The extremes usually settle it, with no array the size of the values.
-        extremes = [x.reduce(values, None, initial=0) for x in (np.fmin, np.fmax)]
-        if not past_0_or_1(np.array(extremes)).any():
-            return gate, values, points
-    gate.forbid_rows(past_0_or_1(values), f"`{name}` must be between 0 and 1.")
-    return gate, values, points
+class Risks(Node):
+    """Curves in a form in which any two can be compared at the time of either's row."""
+
+    @property
+    def row_ends(self) -> Array | None:
+        """(n,) the cut in the rows' ranks at which each curve ends; None if all end together."""
+        return None
+
+    def comparison(self, kernel: Kernel | None) -> tuple[Callable[[Any], Array], Any]:
+        """A function, and the per-row arrays of which it takes the rows of some leads.
+
+        It gives (leads, n): how far each lead's probability of the event is above each row's, at
+        the lead's time, times the kernel's scale. Without a kernel, only the signs matter.
+        """
+        raise NotImplementedError
 
 
-def _kept(gate: Gate, values: Column, given: ArrayLike) -> Column:
-    """The values, safe from a caller who goes on to refill the array that they came in."""
-    return gate.finish(np.array(values) if on_host(values, given) else values)
-
-
-def _rounding(values: Column) -> float:
-    """How far a sum or a product of probabilities may be from a value that it should equal."""
-    return max(16 * float(np.finfo(values.dtype).eps), 1e-12)
-
-
-def for_caller(checks: Checks, values: Column) -> Array:
-    return checks.finish(rounded(values))  # type: ignore[return-value]
-
-
-def _one_per_row(values: Column, column: Column) -> Array:
-    if on_host(values, column) and values.flags.c_contiguous:  # type: ignore[union-attr]
-        return take(values.reshape(-1), np.arange(len(values)) * values.shape[1] + column)
-    return xp.take_along_axis(values, column[:, None], 1)[:, 0]
-
-
-class PredictedCurves(Node):
+class PredictedCurves(Node, abc.ABC):
     """One predicted curve per row, on the model's own grid of times. Make it with a `from_` method.
 
     It can stand for the (n, H) probabilities or risks of any metric at horizons, and is read at
@@ -113,15 +107,53 @@ class PredictedCurves(Node):
         [0.4 0.2] [3.5 inf]
     """
 
-    # Each is (n, K). One minus the other would lose small values, so what was given is kept.
-    _incidence: Column | None = per_row()
-    _survival: Column | None = per_row()
-    grid: Column
-    interpolation: Interpolation = static()
-    cause: int | None = static()
-    _causes: int = static(1, kw_only=True)  # If several, `_incidence` is (n, K * C).
-    _of_hazards: bool = static(False, kw_only=True)
+    cause: int | None = static(None, kw_only=True)
+    _causes: int = static(1, kw_only=True)  # How many they hold.
     index: Any = aside()
+    if TYPE_CHECKING:
+        _kind: ClassVar[str]
+        # For users: not every kind has these, so the package does not count on them.
+        grid: Column
+        interpolation: Interpolation
+
+    def __init_subclass__(cls, kind: str | None = None) -> None:
+        super().__init_subclass__()
+        cls._kind = kind or cls.__qualname__
+        KINDS[cls._kind] = cls
+
+    @abc.abstractmethod
+    def _at(self, name: str, times: Column, *, survival: bool = False) -> tuple[Array, Array]:
+        """(n, H) probabilities of the event, or of none, by H times; and where they are known.
+
+        The second is (n, H) or (1, H). Errors about the times call them `name`.
+        """
+
+    @abc.abstractmethod
+    def _at_own(self, name: str, times: Column) -> AtOwnTimes:
+        """The curves at (n,) times, one for each."""
+
+    @abc.abstractmethod
+    def _risks(self, gate: Outcomes, *, exact: bool) -> tuple[Risks, Column | None]:
+        """The checked curves at the gate's times, and the cut at which the last ends, if it does.
+
+        They are to be compared with no kernel if `exact`.
+        """
+
+    @abc.abstractmethod
+    def _median(self) -> Array:
+        """What `median` returns, in any precision."""
+
+    @abc.abstractmethod
+    def _area(self, tau: Column) -> Array:
+        """What `restricted_mean` returns, in any precision, for a `tau` of shape (1,)."""
+
+    def _end(self) -> Any:
+        """The last time that any curve reaches, as a NumPy scalar. It may be infinite."""
+        return np.float64(np.inf)
+
+    def _last_known(self, rows: np.ndarray) -> Any:
+        """The same for the last time that the curves of all these flagged rows reach."""
+        return self._end()
 
     @classmethod
     @entry_point
@@ -137,15 +169,16 @@ class PredictedCurves(Node):
 
         A row may hold NaN if the metric leaves it out, and anything if `where` is false for it.
         """
-        one_of("interpolation", interpolation, "linear", "step")
-        gate, values, points = _read_shares("survival", survival, grid, where)
+        from jaxsurv._curves.grid import GridCurves
+
+        gate = Gate("survival", survival, None, where)
+        values, points = read_shares(gate, "survival", survival, grid)
         sample = 1 - values[:: gate.n // 1000 + 1]
         if mistakes.falls(Gate("survival", sample, None, None), sample, points):
             raise ValueError(
                 "`survival` rises with time. For probabilities of the event, use `from_incidence`."
             )
-        kept = _kept(gate, values, survival)
-        return PredictedCurves(None, kept, points, interpolation, None, index=gate.index)
+        return GridCurves.of(gate, None, owned(values, survival), points, interpolation)
 
     @classmethod
     @entry_point
@@ -163,17 +196,17 @@ class PredictedCurves(Node):
         Args:
             cause: The cause that (n, K) probabilities are of, or the one to keep of several.
         """
-        one_of("interpolation", interpolation, "linear", "step")
-        gate, values, points = _read_shares("incidence", incidence, grid, where, axes=3)
+        from jaxsurv._curves.grid import GridCurves
+
+        gate = Gate("incidence", incidence, None, where)
+        values, points = read_shares(gate, "incidence", incidence, grid, axes=3)
         causes = math.prod(values.shape[2:])
         if mistakes.falls(gate, values if values.ndim == 2 else values.mean(2), points):
             raise ValueError(
                 "`incidence` falls as the horizon grows, as survival does. Use `from_survival`."
             )
-        kept = _kept(gate, values, incidence).reshape(gate.n, len(points) * causes)
-        found = PredictedCurves(
-            kept, None, points, interpolation, None, _causes=causes, index=gate.index
-        )
+        kept = owned(values, incidence).reshape(gate.n, len(points) * causes)
+        found = GridCurves.of(gate, kept, None, points, interpolation, _causes=causes)
         if cause is None or causes > 1:
             return found if cause is None else found.of_cause(cause)
         return found.replace(cause=positive_integer("cause", cause))
@@ -192,14 +225,14 @@ class PredictedCurves(Node):
 
         These are not rates. For a rate r over an interval of width d, give `1 - exp(-r * d)`.
         """
-        one_of("interpolation", interpolation, "linear", "step")
-        gate, values, points = _read_shares("hazards", hazards, grid, where)
+        from jaxsurv._curves.grid import GridCurves
+
+        gate = Gate("hazards", hazards, None, where)
+        values, points = read_shares(gate, "hazards", hazards, grid)
         survival = (1 - values).cumprod(1)
         at_start = xp.pad(survival[:, :-1], [(0, 0), (1, 0)], constant_values=1)
-        both = gate.finish(((at_start * values).cumsum(1), survival))
-        return PredictedCurves(
-            *both, points, interpolation, None, _of_hazards=True, index=gate.index
-        )
+        incidence = (at_start * values).cumsum(1)
+        return GridCurves.of(gate, incidence, survival, points, interpolation, _of_hazards=True)
 
     @classmethod
     @entry_point
@@ -218,63 +251,67 @@ class PredictedCurves(Node):
                 event. With "pmf", there is one softmax over them all and a 0 for "past the grid".
             cause: The one cause to keep, if there are several. By default they are all kept.
         """
+        from jaxsurv._curves.grid import GridCurves
+
         one_of("kind", kind, "hazard", "pmf")
-        gate, values, points = _read_matrix("logits", logits, grid, axes=3)
+        gate = Gate("logits", logits, None, None)
+        values, points = read_matrix(gate, "logits", logits, grid, axes=3)
         causes = 1 if values.ndim == 2 else values.shape[2]
         if cause is not None and positive_integer("cause", cause) > causes:
             raise ValueError(f"`cause` must be one of the {causes} in `logits`, counted from 1.")
         scores = jnp.array(to_float(values)).reshape(gate.n, len(points), causes)
         kept = tuple(range(1, causes + 1)) if cause is None else (int(cause),)
-        incidence, survival = gate.finish(from_network.curves_of(scores, kind, kept))
+        incidence, survival = curves_of(scores, kind, kept)
         if len(kept) < causes:
-            return PredictedCurves(incidence, None, points, "linear", kept[0], index=gate.index)
-        return PredictedCurves(
-            incidence, survival, points, "linear", None, _causes=causes, index=gate.index
-        )
-
-    def _by_cause(self) -> Column:
-        """(n, K, C) the incidences."""
-        assert self._incidence is not None
-        return fetch(self._incidence).reshape(*self._incidence.shape[:-1], -1, self._causes)
+            return GridCurves.of(gate, incidence, None, points, "linear", cause=kept[0])
+        return GridCurves.of(gate, incidence, survival, points, "linear", _causes=causes)
 
     def of_cause(self, cause: ArrayLike) -> "PredictedCurves":
         """The curves of one cause, counted from 1, out of those of several."""
         checks = Checks()
         code = checks.option("cause", cause)
-        if self._causes == 1:
-            if self.cause is None:
-                raise ValueError("These curves do not tell causes apart.")
-            message = f"These are the curves of cause {self.cause}, but `cause` is another."
-            checks.forbid(code != self.cause, message)
-            return self.replace(_incidence=checks.finish(self._incidence))
-        message = f"`cause` must be one of the curves' {self._causes}, counted from 1."
-        checks.forbid((code < 1) | (code > self._causes) | (code % 1 != 0), message)
-        values = self._by_cause()
-        chosen = xp.take(values, code.astype(np.int32) - 1, -1, mode="clip")
-        known = int(code) if on_host(code) else None
-        return self.replace(
-            _incidence=checks.finish(chosen), _survival=None, _causes=1, cause=known
-        )
+        if self.cause is None:
+            raise ValueError("These curves do not tell causes apart.")
+        message = f"These are the curves of cause {self.cause}, but `cause` is another."
+        checks.forbid(code != self.cause, message)
+        return self._with_columns(checks.finish(self._columns()))
 
     def any_cause(self) -> "PredictedCurves":
         """The curves of an event of any cause, out of those of several."""
         if self.cause is not None:
             raise ValueError(f"These curves hold only cause {self.cause}, not all the causes.")
-        if self._causes == 1:
-            return self
-        return self.replace(_incidence=from_0_to_1(self._by_cause().sum(-1)), _causes=1)
-
-    def _for_storage(self) -> Self:
-        """As an `Accumulator` keeps them. Its stored form has only the survival of hazards."""
-        lean = self.replace(_incidence=None, _of_hazards=False) if self._of_hazards else self
-        return lean.replace(index=None)
+        return self
 
     def _columns(self) -> dict[str, Column]:
-        """The fields that have an entry for each row."""
-        return {name: x for name in self._pads if (x := vars(self)[name]) is not None}
+        """By name, the arrays that have an entry for each row."""
+        leaves = jax.tree.leaves_with_path({name: vars(self)[name] for name in self._pads})
+        return {_column_name(path): x for path, x in leaves}
+
+    def _with_columns(self, columns: dict[str, Column], **changes: object) -> Self:
+        """With other such arrays, and None for any that is not given."""
+        fields = jax.tree.map_with_path(
+            lambda path, _: columns.get(_column_name(path)),
+            {name: vars(self)[name] for name in self._pads},
+            is_leaf=lambda x: x is None,
+        )
+        return self.replace(**fields, **changes)
+
+    def _for_storage(self) -> Self:
+        """As an `Accumulator` keeps them."""
+        return self.replace(index=None)
+
+    def _stored(self) -> dict[str, Any]:
+        """The fields as plain arrays, numbers and text. A stored format fixes their names."""
+        return {name.lstrip("_"): x for name, x in vars(self).items() if name != "index"}
+
+    @classmethod
+    def _restored(cls, stored: dict[str, Any]) -> Self:
+        """Undoes `_stored`. A field that is newer than what was stored gets its default."""
+        names = {x.name.lstrip("_"): x.name for x in dataclasses.fields(cast(Any, cls))}
+        return cls(**{names[name]: x for name, x in stored.items() if name in names})
 
     def __len__(self) -> int:
-        return len(next(iter(self._columns().values())))
+        return len(jax.tree.leaves([vars(self)[name] for name in self._pads])[0])
 
     def __getitem__(self, rows: Any) -> Self:
         if isinstance(rows, tuple) and len(rows) != 1:
@@ -286,14 +323,12 @@ class PredictedCurves(Node):
             ):
                 raise ValueError("The mask and the curves have different indexes. Align them.")
             rows = rows if rows.size else slice(0)
-
-        def chosen(x: Column) -> Column:
-            return namespace(x, rows).asarray(x)[rows]
-
-        columns = {name: chosen(x) for name, x in self._columns().items()}
+        columns = {name: rows_of(x, rows) for name, x in self._columns().items()}
         if self.index is None or not at_hand(rows):
-            return self.replace(**columns, index=None)
-        return self.replace(**columns, index=self.index[np.arange(len(self))[jax.device_get(rows)]])
+            return self._with_columns(columns, index=None)
+        return self._with_columns(
+            columns, index=self.index[np.arange(len(self))[jax.device_get(rows)]]
+        )
 
     def __iter__(self) -> Iterator[Self]:
         return (self[row] for row in range(len(self)))
@@ -304,79 +339,24 @@ class PredictedCurves(Node):
     @property
     def incidence(self) -> Column:
         """(n, K) the probability of the event by each time in the grid; or (n, K, C), by cause."""
-        if self._causes > 1:
-            return self._by_cause()
-        return 1 - self._held(survival=True)[0] if self._incidence is None else self._incidence
-
-    def _held(self, survival: bool) -> tuple[Array, bool]:
-        """The matrix that is asked for, or else the other; and whether it is of survival."""
-        if self._causes > 1:
-            return self.any_cause()._held(survival)
-        survival = self._incidence is None or (survival and self._survival is not None)
-        values = self._survival if survival else self._incidence
-        assert values is not None
-        if values.ndim != 2:
-            raise ValueError("This is a batch of sets of curves: read it under `jax.vmap`.")
-        return cast(Array, fetch(values)), survival
-
-    def _locate(self, name: str, points: Column) -> Place:
-        return locate(name, fetch(self.grid), points, linear=self.interpolation == "linear")
-
-    def _known(self, place: Place, *, own: bool = False) -> Array:
-        """Where the curves are known, in a shape that broadcasts against `_read`'s."""
-        within = place.earlier < len(self.grid)
-        if on_host(within) and within.all():
-            return within if own else within[None]
-        values, of_survival = self._held(survival=True)
-        last = constant(values[:, -1])
-        ended = (last if of_survival else 1 - last) <= _rounding(values)
-        return within | ended if own else within[None] | ended[:, None]
-
-    def _last_known(self, rows: np.ndarray) -> Column:
-        """The last of the grid's times that the curves of all these rows reach."""
-        return np.asarray(self.grid)[-1]
-
-    def _read(self, place: Place, *, survival: bool = False, own: bool = False) -> Array:
-        """(n, H) values at H times; or with `own`, (n,) values, each at its row's time."""
-        values, of_survival = self._held(survival)
-        knot, _, fraction = place
-        last = values.shape[1] - 1
-
-        def column(k: Array) -> Array:
-            if own:
-                return _one_per_row(values, xp.clip(k, 0, last))
-            if on_host(k) and k.size and k[0] >= 0 and k[-1] <= last and (np.diff(k) == 1).all():
-                return values[:, k[0] : k[-1] + 1]  # The grid's own times need no copy.
-            return xp.take(values, k, axis=1, mode="clip")
-
-        def by_row(x: Array) -> Array:
-            return x if own else x[None]
-
-        found = column(knot - 1)
-        if not on_host(knot) or not knot.all():
-            found = xp.where(by_row(knot) > 0, found, int(of_survival))
-        if fraction is not None and (not on_host(fraction) or fraction.any()):
-            change = column(knot) - found
-            change *= by_row(fraction).astype(change.dtype)
-            change += found
-            found = change
-        return found if of_survival == survival else 1 - found
+        raise ValueError(
+            "These curves hold no matrix. Read them with `event_probability(horizons)`."
+        )
 
     @entry_point
-    def _at(self, horizons: ArrayLike, survival: bool) -> Array:
+    def _for_caller(self, horizons: ArrayLike, survival: bool) -> Array:
         checks = Checks()
         points = checks.option("horizons", horizons, "time", ndim=1)
-        place = self._locate("horizons", points.reshape(-1))
-        values = defined(self._read(place, survival=survival), self._known(place))
-        return for_caller(checks, values.reshape(len(values), *points.shape))
+        values = defined(*self._at("horizons", points.reshape(-1), survival=survival))
+        return checks.finish(rounded(values.reshape(len(values), *points.shape)))
 
     def event_probability(self, horizons: ArrayLike) -> Array:
         """(n, H) probabilities of the event by each horizon, or (n,) for one. NaN where unknown."""
-        return self._at(horizons, survival=False)
+        return self._for_caller(horizons, survival=False)
 
     def survival(self, horizons: ArrayLike) -> Array:
         """One minus `event_probability`."""
-        return self._at(horizons, survival=True)
+        return self._for_caller(horizons, survival=True)
 
     @entry_point
     def median(self) -> Array:
@@ -384,36 +364,17 @@ class PredictedCurves(Node):
 
         Like `restricted_mean`, it is in days if the grid holds durations.
         """
-        (values, of_survival), times = self._held(survival=False), knot_times(self.grid)
-        slack = _rounding(values)
-        reached = values <= 0.5 + slack if of_survival else values >= 0.5 - slack
-        before = reached.argmax(1)
-        found = xp.take(times, before + 1)
-        if self.interpolation == "linear":
-            low, high = (self._read(Place(k, k, None), own=True) for k in (before, before + 1))
-            early = divide(xp.maximum(high - 0.5, 0), high - low)
-            found = found - (found - xp.take(times, before)) * early
-        found = xp.where(reached.any(1), found, np.inf)
-        return for_caller(Checks(), defined(found, ~xp.isnan(values).any(1)))
-
-    def _area(self, covered: Array) -> Array:
-        """The area under survival, given how much of each interval counts."""
-        (values, of_survival), times = self._held(survival=True), knot_times(self.grid)
-        xp = namespace(values, covered)
-        by_end = covered * divide(covered, 2 * xp.diff(times)) * (self.interpolation == "linear")
-        by_start = covered - by_end
-        shares = (by_end + xp.pad(by_start[1:], (0, 1))).astype(values.dtype)
-        area = values @ shares if xp is np else jnp.matmul(values, shares, precision="highest")
-        return area + by_start[0] if of_survival else covered.sum() - area
+        return rounded(self._median())
 
     @entry_point
     def restricted_mean(self, tau: ArrayLike) -> Array:
         """(n,) the expected time without the event up to `tau`. NaN where unknown."""
-        checks, times = Checks(), knot_times(self.grid)
-        limit = checks.option("tau", tau, "time").reshape(1)
-        known = self._known(self._locate("tau", limit))[:, 0]
-        covered = xp.clip(numbers(limit) - times[:-1], 0, xp.diff(times))
-        return for_caller(checks, defined(self._area(covered), known))
+        checks = Checks()
+        return checks.finish(rounded(self._area(checks.option("tau", tau, "time").reshape(1))))
+
+
+def _column_name(path: Any) -> str:
+    return jax.tree_util.keystr(path, simple=True, separator="_")
 
 
 Predictions: TypeAlias = ArrayLike | PredictedCurves
@@ -443,19 +404,17 @@ def at_horizons(gate: Outcomes, given: Predictions) -> ArrayLike:
     """Curves read at the gate's horizons. Any other prediction stays as it is."""
     if not isinstance(given, PredictedCurves):
         return given
-    given = matched(gate, given)
-    place = given._locate("horizons", gate.horizons.reshape(-1))
-    unknown = ~given._known(place)
+    values, known = matched(gate, given)._at("horizons", gate.horizons.reshape(-1))
     gate.forbid(
-        unknown & gate.live[:, None] if len(unknown) == gate.n else unknown,
+        ~known & gate.live[:, None] if len(known) == gate.n else ~known,
         "A horizon is past the end of the curves' `grid`, where they are unknown.",
     )
-    return given._read(place)
+    return values
 
 
-def own_times(gate: Outcomes, curves: PredictedCurves) -> Place:
-    """Where each row's time falls on the grid of its curve."""
-    gate.unchecked("curves", np.broadcast_to(False, len(curves)))  # One for each row.
-    place = curves._locate("time", gate.time)
+def for_own_times(gate: Outcomes, curves: PredictedCurves) -> PredictedCurves:
+    """`matched`, for curves that are to be read at their own rows' times."""
+    curves = matched(gate, curves)
+    gate.unchecked("curves", np.broadcast_to(False, len(curves)))  # Checks their number.
     gate.forbid_rows(gate.cohort.time < 0, "`time` must not be negative: curves start at time 0.")
-    return place
+    return curves

@@ -19,15 +19,13 @@ from jaxsurv._engine.line import Line, by_method
 from jaxsurv._engine.pairs import Scores
 from jaxsurv._engine.ratios import bounded, share
 from jaxsurv._engine.sort import indices
-from jaxsurv._engine.tuning import tuning
 from jaxsurv._inputs.containers import ArrayLike
 from jaxsurv._inputs.ipcw import pair_censoring
 from jaxsurv._inputs.outcomes import read_outcomes
 from jaxsurv._inputs.scores import by_time, ranked
 from jaxsurv._metrics.by_column import ByColumn
-from jaxsurv._metrics.curve_pairs import CurvePairs
-from jaxsurv._metrics.curve_risks import Hazards, Table, read_curves, read_kernel
-from jaxsurv._metrics.many_curves import ByStratum, InBlocks, block_count
+from jaxsurv._metrics.curve_pairs import CurvePairs, read_curves
+from jaxsurv._metrics.many_curves import quicker
 from jaxsurv._study.metric import metric
 from jaxsurv._study.study import Study
 
@@ -42,14 +40,14 @@ def _against_other_columns(
     return line.credit(jnp.where(column == k, lead, 0), jnp.where(met, partner, 0), kernel)
 
 
-def _pick(matrix: Array, column: Array) -> Array:
+def _in_column(matrix: Array, column: Array) -> Array:
     """One entry from each row."""
     chosen = column[:, None] == np.arange(matrix.shape[1], dtype=np.int32)[None]
     return xp.where(chosen, matrix, 0).sum(1, dtype=matrix.dtype)
 
 
 class Antolini(Statistic[Array]):
-    """Of (n, H) scores.
+    """Of (n, H) scores. Unlike those of curves, their smooth credit takes n log n time too.
 
     Attributes:
         grid: The cut at which each column comes into force.
@@ -66,14 +64,17 @@ class Antolini(Statistic[Array]):
         def column_at(rank: Array) -> Array:
             return (self.grid[None, 1:] <= rank[:, None]).sum(1, dtype=np.int32)
 
-        score, smooth = functools.partial(_pick, self.scores.ranking.rank), self.kernel is not None
+        score, smooth = (
+            functools.partial(_in_column, self.scores.ranking.rank),
+            self.kernel is not None,
+        )
         return self.replace(columns=ByColumn.of(cohort, column_at, score, smooth=smooth))
 
     def compute(self, cohort: Weighted) -> Array:
         scores, value = self.scores, None
         if scores.value is not None:
             finite = bounded(scores.value, summed=False)
-            scores, value = scores._replace(value=finite), functools.partial(_pick, finite)
+            scores, value = scores._replace(value=finite), functools.partial(_in_column, finite)
 
         def across(*rows: Array) -> Array:
             def along_lines(dense: bool) -> Array:
@@ -84,23 +85,6 @@ class Antolini(Statistic[Array]):
             return by_method(scores, along_lines).sum()
 
         return share(*self.columns.sums(cohort, across, value, self.kernel))
-
-
-def _of_curves(risks: Table | Hazards, kernel: Kernel | None, n: int) -> Statistic[Array]:
-    """The quickest way to score curves. Few rows, or a kernel, visit every pair."""
-    size = padding.shared_size(n)
-    if kernel is not None or size <= tuning().dense_curves:
-        return CurvePairs(risks, kernel)
-    # A pass over the rows costs as much as visiting some pairs for each of them.
-    if isinstance(risks, Table):
-        return (
-            InBlocks(risks)
-            if size > tuning().block_pairs * block_count(risks)
-            else CurvePairs(risks)
-        )
-    return (
-        ByStratum(risks) if size > tuning().stratum_pairs * len(risks.ends) else CurvePairs(risks)
-    )
 
 
 @metric("Antolini's C")
@@ -153,9 +137,8 @@ def antolini_c(
     if isinstance(risk, PredictedCurves):
         if grid is not None:
             raise ValueError("`grid` goes with an array of risks, not curves: they have their own.")
-        kernel = read_kernel(gate, temperature)
-        gate, risks = read_curves(gate, risk, exact=kernel is None)
-        statistic = _of_curves(risks, kernel, gate.n)
+        gate, risks, kernel = read_curves(gate, risk, temperature)
+        statistic = (kernel is None and quicker(risks, gate.n)) or CurvePairs(risks, kernel)
     elif grid is None:
         raise ValueError("An array of risks needs its `grid`. Better, pass `PredictedCurves`.")
     else:

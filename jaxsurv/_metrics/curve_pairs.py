@@ -11,18 +11,22 @@ from jax import Array, lax
 from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.node import Node, per_row, prepared
 from jaxsurv._core.statistic import Weighted
+from jaxsurv._curves.predicted import PredictedCurves, Risks, for_own_times
+from jaxsurv._engine.arrays import xp
 from jaxsurv._engine.dense import add
 from jaxsurv._engine.derivatives import bounded_scalar
 from jaxsurv._engine.kernels import Kernel
 from jaxsurv._engine.ratios import share
 from jaxsurv._engine.scans import in_blocks
-from jaxsurv._engine.sort import grouped, permuted, take
+from jaxsurv._engine.sort import grouped, permuted
 from jaxsurv._engine.tuning import by_platform, either, serial, tuning
+from jaxsurv._inputs import scores
+from jaxsurv._inputs.containers import ArrayLike
+from jaxsurv._inputs.outcomes import Outcomes
 from jaxsurv._metrics.comparable import MeanCredit, Side, sides
-from jaxsurv._metrics.curve_risks import Hazards, Table
 
 
-class _Rows(NamedTuple):
+class _Pairing(NamedTuple):
     """What decides whether two rows are a pair."""
 
     rank: Array
@@ -31,7 +35,7 @@ class _Rows(NamedTuple):
     end: Array | None
 
 
-def _paired(leads: _Rows, rows: _Rows, *, competing: bool) -> Array:
+def _paired(leads: _Pairing, rows: _Pairing, *, competing: bool) -> Array:
     rank = leads.rank[:, None]
     found = rows.rank[None] <= rank if competing else rows.rank[None] > rank
     if rows.entry is not None and not competing:
@@ -44,14 +48,14 @@ def _paired(leads: _Rows, rows: _Rows, *, competing: bool) -> Array:
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(2,))
-def _smooth(gap: Array, paired: Array, logistic: bool) -> Array:
+def _smooth_credit(gap: Array, paired: Array, logistic: bool) -> Array:
     """The kernel of each pair, or 0. Its slope follows from it, so a gradient stores no more."""
     return jnp.where(paired, jax.nn.softplus(-gap) if logistic else jax.nn.sigmoid(gap), 0)
 
 
-@_smooth.defjvp
-def _smooth_jvp(logistic: bool, primals: Any, tangents: Any) -> tuple[Array, Array]:
-    value = _smooth(*primals, logistic)
+@_smooth_credit.defjvp
+def _smooth_credit_jvp(logistic: bool, primals: Any, tangents: Any) -> tuple[Array, Array]:
+    value = _smooth_credit(*primals, logistic)
     return value, tangents[0] * (jnp.expm1(-value) if logistic else value * (1 - value))
 
 
@@ -63,7 +67,7 @@ class CurvePairs(MeanCredit):
     """
 
     compiled = True
-    risks: Table | Hazards = per_row(Node.padded)
+    risks: Risks = per_row(Node.padded)
     kernel: Kernel | None = None
     order: Array = prepared()
 
@@ -73,11 +77,10 @@ class CurvePairs(MeanCredit):
     def sums(self, cohort: Weighted) -> tuple[Array, Array]:
         """The credit earned, and the credit at stake."""
         risks, kernel, n = self.risks, self.kernel, len(cohort.weights)
-        end = take(risks.ends, risks.stratum) if isinstance(risks, Hazards) else None
-        rows, weights = _Rows(cohort.rank, cohort.stratum, cohort.entry, end), sides(cohort)
-        gaps, own = risks.comparison(kernel)
+        rows = _Pairing(cohort.rank, cohort.stratum, cohort.entry, risks.row_ends)
+        weights, (gaps, own) = sides(cohort), risks.comparison(kernel)
 
-        def of_leads(leads: tuple[Any, _Rows, list[Array]]) -> tuple[Array, Array]:
+        def of_leads(leads: tuple[Any, _Pairing, list[Array]]) -> tuple[Array, Array]:
             gap = gaps(leads[0])
 
             def of_side(side: Side, lead: Array) -> tuple[Array, ...]:
@@ -86,7 +89,7 @@ class CurvePairs(MeanCredit):
                     half = jnp.where(gap == 0, 0.5, 0).astype(gap.dtype)
                     credit = jnp.where(paired, jnp.where(gap > 0, 1, half), 0)
                 else:
-                    credit = _smooth(gap, paired, kernel.logistic)
+                    credit = _smooth_credit(gap, paired, kernel.logistic)
                 matrices = credit, paired.astype(credit.dtype)
                 summed = (jnp.matmul(x, side.partner, precision="highest") for x in matrices)
                 return tuple((lead * x).sum() for x in summed)
@@ -103,6 +106,7 @@ class CurvePairs(MeanCredit):
 
             @jax.checkpoint  # Or a gradient would store every pair.
             def of_chunk(chunk: tuple[Array, Any]) -> tuple[Array, Array]:
+                # The leads come first, so a CPU can skip a chunk whose first row is not one.
                 visit, zero = functools.partial(of_leads, chunk[1]), 0 * chunk[1][2][0][0]
                 return either(
                     serial, lambda: lax.cond(chunk[0][0], visit, lambda: (zero, zero)), visit
@@ -122,3 +126,21 @@ class CurvePairs(MeanCredit):
         n = len(cohort.weights)
         held = min(n * n, max(32 * n, tuning().accelerator.cached_elements))
         return bounded_scalar(type(self).value, (held, n), self, cohort)
+
+
+def read_curves(
+    gate: Outcomes,
+    curves: PredictedCurves,
+    temperature: ArrayLike | None,
+    *,
+    logistic: bool = False,
+) -> tuple[Outcomes, Risks, Kernel | None]:
+    """The outcomes, censored where the last curve ends; the checked curves; and their kernel."""
+    # Only the kernel is wanted. `ranked` would move the temperature from it into float64 scores,
+    # so it is given a float32 one.
+    kernel = scores.ranked(gate, np.zeros(1, np.float32), temperature, logistic=logistic)[1]
+    risks, end = for_own_times(gate, curves)._risks(gate, exact=kernel is None)
+    if end is not None:
+        tau = gate.cohort.tau
+        gate = gate.with_cohort(tau=xp.asarray(end if tau is None else xp.minimum(end, tau)))
+    return gate, risks, kernel

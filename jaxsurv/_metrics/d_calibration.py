@@ -1,6 +1,6 @@
 """D-calibration: whether events fall evenly along the predicted curves."""
 
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple, cast
 
 import numpy as np
 from jax import Array
@@ -8,15 +8,15 @@ from jax import Array
 from jaxsurv._core.node import per_row, static
 from jaxsurv._core.results import exported
 from jaxsurv._core.statistic import POSITIVE, SHARE, Statistic, Weighted
-from jaxsurv._curves.predicted import PredictedCurves, matched, own_times
+from jaxsurv._curves.predicted import PredictedCurves, for_own_times
 from jaxsurv._engine import chi_squared
-from jaxsurv._engine.arrays import on_host, to_float, xp
+from jaxsurv._engine.arrays import to_float, xp
 from jaxsurv._engine.ratios import defined, divide
+from jaxsurv._engine.shortcuts import surely
 from jaxsurv._inputs.checks import positive_integer
-from jaxsurv._inputs.containers import ArrayLike, fetch
+from jaxsurv._inputs.containers import ArrayLike
 from jaxsurv._inputs.outcomes import Outcomes, read_outcomes
 from jaxsurv._inputs.placement import entry_point
-from jaxsurv._inputs.places import Place
 from jaxsurv._study.metric import ranging
 from jaxsurv._study.study import Study
 
@@ -100,33 +100,27 @@ def d_calibration(
         gate = Outcomes(time, event, where, ranked=False).weighted(weights)
     else:
         gate = read_outcomes(time, event, weights, where, entry=entry)
-    curves = matched(gate, curves)
-    place, bins = own_times(gate, curves), positive_integer("bins", bins, 2)
+    curves, bins = for_own_times(gate, curves), positive_integer("bins", bins, 2)
     if curves.cause is not None:
         raise ValueError(
             "D-calibration does not hold for the curves of one cause. Make the curves with no "
             "`cause=`, and test them against `event > 0`."
         )
 
-    def survival(at: Place) -> Array:
-        read = curves._read(at, survival=True, own=True)
-        return cast(Array, gate.column("curves", read).clip(0, 1))
+    def checked(survival: Array) -> Array:
+        return cast(Array, gate.column("curves", survival).clip(0, 1))
 
-    last = survival(place)
-    seen = gate.cohort.event & curves._known(place, own=True)
-    low, high = xp.where(seen, last, 0), last
-    on_grid: Any = bool(discrete)
-    if discrete is None:
-        on_grid = fetch(
-            ~(
-                seen & gate.live & (place.knot == place.earlier) & (place.knot < len(curves.grid))
-            ).any()
-        )
-    if not on_host(on_grid) or on_grid:
-        after, before = (survival(Place(k, k, None)) for k in (place.earlier + 1, place.earlier))
-        spread = seen & on_grid
-        low, high = xp.where(spread, after, low), xp.where(spread, before, high)
+    own = curves._at_own("time", gate.time)
+    high, seen = checked(own.survival), gate.cohort.event & own.known
+    low = xp.where(seen, high, 0)
+    if own.on_grid and own.around:
+        on_grid = own.on_grid(seen & gate.live) if discrete is None else np.array(bool(discrete))
+        if not surely(~on_grid):
+            (after, before), spread = map(checked, own.around()), seen & on_grid
+            low, high = xp.where(spread, after, low), xp.where(spread, before, high)
+    elif discrete:
+        raise ValueError("`discrete=True` needs curves on a grid, and these have none.")
     if entry is not None:
-        start = survival(curves._locate("entry", gate.entry))
+        start = checked(curves._at_own("entry", gate.entry).survival)
         low, high = (divide(x, start).clip(0, 1) for x in (low, high))
     return Study(gate, Evenness(to_float(low * bins), to_float(high * bins), bins)).result()

@@ -17,12 +17,12 @@ from jaxsurv._study.study import Study
 
 
 @jax.custom_jvp
-def _finite(x: Array) -> Array:
+def _clipped(x: Array) -> Array:
     """Infinities made finite. The derivative stays 1, so it stores nothing and keeps pulling."""
     return bounded(x, summed=True)
 
 
-_finite.defjvps(lambda dx, *_: dx)
+_clipped.defjvps(lambda dx, *_: dx)
 
 
 @jax.custom_jvp
@@ -50,11 +50,11 @@ def _pick(values: Array, column: Array) -> Array:
 @_pick.defjvp
 def _pick_jvp(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Array, Array]:
     values, column = primals
-    chosen = _columns(values) == column[:, None]
+    chosen = _column_numbers(values) == column[:, None]
     return _pick(values, column), jnp.where(chosen, tangents[0], 0).sum(1)
 
 
-def _columns(values: Array) -> Array:
+def _column_numbers(values: Array) -> Array:
     return indices(values.shape[1])[None]
 
 
@@ -90,7 +90,7 @@ class DiscreteLoss(Statistic[Array]):
         raise NotImplementedError
 
     def compute(self, cohort: Weighted) -> Array:
-        costs = _finite(self.costs())  # So that a weight of 0 cancels any cost.
+        costs = _clipped(self.costs())  # So that a weight of 0 cancels any cost.
         return divide((cohort.weights * costs).sum(), cohort.weights.sum())
 
     def basis(self, cohort: Weighted, entry: Array) -> Basis:
@@ -100,7 +100,7 @@ class DiscreteLoss(Statistic[Array]):
 class HazardLoss(DiscreteLoss):
     def costs(self) -> Array:
         count, causes = self.intervals, self.causes
-        flat = self.logits if causes == 1 else _finite(self.logits)
+        flat = self.logits if causes == 1 else _clipped(self.logits)
         # The log-odds of an event of any cause in each interval, given none before it.
         odds = flat if causes == 1 else jax.nn.logsumexp(flat.reshape(-1, count, causes), 2)
 
@@ -117,9 +117,9 @@ class HazardLoss(DiscreteLoss):
             own = jnp.stack([_pick(flat, first + k) for k in range(causes)], 1)
             at_event -= _pick(jax.nn.log_softmax(own), self.cause - 1)
         costs = jnp.where(self.event, at_event, within(self.exit))
-        survived = _columns(odds) < self.exit.interval[:, None]
+        survived = _column_numbers(odds) < self.exit.interval[:, None]
         if self.entry is not None:
-            survived &= _columns(odds) >= self.entry.interval[:, None]
+            survived &= _column_numbers(odds) >= self.entry.interval[:, None]
             costs -= within(self.entry)
         return costs + jnp.where(survived, _softplus(odds), 0).sum(1)
 
@@ -130,15 +130,15 @@ def _log_mass(logits: Array, shares: Array) -> tuple[Array, Array]:
     It comes as the largest logit and a small remainder, which adding the two would round away.
     """
     counted = jnp.where(shares > 0, logits, -jnp.inf)
-    top = _finite(lax.stop_gradient(counted).max(1).clip(0))
-    masses = shares * jnp.exp(_finite(counted) - top[:, None])
+    top = _clipped(lax.stop_gradient(counted).max(1).clip(0))
+    masses = shares * jnp.exp(_clipped(counted) - top[:, None])
     return top, jnp.log(masses.sum(1) + jnp.exp(-top))
 
 
 class PmfLoss(DiscreteLoss):
     def costs(self) -> Array:
         flat, causes = self.logits, self.causes
-        interval = _columns(flat) // causes
+        interval = _column_numbers(flat) // causes
 
         def after(position: Position) -> Array:
             """The share of each column's interval that lies after the position."""
@@ -148,7 +148,7 @@ class PmfLoss(DiscreteLoss):
         possible = jnp.ones_like(flat) if self.entry is None else after(self.entry)
         top, rest = _log_mass(flat, possible)
         later_top, later_rest = _log_mass(flat, after(self.exit))
-        own = _finite(_pick(flat, self.exit.interval * causes + self.cause - 1))
+        own = _clipped(_pick(flat, self.exit.interval * causes + self.cause - 1))
         return jnp.where(self.event, top - own + rest, top - later_top + (rest - later_rest))
 
 

@@ -21,8 +21,7 @@ from jaxsurv._inputs.outcomes import read_outcomes
 from jaxsurv._inputs.scores import centred, risk_scores
 from jaxsurv._metrics.auc import Auc
 from jaxsurv._metrics.concordance import Concordance
-from jaxsurv._metrics.curve_pairs import CurvePairs
-from jaxsurv._metrics.curve_risks import read_curves, read_kernel
+from jaxsurv._metrics.curve_pairs import CurvePairs, read_curves
 from jaxsurv._study.metric import metric
 from jaxsurv._study.study import Study
 
@@ -93,8 +92,7 @@ def concordance_loss(
     logistic = _is_logistic(surrogate, temperature)
     loss: Statistic[Array]
     if isinstance(risk, PredictedCurves):
-        kernel = read_kernel(gate, temperature, logistic=logistic)
-        gate, risks = read_curves(gate, risk, exact=False)
+        gate, risks, kernel = read_curves(gate, risk, temperature, logistic=logistic)
         loss = CurveLoss(risks, kernel)
     else:
         loss = ConcordanceLoss(*risk_scores(gate, risk, temperature, logistic=logistic))

@@ -8,7 +8,11 @@ from jax import Array, lax
 
 from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.node import Node, per_row, prepared
+from jaxsurv._core.padding import shared_size
 from jaxsurv._core.statistic import SHARE, Statistic, Weighted
+from jaxsurv._curves.cox import CoxRisks, log_ratio
+from jaxsurv._curves.grid_risks import GridRisks
+from jaxsurv._curves.predicted import Risks
 from jaxsurv._engine.blocks import Block
 from jaxsurv._engine.dense import add
 from jaxsurv._engine.derivatives import pair_sum, sum_over_labels
@@ -17,19 +21,13 @@ from jaxsurv._engine.ratios import divide, share
 from jaxsurv._engine.scans import running_max, shift, sum_before
 from jaxsurv._engine.search import Search, between, first_past, key_of, search_sums, starts_of
 from jaxsurv._engine.sort import indices, permuted, ranking, take
+from jaxsurv._engine.tuning import tuning
 from jaxsurv._metrics.by_column import ByColumn
 from jaxsurv._metrics.comparable import pair_sums, sides
 from jaxsurv._metrics.concordance import Concordance
-from jaxsurv._metrics.curve_risks import Hazards, Table, log_ratio
 
 _CUTS = 1024  # Fewer would let curves that all cross at once move the result by over 1e-3.
 _PROBES = 128  # Pairs of curves that are watched for crossings.
-
-
-def block_count(table: Table) -> int:
-    """About how many blocks there are. The grid ends some, and linear curves need more cuts."""
-    knots = table.risk.shape[1] + 1
-    return knots if table.fraction is None else 2 * knots + _CUTS
 
 
 def _stakes(cohort: Cohort) -> Array:
@@ -44,7 +42,7 @@ def _stakes(cohort: Cohort) -> Array:
         partners = jnp.maximum(partners - take(late, entered), 1e-6 * partners)
     if cohort.competing is not None:
         partners += sum_before(jnp.where(cohort.competing, weights, 0))
-    # The last of some tied events leads as many pairs as the first, though it may be the last row.
+    # Partners are counted by position, which may leave a tied event with none. It keeps a stake.
     return jnp.where(cohort.leads, weights * jnp.maximum(partners, weights / 16), 0)
 
 
@@ -100,7 +98,8 @@ def _linear_blocks(
         return (take(weight, row) < middle) | (take(latest, row) < start)
 
     row = jnp.minimum(first_past(early, start, edges[1:] - 1, n), n - 1)
-    # Only the search allows for rounding, so it gets each row that meets all the leads of a block.
+    # A row with another cause that comes before all its block's leads is moved to the block before.
+    # It then meets them in the search, which allows for rounding as pairs within a block do not.
     before_all = take(shift(latest, fill=-1), rank) < take(edges, block)
     competing = block - (before_all & ~cohort.leads)
     return block, competing, jnp.minimum(jnp.maximum(take(latest, row), start), n - 1)
@@ -112,13 +111,19 @@ class InBlocks(Statistic[Array]):
     compiled = True
     limits = SHARE
     effort = 4
-    risks: Table = per_row(Node.padded)
+    risks: GridRisks = per_row(Node.padded)
     columns: ByColumn = prepared()
     search: Search = prepared()
 
+    @staticmethod
+    def cost(risks: GridRisks) -> int:
+        """In visits to a pair, for each row. Knots end blocks, and linear curves need more cuts."""
+        knots = risks.risk.shape[1] + 1
+        return tuning().block_pairs * (knots if risks.fraction is None else 2 * knots + _CUTS)
+
     def prepare(self, cohort: Cohort) -> Self:
         order, cohort = cohort.by_time.order, cohort.in_time_order()
-        moved = {name: vars(self.risks)[name] for name in Table._pads}
+        moved = {name: vars(self.risks)[name] for name in GridRisks._pads}
         risks = self.risks.replace(**jax.tree.map(lambda x: permuted(x, order), moved))
         tables, rows = lax.optimization_barrier(risks.by_knot()), indices(len(order))
         block = competing = knot = running_max(take(risks.knot, cohort.rank))
@@ -166,7 +171,7 @@ class InBlocks(Statistic[Array]):
         return share(*self.columns.sums(cohort.in_time_order().replace(ipcw=ipcw), across))
 
 
-def _against_stratum(shared: tuple[Hazards, Weighted], label: Array) -> Array:
+def _against_stratum(shared: tuple[CoxRisks, Weighted], label: Array) -> Array:
     """The sums over the pairs whose partner is in one stratum.
 
     At its own time, a lead's risk is that of some score in this stratum. It is given that score.
@@ -193,10 +198,24 @@ class ByStratum(Statistic[Array]):
 
     compiled = True
     limits = SHARE
-    risks: Hazards = per_row(Node.padded)
+    risks: CoxRisks = per_row(Node.padded)
+
+    @staticmethod
+    def cost(risks: CoxRisks) -> int:
+        return tuning().stratum_pairs * len(risks.ends)
 
     def compute(self, cohort: Weighted) -> Array:
         risks = lax.stop_gradient(self.risks)
         if len(risks.ends) == 1:
             return share(*_against_stratum((risks, cohort), jnp.int32(0)))
         return share(*sum_over_labels(_against_stratum, (risks, cohort), risks.stratum))
+
+
+_QUICKER: dict[type[Risks], Any] = {GridRisks: InBlocks, CoxRisks: ByStratum}
+
+
+def quicker(risks: Risks, n: int) -> Statistic[Array] | None:
+    """A statistic that costs less than a visit to every pair, if these risks have one."""
+    kind = _QUICKER.get(type(risks))
+    pays = kind and shared_size(n) > max(tuning().dense_curves, kind.cost(risks))
+    return kind(risks) if kind and pays else None

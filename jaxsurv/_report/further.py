@@ -50,9 +50,7 @@ def _table(
 
 def _within(gate: Outcomes, curves: Mapping[str, PredictedCurves]) -> np.ndarray:
     """The rows that leave before `tau`, and within every model's grid."""
-    ends = [
-        gate.times.up_to("grid", np.asarray(x.grid)[-1], inclusive=True) for x in curves.values()
-    ]
+    ends = [gate.times.up_to("grid", x._end(), inclusive=True) for x in curves.values()]
     ends += [] if gate.cohort.tau is None else [gate.cohort.tau]
     return np.asarray(gate.rank) < min(map(int, ends))
 
