@@ -119,7 +119,7 @@ def test_format_1_opens():
     rows = pickle.loads(
         (Path(__file__).parents[1] / "reference/accumulator_format_1.pickle").read_bytes()
     )
-    assert rows.__getstate__()["format"] == 1
+    assert not rows.rolling and rows.__getstate__()["format"] == 3
     assert_close(rows.compute(js.harrell_c), 2 / 3)
     paths = [
         jax.tree_util.keystr(x, simple=True, separator=".")
@@ -137,7 +137,7 @@ def test_format_2_opens():
     table = js.PredictedCurves.from_survival([[0.5, 0.25], [0.75, 0.5]], [1, 2])
     cox = js.breslow([1.0, 0.0], *outcome).curves([1.0, 0.0])
     for rows, curves in zip(pickle.loads(path.read_bytes()), (table, cox), strict=True):
-        assert rows.rolling and rows.__getstate__()["format"] == 2
+        assert rows.rolling and rows.__getstate__()["format"] == 3
         assert_close(rows.compute(js.brier_score, 1.5), js.brier_score(curves, *outcome, 1.5))
 
 
