@@ -15,11 +15,7 @@ from jaxsurv._curves.predicted import PredictedCurves, Predictions
 from jaxsurv._engine.arrays import Column, is_float
 from jaxsurv._engine.scans import pad_to
 from jaxsurv._inputs.checks import Checks, positive_integer
-from jaxsurv._inputs.containers import (
-    ArrayLike,
-    at_hand,
-    fetch,
-)
+from jaxsurv._inputs.containers import ArrayLike, at_hand, fetch
 from jaxsurv._inputs.gate import MAX_ROWS, Gate
 from jaxsurv._inputs.joining import check_same_kind, joined, read_batch, stored_as
 from jaxsurv._inputs.placement import Home, home_of, run_at

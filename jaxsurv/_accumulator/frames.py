@@ -6,10 +6,7 @@ import jax
 
 from jaxsurv._curves.predicted import PredictedCurves, Predictions
 from jaxsurv._engine.arrays import Column, is_float, to_float
-from jaxsurv._inputs.containers import (
-    fetch,
-    kind_of,
-)
+from jaxsurv._inputs.containers import fetch, kind_of
 from jaxsurv._inputs.gate import Gate
 
 Columns = dict[str, Column]

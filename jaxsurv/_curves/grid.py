@@ -1,7 +1,8 @@
 """Curves that are given as a matrix, on a model's own grid of times."""
 
-from typing import Self, cast
+from typing import Any, Self, cast
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -44,19 +45,10 @@ class GridCurves(KnottedCurves, kind="grid"):
     _of_hazards: bool = static(False, kw_only=True)
 
     @classmethod
-    def of(
-        cls,
-        gate: Gate,
-        incidence: Column | None,
-        survival: Column | None,
-        grid: Column,
-        interpolation: Interpolation,
-        **more: object,
-    ) -> Self:
+    def of(cls, gate: Gate, both: Any, grid: Column, interpolation: str, **more: object) -> Self:
+        """From the incidence and the survival that the gate has read. Either may be None."""
         one_of("interpolation", interpolation, "linear", "step")
-        return cls(
-            *gate.finish((incidence, survival)), grid, interpolation, index=gate.index, **more
-        )
+        return cls(*gate.finish(both), grid, interpolation, index=gate.index, **more)
 
     def _by_cause(self) -> Column:
         """(n, K, C) the incidences."""
@@ -70,16 +62,13 @@ class GridCurves(KnottedCurves, kind="grid"):
         code = checks.option("cause", cause)
         message = f"`cause` must be one of the curves' {self._causes}, counted from 1."
         checks.forbid((code < 1) | (code > self._causes) | (code % 1 != 0), message)
-        chosen = xp.take(self._by_cause(), code.astype(np.int32) - 1, -1, mode="clip")
-        known = in_python(code.astype(np.int32))
-        return self.replace(
-            _incidence=checks.finish(chosen), _survival=None, _causes=1, cause=known
-        )
+        code = code.astype(np.int32)
+        chosen = checks.finish(xp.take(self._by_cause(), code - 1, -1, mode="clip"))
+        return self.replace(_incidence=chosen, _survival=None, _causes=1, cause=in_python(code))
 
-    def any_cause(self) -> PredictedCurves:
-        return super().any_cause() if self._causes == 1 else self._summed()
-
-    def _summed(self) -> Self:
+    def any_cause(self) -> Self:
+        if self._causes == 1:
+            return super().any_cause()
         return self.replace(_incidence=from_0_to_1(self._by_cause().sum(-1)), _causes=1)
 
     def _for_storage(self) -> Self:
@@ -96,7 +85,7 @@ class GridCurves(KnottedCurves, kind="grid"):
     def _held(self, survival: bool) -> tuple[Array, bool]:
         """The matrix that is asked for, or else the other; and whether it is of survival."""
         if self._causes > 1:
-            return self._summed()._held(survival)
+            return self.any_cause()._held(survival)
         survival = self._incidence is None or (survival and self._survival is not None)
         values = self._survival if survival else self._incidence
         assert values is not None
@@ -141,6 +130,7 @@ class GridCurves(KnottedCurves, kind="grid"):
 
     def _area_over(self, covered: Array) -> Array:
         (values, of_survival), times = self._held(survival=True), knot_times(self.grid)
+        # A linear curve's area in an interval is shared between the values at its two ends.
         by_end = covered * divide(covered, 2 * xp.diff(times)) * (self.interpolation == "linear")
         by_start = covered - by_end
         shares = (by_end + xp.pad(by_start[1:], (0, 1))).astype(values.dtype)
@@ -150,18 +140,16 @@ class GridCurves(KnottedCurves, kind="grid"):
     def _risks(self, gate: Outcomes, *, exact: bool) -> tuple[Risks, Column]:
         (knot, _, fraction), grid = self._locate("time", gate.time), fetch(self.grid)
         # Survival tells apart curves near 0, but a kernel hardly sees such small gaps.
-        sides = {side: x for x, side in map(self._held, (False, True) if exact else (False,))}
-        held = {
-            side: gate.column("curves", constant(x) if exact else x, wide=True)
-            for side, x in sides.items()
-        }
+        held = {side: x for x, side in map(self._held, (False, True) if exact else (False,))}
+        held = jax.tree.map(constant, held) if exact else held
+        checked = {side: gate.column("curves", x, wide=True) for side, x in held.items()}
         blur, working = None, np.zeros(0, float_type())
         if exact and fraction is not None:
             times = knot_times(grid)
             moved = 2 * _eps(gate.time, grid, fraction) * divide(times[1:], xp.diff(times))
             blur = to_float(xp.pad(moved, (0, 1)) + _eps(working))
-        risk, upper, *_ = *remeasured(held, gate.live, always=blur is not None), None
+        risk, *upper = remeasured(checked, gate.live, always=blur is not None)
         fraction = None if fraction is None else to_float(fraction)
-        eps = _eps(next(iter(held.values())), working)
-        risks = GridRisks(risk, upper if exact else None, knot, fraction, blur, eps)
+        eps = _eps(next(iter(checked.values())), working)
+        risks = GridRisks(risk, upper[0] if upper and exact else None, knot, fraction, blur, eps)
         return risks, gate.times.up_to("grid", grid[-1:], inclusive=True)[0]

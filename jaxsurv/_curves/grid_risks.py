@@ -2,18 +2,14 @@
 
 import functools
 from collections.abc import Callable
-from typing import (
-    Any,
-)
+from typing import Any
 
 import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxsurv._core.node import per_row, static
 from jaxsurv._curves.predicted import Risks
-from jaxsurv._engine.arrays import (
-    constant,
-)
+from jaxsurv._engine.arrays import constant
 from jaxsurv._engine.kernels import Kernel
 from jaxsurv._engine.sort import indices, take
 from jaxsurv._engine.tuning import by_platform, either, serial

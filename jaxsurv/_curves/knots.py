@@ -2,18 +2,13 @@
 
 import abc
 import functools
-from typing import (
-    Any,
-)
+from typing import Any
 
 import numpy as np
 from jax import Array
 
 from jaxsurv._curves.predicted import AtOwnTimes, PredictedCurves
-from jaxsurv._engine.arrays import (
-    Column,
-    xp,
-)
+from jaxsurv._engine.arrays import Column, xp
 from jaxsurv._engine.ratios import defined
 from jaxsurv._inputs.containers import fetch
 from jaxsurv._inputs.places import Place, knot_times, locate, numbers

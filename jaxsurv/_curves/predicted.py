@@ -28,18 +28,10 @@ from jax import Array
 
 from jaxsurv._core.node import Node, aside, static
 from jaxsurv._curves.logits import curves_of
-from jaxsurv._engine.arrays import (
-    Column,
-    rounded,
-    to_float,
-    xp,
-)
+from jaxsurv._engine.arrays import Column, rounded, to_float, xp
 from jaxsurv._engine.kernels import Kernel
 from jaxsurv._engine.ratios import defined
-from jaxsurv._engine.shortcuts import (
-    owned,
-    rows_of,
-)
+from jaxsurv._engine.shortcuts import owned, rows_of
 from jaxsurv._inputs import mistakes
 from jaxsurv._inputs.checks import Checks, one_of, positive_integer
 from jaxsurv._inputs.containers import ArrayLike, at_hand, read, row_index
@@ -178,7 +170,7 @@ class PredictedCurves(Node, abc.ABC):
             raise ValueError(
                 "`survival` rises with time. For probabilities of the event, use `from_incidence`."
             )
-        return GridCurves.of(gate, None, owned(values, survival), points, interpolation)
+        return GridCurves.of(gate, (None, owned(values, survival)), points, interpolation)
 
     @classmethod
     @entry_point
@@ -206,7 +198,7 @@ class PredictedCurves(Node, abc.ABC):
                 "`incidence` falls as the horizon grows, as survival does. Use `from_survival`."
             )
         kept = owned(values, incidence).reshape(gate.n, len(points) * causes)
-        found = GridCurves.of(gate, kept, None, points, interpolation, _causes=causes)
+        found = GridCurves.of(gate, (kept, None), points, interpolation, _causes=causes)
         if cause is None or causes > 1:
             return found if cause is None else found.of_cause(cause)
         return found.replace(cause=positive_integer("cause", cause))
@@ -232,7 +224,7 @@ class PredictedCurves(Node, abc.ABC):
         survival = (1 - values).cumprod(1)
         at_start = xp.pad(survival[:, :-1], [(0, 0), (1, 0)], constant_values=1)
         incidence = (at_start * values).cumsum(1)
-        return GridCurves.of(gate, incidence, survival, points, interpolation, _of_hazards=True)
+        return GridCurves.of(gate, (incidence, survival), points, interpolation, _of_hazards=True)
 
     @classmethod
     @entry_point
@@ -263,8 +255,8 @@ class PredictedCurves(Node, abc.ABC):
         kept = tuple(range(1, causes + 1)) if cause is None else (int(cause),)
         incidence, survival = curves_of(scores, kind, kept)
         if len(kept) < causes:
-            return GridCurves.of(gate, incidence, None, points, "linear", cause=kept[0])
-        return GridCurves.of(gate, incidence, survival, points, "linear", _causes=causes)
+            return GridCurves.of(gate, (incidence, None), points, "linear", cause=kept[0])
+        return GridCurves.of(gate, (incidence, survival), points, "linear", _causes=causes)
 
     def of_cause(self, cause: ArrayLike) -> "PredictedCurves":
         """The curves of one cause, counted from 1, out of those of several."""
@@ -276,7 +268,7 @@ class PredictedCurves(Node, abc.ABC):
         checks.forbid(code != self.cause, message)
         return self._with_columns(checks.finish(self._columns()))
 
-    def any_cause(self) -> "PredictedCurves":
+    def any_cause(self) -> Self:
         """The curves of an event of any cause, out of those of several."""
         if self.cause is not None:
             raise ValueError(f"These curves hold only cause {self.cause}, not all the causes.")

@@ -11,23 +11,22 @@ _NEAR = 2**-7  # Shares this near to 0 or 1 are measured from there.
 
 
 def _from_origins(held: dict[bool, Column], live: Column) -> list[Column]:
-    """`remeasured`, for NumPy arrays from a sample of the live rows."""
+    """The work of `remeasured`. NumPy chooses the origins from a sample of the live rows."""
     given, xp = next(iter(held.values())), namespace(live)
     sample = {side: constant(x) for side, x in held.items()}
     if xp is np:
         rows = np.flatnonzero(live)[:: np.count_nonzero(live) // 512 + 1]
         sample = {side: x.take(rows, 0) for side, x in held.items()}
     ends = [sample[side] if side in held else 1 - sample[not side] for side in (False, True)]
-    # Each end has the rows' least distance from it, which is the origin if they are all close.
     ends = ends if xp is np else [jnp.where(live[:, None], x, 1) for x in ends]
+    # How near the rows come to 0 and to 1. If they are all close together, that is the origin.
     least = [x.min(0, keepdims=True) for x in ends]
     span = jnp.finfo(given.dtype).eps + abs(1 - least[0] - least[1])
     origin = [xp.where(span < x / 256, x, 0) for x in least]
     low, high = (xp.any((x > 0) & (x < _NEAR), 0, keepdims=True) for x in ends)
     # A row near 0 was so at all earlier times, and one near 1 stays there.
     low, high = low[:, ::-1].cumsum(1)[:, ::-1] > 0, high.cumsum(1) > 0
-    # Which columns are measured from 1.
-    other = ~low if True in held else high
+    other = ~low if True in held else high  # The columns to measure from 1.
 
     def measured(upper: Array) -> Column:
         shift = xp.where(upper, -origin[1], origin[0])
@@ -65,7 +64,6 @@ def remeasured(held: dict[bool, Column], live: Column, *, always: bool) -> list[
     if not len(given) or not (always or others or narrowed):
         return [to_float(-given if flipped else given)]
     if narrowed or on_host(given, live):  # Digits would be lost before traced weights are known.
-        return _from_origins(
-            held, live if on_host(live) and live.any() else np.ones(len(given), bool)
-        )
+        counted = live if on_host(live) and live.any() else np.ones(len(given), bool)
+        return _from_origins(held, counted)
     return _from_origins_on_device(held, live)

@@ -4,19 +4,14 @@ import jax
 import numpy as np
 
 from jaxsurv._engine.arrays import Column, is_float, on_host, widened, xp
-from jaxsurv._inputs.containers import (
-    WHOLE_FLOATS,
-    ArrayLike,
-    is_zoned,
-    kind_of,
-    zoned,
-)
+from jaxsurv._inputs.containers import WHOLE_FLOATS, ArrayLike, is_zoned, kind_of, zoned
 from jaxsurv._inputs.gate import Gate
 
 _LABELS = "strata", "cluster", "resample_within", "by"
 
 
 def read_batch(gate: Gate, name: str, given: ArrayLike) -> Column:
+    """One batch of a column, (b,) or (b, H), with floats of at least 32 bits."""
     values, missing = gate.unchecked(name, given, wide=True, labels=name in _LABELS)
     if missing is None:
         return widened(values)

@@ -6,7 +6,7 @@ from jaxsurv._engine.arrays import Column, is_float, on_host, xp
 from jaxsurv._engine.sort import take
 from jaxsurv._inputs.containers import ArrayLike, at_hand, fetch
 from jaxsurv._inputs.gate import Gate
-from jaxsurv._inputs.places import knots_passed
+from jaxsurv._inputs.limits import Times
 
 Names = tuple[object, ...]
 _UNSEEN = "`strata` has a label that the baseline was not fitted to."
@@ -34,7 +34,9 @@ def read_strata(gate: Gate, given: ArrayLike, names: Names | None) -> tuple[Colu
 def fitted_strata(gate: Gate, given: ArrayLike, labels: Column, names: Names) -> Column:
     """Each row's place among the increasing `labels` that `read_strata` gave for the fit."""
     values, labels = read_strata(gate, given, names)[0], fetch(labels)
-    first, past = knots_passed("strata", labels, values, False, True, slack=0.0)
+    first, past = (
+        Times(labels, labels, 0.0).up_to("strata", values, inclusive=x) for x in (False, True)
+    )
     unseen = first == past
     if on_host(values, labels) and not (is_float(values) and is_float(labels)):
         unseen |= take(labels, first) != values

@@ -35,7 +35,7 @@ class _Pairing(NamedTuple):
     end: Array | None
 
 
-def _paired(leads: _Pairing, rows: _Pairing, *, competing: bool) -> Array:
+def _are_pairs(leads: _Pairing, rows: _Pairing, *, competing: bool) -> Array:
     rank = leads.rank[:, None]
     found = rows.rank[None] <= rank if competing else rows.rank[None] > rank
     if rows.entry is not None and not competing:
@@ -84,7 +84,7 @@ class CurvePairs(MeanCredit):
             gap = gaps(leads[0])
 
             def of_side(side: Side, lead: Array) -> tuple[Array, ...]:
-                paired = _paired(leads[1], rows, competing=side.competing)
+                paired = _are_pairs(leads[1], rows, competing=side.competing)
                 if kernel is None:
                     half = jnp.where(gap == 0, 0.5, 0).astype(gap.dtype)
                     credit = jnp.where(paired, jnp.where(gap > 0, 1, half), 0)

@@ -194,3 +194,10 @@ def test_clustered_logrank():
     options = pick(d, "strata entry weights") | {"cluster": np.arange(200) % 30}
     rows = np.arange(200) % 3, d.time, d.event
     assert_close(js.logrank(*rows, **options), oracle.logrank(*rows, **options), 1e-5)
+
+
+@pytest.mark.parametrize("time", [[0, 1, 2.5, 4], [-2, 1, 2.5, 4], [0, 1, 2.5, np.inf]])
+def test_a_curve_reads_many_times_as_it_does_a_few(time):
+    curve = js.kaplan_meier(time, [1, 1, 1, 0])
+    times = np.append(np.linspace(-3, 5, 1996), time).reshape(40, 50)
+    np.testing.assert_array_equal(curve.at(times), [curve.at(row) for row in times])
