@@ -5,7 +5,7 @@ from jaxsurv._core.statistic import Statistic, Weighted
 from jaxsurv._curves.predictions import probabilities
 from jaxsurv._engine.arrays import xp
 from jaxsurv._engine.ratios import defined, divide
-from jaxsurv._inputs.ipcw import horizon_censoring, pair_censoring
+from jaxsurv._inputs.censoring import horizon_censoring, pair_censoring
 from jaxsurv._inputs.outcomes import Outcomes, read_outcomes
 from jaxsurv._study.metric import metric
 from jaxsurv._study.study import Study

@@ -1,21 +1,18 @@
 """Censoring that differs between groups of rows, or with their covariates."""
 
-from typing import Self
-
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxsurv._core.cohort import Cohort
-from jaxsurv._core.cox import fit_cox
-from jaxsurv._core.likelihood import hazard_of, hazard_steps
+from jaxsurv._core.likelihood import fit_cox, hazard_of, hazard_steps
 from jaxsurv._core.node import per_row
 from jaxsurv._core.statistic import FIT
 from jaxsurv._core.timeline import Timeline
-from jaxsurv._core.weighting import ByGroup, Fitted, Ipcw
+from jaxsurv._core.weighting import UNCENSORED, ByGroup, Fitted, Ipcw
 from jaxsurv._engine.scaled import running_sum
 
-_NEGLIGIBLE = 0.01  # As a share of a risk set's hazard.
+_NEGLIGIBLE = 0.01  # If the others hold less of a risk set's hazard, a censoring was certain.
 
 
 def cox_weights(
@@ -51,25 +48,28 @@ class Modelled(ByGroup):
     def compiled(self) -> bool:
         return self.covariates is not None
 
-    def prepare(self, cohort: Cohort) -> Self:
-        return self.replace(timeline=Timeline.of(cohort.replace(stratum=self.group)))
+    @property
+    def method(self) -> str:
+        if self.covariates is None:
+            return UNCENSORED + "a Kaplan-Meier curve of censoring in each group"
+        return f"{UNCENSORED}a {'stratified ' * (self.group is not None)}Cox model for censoring"
 
     def log_hazard(self, weights: Array) -> tuple[Array, Array]:
         """The Cox model's linear predictor in the timeline's order, and the last rank it serves.
 
-        A group that is never censored has a coefficient of minus infinity, and weights of 1. That
-        does no harm. But if the model comes to say for certain who is censored next, nobody is left
-        to stand for that row.
+        An infinite coefficient may be harmless: a group that is never censored just has weights
+        of 1. But a row that the model says was certain to be censored has G = 0, so no other row
+        can stand for it, and the weights are unknown from then on.
         """
         assert self.covariates is not None
-        timeline, weights = self.timeline, self.timeline.sort(weights)
+        timeline, weights = self.timeline.with_ties(), self.timeline.sort(weights)
         # Where a study ends, all who are left are censored, whatever their covariates. That says
         # nothing of the coefficients, but Efron's method would pull them towards zero.
-        others_stay = timeline.ties().last(timeline.remaining(lax.stop_gradient(weights))) > 0
+        others_stay = timeline.ties.last(timeline.remaining(lax.stop_gradient(weights))) > 0
         leaving = ~timeline.event & others_stay
         fit = fit_cox(timeline, timeline.sort(self.covariates), weights, leaving)
         fixed = lax.stop_gradient((fit.linear, weights))
-        _, at_risk, others = timeline.hazard_sums(*fixed, timeline.ties())
+        _, at_risk, others = timeline.hazard_sums(*fixed)
         certain = ~fit.finite & (others < _NEGLIGIBLE * at_risk)
         censored = ~timeline.event & (weights > 0)
         return fit.linear, timeline.first(censored & (certain | ~fit.settled))

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxsurv._core.cohort import Cohort
-from jaxsurv._core.horizons import Horizon, Horizons, Rows
+from jaxsurv._core.horizons import Horizon, HorizonRows, Horizons
 from jaxsurv._core.node import Node, per_row, prepared
 from jaxsurv._core.weighting import Ipcw, Weighting
 from jaxsurv._engine.arrays import float_type, rounded, xp
@@ -62,7 +62,7 @@ class Weighted(Cohort):
         ipcw = self.ipcw.horizon
         if self.entered is not None:
             ipcw = xp.where(self.entered.T, ipcw.reshape(len(ipcw), -1), 0)
-        rows = Rows(*columns, self.entry, self.stratum)
+        rows = HorizonRows(*columns, self.entry, self.stratum)
         return Horizons(rows, Horizon(self.cuts.reshape(-1), ipcw))
 
 
@@ -93,6 +93,8 @@ class Statistic(Node, Generic[T]):
         by_horizon: Whether the result is (H,), one value per horizon.
         limits: The range of its values, which intervals keep to. If its fields differ in that,
             it is a result with a range in each field.
+        of_pairs: False for a mean over rows. One outcome moves that less than a mean over pairs, so
+            its interval can be narrower where events are few.
         method: A sentence for the methods of a report.
         compiled: Whether it needs JAX's loops, transformations or `.at`. If not, and if it keeps
             to operators and `xp`, a small eager call answers at once.
@@ -106,6 +108,10 @@ class Statistic(Node, Generic[T]):
     @property
     def limits(self) -> Limits:
         return UNBOUNDED
+
+    @property
+    def of_pairs(self) -> bool:
+        return True
 
     @property
     def method(self) -> str:
@@ -134,13 +140,18 @@ class Statistic(Node, Generic[T]):
         width, weights = self.limits[1] - self.limits[0], cohort.weights
         span = width if width < math.inf else math.nan
         if cohort.cuts is None:
-            return Basis(weights if cohort.event is None else cohort.lead_weights, weights, span)
+            return Basis(
+                weights if cohort.event is None else cohort.lead_weights,
+                weights,
+                span,
+                self.of_pairs,
+            )
         at = cohort.horizons
         horizon = at.one(
             index % len(at.stacked.cut) if self.by_horizon else at.stacked.cut.argmax()
         )
         cases, controls = horizon.split(at.rows)
-        return Basis(cases, controls if self.by_horizon else weights, span)
+        return Basis(cases, controls if self.by_horizon else weights, span, self.of_pairs)
 
 
 class Task(Node, Generic[T]):

@@ -9,9 +9,8 @@ from jaxsurv._core.node import per_row
 from jaxsurv._core.statistic import Statistic, Weighted
 from jaxsurv._engine.arrays import Column, to_float, xp
 from jaxsurv._engine.ratios import defined, divide, power_of
-from jaxsurv._inputs.censoring import Censoring
+from jaxsurv._inputs.censoring import Censoring, horizon_censoring
 from jaxsurv._inputs.containers import ArrayLike, is_zoned
-from jaxsurv._inputs.ipcw import horizon_censoring
 from jaxsurv._inputs.limits import Times
 from jaxsurv._inputs.outcomes import Outcomes, read_outcomes
 from jaxsurv._inputs.places import numbers
@@ -26,10 +25,9 @@ class TimeError(Statistic[Array]):
     error: Array = per_row()
 
     def compute(self, cohort: Weighted) -> Array:
-        at = cohort.horizons
-        cases, controls = at.one().split(at.rows)
+        cases, controls = cohort.horizons.split()
         mean = divide(((cases + controls) * self.error).sum(), cohort.weights.sum())
-        return defined(mean, at.has_mean()[0])
+        return defined(mean, cohort.horizons.has_mean()[0])
 
 
 def _predicted(gate: Outcomes, given: ArrayLike) -> Column:

@@ -8,8 +8,8 @@ from jax import Array
 
 from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.node import prepared, static
-from jaxsurv._core.risk_sets import RiskSets
 from jaxsurv._core.statistic import Statistic, Weighted
+from jaxsurv._core.timeline import Timeline
 from jaxsurv._engine.arrays import Column, positions, xp
 from jaxsurv._engine.ratios import corrected, defined, divide
 from jaxsurv._engine.scans import running_max, sum_before
@@ -111,16 +111,16 @@ class OfExits(Statistic[T]):
     """A statistic of the rows' `Exits`. With `of_censoring`, the censorings are the events."""
 
     of_censoring: bool = static(False, kw_only=True)
-    sets: RiskSets = prepared()
+    timeline: Timeline = prepared()
 
     def prepare(self, cohort: Cohort) -> Self:
-        return self.replace(sets=RiskSets.of(cohort))
+        return self.replace(timeline=Timeline.of(cohort))
 
     def exits(self, cohort: Weighted, *, to_end: bool = False) -> Exits:
         """With `to_end`, their `survival` has one more entry, for when all have left."""
-        timeline = self.sets.timeline
+        timeline = self.timeline
         weights, leaving = timeline.sort(cohort.weights), timeline.event ^ self.of_censoring
-        remaining = self.sets.remaining(weights)
+        remaining = self.timeline.remaining(weights)
         logs, ends = timeline.log_steps(weights, leaving, remaining)
         curve = xp.exp(once_left(logs) if to_end else sum_before(logs))
         last = xp.where(ends, positions(ends), len(ends)).min()

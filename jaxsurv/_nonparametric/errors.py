@@ -53,7 +53,7 @@ class CurveSpread(OfExits[Spread]):
     def _by_unit(self, values: Array) -> Array:
         if self.cluster is None:
             return values
-        return by_unit(self.sets.timeline.unsort(values), self.cluster)
+        return by_unit(self.timeline.unsort(values), self.cluster)
 
     def _one(self, exits: Exits, item: tuple[Array, Array | None]) -> tuple[Array, Array]:
         """The value and the variance at one time, from each row's influence."""
@@ -63,7 +63,7 @@ class CurveSpread(OfExits[Spread]):
             worth = worth * (1 - self.time / tau).clip(0, 1)
         terms = exits.jumps * worth
         slope = _slope(exits, worth, sum_before(terms, reverse=True))
-        borne = exits.weights * self.sets.since_entry(exits.hazard * slope)
+        borne = exits.weights * self.timeline.since_entry(exits.hazard * slope)
         return terms.sum(), (self._by_unit(exits.events * slope - borne) ** 2).sum()
 
     def _variances(self, exits: Exits, squares: Array, *, competing: bool) -> Array:
@@ -80,7 +80,7 @@ class CurveSpread(OfExits[Spread]):
             at risk; the losses so far of the rows at risk, summed by weight; and its own loss.
             """
             loss = exits.hazard * slope
-            borne = exits.weights * self.sets.since_entry(loss)
+            borne = exits.weights * self.timeline.since_entry(loss)
             held = sum_before(squares * loss - exits.weights * borne) + squares * loss / 2
             return exits.events * slope, loss, held, borne
 
@@ -102,7 +102,7 @@ class CurveSpread(OfExits[Spread]):
     def compute(self, cohort: Weighted) -> Spread:
         exits = self.exits(cohort)
         weights, items = exits.weights, (self.passed, self.taus)
-        squares = self.sets.remaining(weights**2) + weights**2
+        squares = self.timeline.remaining(weights**2) + weights**2
         if self.cluster is None and self.taus is None:
             value = take(once_left(exits.jumps), self.passed)
             variances = self._variances(exits, squares, competing=cohort.case is not None)
@@ -117,7 +117,7 @@ class CurveSpread(OfExits[Spread]):
             return Spread(value, se, xp.minimum(events, rows), step)
         # The outcome that shows how alike a cluster's rows are: an event among the first half.
         early = xp.where(sum_before(weights) < weights.sum() / 2, exits.events, 0)
-        cases, controls = map(self.sets.timeline.unsort, (early, weights - early))
+        cases, controls = map(self.timeline.unsort, (early, weights - early))
         effect, clusters = design_effect(cases, controls, self.cluster), xp.minimum(events, units)
         events = xp.maximum(events / effect, 2)
         return Spread(value, se, events, step * effect, xp.minimum(clusters, events))
