@@ -20,6 +20,7 @@ from jaxsurv._plots.axes import (
     labelled_axes,
     thinned,
 )
+from jaxsurv._plots.labels import shortened
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
