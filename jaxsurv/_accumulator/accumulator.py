@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxsurv._accumulator import formats
-from jaxsurv._accumulator.frames import Columns, check_same_frame, put_together, taken_apart
+from jaxsurv._accumulator.formats import Columns, check_same_frame, put_together, taken_apart
 from jaxsurv._accumulator.packing import needs_packing, pack, unpack
 from jaxsurv._curves.predicted import PredictedCurves, Predictions
 from jaxsurv._engine.arrays import Column, is_float

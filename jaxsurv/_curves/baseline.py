@@ -24,11 +24,11 @@ from jaxsurv._engine.sort import in_order, ranking, take
 from jaxsurv._inputs.checks import one_of
 from jaxsurv._inputs.containers import ArrayLike, fetch
 from jaxsurv._inputs.gate import Gate
+from jaxsurv._inputs.groups import Names, fitted_strata, read_strata
 from jaxsurv._inputs.outcomes import read_outcomes
 from jaxsurv._inputs.placement import entry_point
 from jaxsurv._inputs.places import check_from_origin
 from jaxsurv._inputs.scores import centred, origin
-from jaxsurv._inputs.strata import Names, fitted_strata, read_strata
 from jaxsurv._study.study import Study, trimmed
 
 

@@ -12,9 +12,15 @@ from jaxsurv._curves.grid_risks import GridRisks
 from jaxsurv._curves.knots import BATCHED, KnottedCurves
 from jaxsurv._curves.predicted import Interpolation, PredictedCurves, Risks
 from jaxsurv._engine.arrays import Column, constant, float_type, is_float, to_float, xp
-from jaxsurv._engine.origins import remeasured
 from jaxsurv._engine.ratios import defined, divide, from_0_to_1
-from jaxsurv._engine.shortcuts import columns_of, in_python, one_per_row, precise_product, surely
+from jaxsurv._engine.shortcuts import (
+    columns_of,
+    in_python,
+    one_per_row,
+    precise_product,
+    remeasured,
+    surely,
+)
 from jaxsurv._inputs.checks import Checks, one_of
 from jaxsurv._inputs.containers import ArrayLike, fetch
 from jaxsurv._inputs.gate import Gate

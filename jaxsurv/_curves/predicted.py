@@ -36,9 +36,9 @@ from jaxsurv._inputs import mistakes
 from jaxsurv._inputs.checks import Checks, one_of, positive_integer
 from jaxsurv._inputs.containers import ArrayLike, at_hand, read, row_index
 from jaxsurv._inputs.gate import Gate
-from jaxsurv._inputs.matrices import read_matrix, read_shares
 from jaxsurv._inputs.outcomes import Outcomes
 from jaxsurv._inputs.placement import entry_point
+from jaxsurv._inputs.scores import read_matrix, read_shares
 
 Interpolation = Literal["linear", "step"]
 KINDS: dict[str, type["PredictedCurves"]] = {}  # By the names that they are stored under.

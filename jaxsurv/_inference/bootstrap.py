@@ -9,9 +9,8 @@ import jax.numpy as jnp
 from jax import Array
 from jax.sharding import Mesh
 
-from jaxsurv._core.kinds import Distance
 from jaxsurv._core.results import Bounds, bounds_of, ranged, within
-from jaxsurv._core.statistic import Range
+from jaxsurv._core.statistic import Distance, Range
 from jaxsurv._curves.predicted import Predictions
 from jaxsurv._engine import student
 from jaxsurv._engine.arrays import rounded, xp
@@ -29,8 +28,8 @@ from jaxsurv._inputs import route
 from jaxsurv._inputs.checks import Checks
 from jaxsurv._inputs.containers import ArrayLike
 from jaxsurv._inputs.placement import entry_point
-from jaxsurv._study.replicates import resample
 from jaxsurv._study.resampling import checked_count, design
+from jaxsurv._study.rounds import resample
 from jaxsurv._study.units import (
     FEW,
     Evidence,

@@ -9,8 +9,7 @@ import jax
 import numpy as np
 from jax import Array
 
-from jaxsurv._core.kinds import Distance, Separable
-from jaxsurv._core.statistic import UNBOUNDED, Limits, Range, ranges_in
+from jaxsurv._core.statistic import UNBOUNDED, Distance, Limits, Range, Separable, ranges_in
 from jaxsurv._engine.arrays import xp
 from jaxsurv._inference.intervals import Comparison, Estimate, interval, is_lucky, t_test
 from jaxsurv._inputs.checks import naming

@@ -11,8 +11,34 @@ from jaxsurv._core.statistic import UNBOUNDED, Range
 from jaxsurv._engine import student
 from jaxsurv._engine.arrays import xp
 from jaxsurv._engine.ratios import defined, divide
-from jaxsurv._inference import scales
 from jaxsurv._study.units import FEW, Spread
+
+
+def stretched(value: Array, limits: Range) -> Array:
+    """The value on that scale."""
+    low, high = limits
+    if high == math.inf:
+        return value if low == -math.inf else xp.log(value - low)
+    return (0 if low == -math.inf else xp.log(value - low)) - xp.log(high - value)
+
+
+def stretch(value: Array, limits: Range) -> Array:
+    """The derivative of `stretched`."""
+    terms = [1 / abs(value - limit) for limit in limits if math.isfinite(limit)]
+    return sum(terms[1:], terms[0]) if terms else xp.ones_like(value)
+
+
+def restored(y: Array, limits: Range) -> Array:
+    """Undoes `stretched`."""
+    low, high = limits
+    if high == math.inf:
+        return y if low == -math.inf else low + xp.exp(y)
+    return high - xp.exp(-y) if low == -math.inf else low + (high - low) / (1 + xp.exp(-y))
+
+
+def moved(value: Array, margin: Array, limits: Range) -> Array:
+    """The value moved along that scale, by as much as `margin` is to first order."""
+    return restored(stretched(value, limits) + margin * stretch(value, limits), limits)
 
 
 @ranged()
@@ -54,7 +80,7 @@ def t_limits(value: Array, se: Array, units: Array, bounds: Bounds, alpha: Array
     df, inflation = t_reference(units)
     margin, (least, most) = student.quantile(alpha, df) * inflation * se, bounds.value_range
     limits = UNBOUNDED if bounds.of_difference else (least, most)
-    return [scales.moved(value, x, limits).clip(least, most) for x in (-margin, margin)]
+    return [moved(value, x, limits).clip(least, most) for x in (-margin, margin)]
 
 
 def _score_quantile(found: Spread, level: Array) -> Array:
@@ -110,7 +136,7 @@ def interval(found: Spread, limits: Range, level: Array) -> Estimate:
     def end(sign: int, step: Array) -> Array:
         scale = inflation * _with_unseen(found._replace(step=step), limits, level)
         margin = xp.where(inside & (scale > 0), critical * scale, np.nan)
-        return scales.moved(value, sign * margin, limits)
+        return moved(value, sign * margin, limits)
 
     with np.errstate(all="ignore"):
         # A row may take much away, as a costly false positive does, but add only an event's worth.

@@ -19,9 +19,8 @@ from jaxsurv._inputs.containers import ArrayLike
 from jaxsurv._inputs.placement import entry_point
 from jaxsurv._study.called import Called, as_result, check_uses_weights, read_rows
 from jaxsurv._study.metric import about
-from jaxsurv._study.replicates import resample
 from jaxsurv._study.resampling import checked_count, checked_key, counts_of, design
-from jaxsurv._study.rounds import Schedule
+from jaxsurv._study.rounds import Schedule, resample
 from jaxsurv._study.study import Study
 
 Fit = Callable[[Any], Any]

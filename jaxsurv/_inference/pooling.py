@@ -13,10 +13,9 @@ from jaxsurv._core.statistic import SHARE, UNBOUNDED, Range
 from jaxsurv._engine import student
 from jaxsurv._engine.arrays import rounded, xp
 from jaxsurv._engine.ratios import defined, divide
-from jaxsurv._inference import scales
 from jaxsurv._inference.bootstrap import Bootstrap
 from jaxsurv._inference.estimand import read_range
-from jaxsurv._inference.intervals import Comparison, Estimate
+from jaxsurv._inference.intervals import Comparison, Estimate, moved, restored, stretch, stretched
 from jaxsurv._inputs.checks import Checks, one_of
 from jaxsurv._inputs.containers import ArrayLike
 from jaxsurv._inputs.placement import entry_point
@@ -71,7 +70,7 @@ def _rubin(parts: Estimate, limits: Range, level: Array, complete_df: Array | No
     margin = student.fractional_quantile(1 - level, df) * se
     # If no imputation shows any spread, their own intervals are all that is known.
     low, high = (
-        xp.where(se == 0, own, scales.moved(value, x, limits))
+        xp.where(se == 0, own, moved(value, x, limits))
         for own, x in ((parts.low.min(0), -margin), (parts.high.max(0), margin))
     )
     return Pooled(value, se, low, high, df, xp.sqrt(between), share)
@@ -84,7 +83,7 @@ def _random_effects(parts: Estimate, limits: Range, level: Array) -> Pooled:
     z = student.normal_quantile(1 - level)
     value = xp.where(lucky, (parts.low + parts.high) / 2, parts.value)
     se = xp.where(lucky, (parts.high - parts.low) / (2 * z), parts.se)
-    y, variance = scales.stretched(value, limits), (se * scales.stretch(value, limits)) ** 2
+    y, variance = stretched(value, limits), (se * stretch(value, limits)) ** 2
     # One with no width either, as when two models rank its rows alike, counts as the least precise.
     variance = xp.where(variance == 0, xp.maximum(variance.max(0), 1e-30)[None], variance)
 
@@ -105,10 +104,10 @@ def _random_effects(parts: Estimate, limits: Range, level: Array) -> Pooled:
 
     def around(spread: Array, df: int) -> list[Array]:
         margin = student.fractional_quantile(1 - level, xp.asarray(max(df, 1), mean.dtype)) * spread
-        return [defined(scales.restored(mean + x, limits), df > 0) for x in (-margin, margin)]  # type: ignore[arg-type]
+        return [defined(restored(mean + x, limits), df > 0) for x in (-margin, margin)]  # type: ignore[arg-type]
 
-    value = scales.restored(mean, limits)
-    se, between_sd = (x / scales.stretch(value, limits) for x in (error, xp.sqrt(between)))
+    value = restored(mean, limits)
+    se, between_sd = (x / stretch(value, limits) for x in (error, xp.sqrt(between)))
     ends, predicted = around(error, count - 1), around(xp.sqrt(between + error**2), count - 2)
     df = xp.full_like(value, count - 1)
     return Pooled._make([value, se, *ends, df, between_sd, divide(excess, q), *predicted, None])

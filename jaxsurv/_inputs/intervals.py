@@ -11,7 +11,7 @@ from jaxsurv._inputs.checks import SWAPPED
 from jaxsurv._inputs.containers import ArrayLike, read
 from jaxsurv._inputs.gate import Gate
 from jaxsurv._inputs.places import interval_after, knot_times, knots_passed, numbers, read_grid
-from jaxsurv._inputs.rounding import slack_of
+from jaxsurv._inputs.times import slack_of
 
 
 class Position(Node):

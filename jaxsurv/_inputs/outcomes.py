@@ -10,12 +10,13 @@ from jaxsurv._core.weighting import Absent
 from jaxsurv._engine.arrays import Column, widened, xp
 from jaxsurv._engine.memory import remembered
 from jaxsurv._engine.sort import Ranking, in_order, ranking
-from jaxsurv._inputs import mistakes, rounding
+from jaxsurv._inputs import mistakes
 from jaxsurv._inputs.checks import SWAPPED
 from jaxsurv._inputs.containers import ArrayLike
 from jaxsurv._inputs.gate import Gate
 from jaxsurv._inputs.limits import Times
 from jaxsurv._inputs.places import numbers
+from jaxsurv._inputs.times import resorted, slack_of, snapped
 
 
 class Outcomes(Gate):
@@ -71,11 +72,11 @@ class Outcomes(Gate):
         """Ranks the times, once those that differ only by rounding are one."""
         by_time = ranking(self.time, last=~event)
         ascending = in_order(self.time, by_time.order)
-        slack = rounding.slack_of(ascending)
-        snapped = rounding.snapped(ascending, slack)
-        if snapped is not None:
-            by_time, ascending = rounding.resorted(by_time, ascending, snapped, event), snapped
-        self.times = Times(self.time if snapped is None else snapped, ascending, slack)
+        slack = slack_of(ascending)
+        moved = snapped(ascending, slack)
+        if moved is not None:
+            by_time, ascending = resorted(by_time, ascending, moved, event), moved
+        self.times = Times(self.time if moved is None else moved, ascending, slack)
         return by_time
 
     def _event(self, given: ArrayLike, takes_cause: bool) -> Column:

@@ -54,11 +54,6 @@ def current_platform() -> Platform:
     return tuning().cpu if getattr(device, "platform", device) == "cpu" else tuning().accelerator
 
 
-def lays_out_on_host(rows: int) -> bool:
-    """Whether NumPy, and not that device, should prepare an eager call's rows."""
-    return rows <= current_platform().host_rows
-
-
 def soonest_device(rows: int) -> jax.Device | str | None:
     """The default device for a one-off job. Unless the caller chose one, few rows go to the CPU.
 

@@ -10,8 +10,7 @@ from jaxsurv._engine.ratios import divide
 from jaxsurv._inputs.checks import Checks
 from jaxsurv._inputs.containers import ArrayLike, fetch
 from jaxsurv._inputs.limits import Times
-from jaxsurv._inputs.rounding import slack_of
-from jaxsurv._inputs.times import as_numbers
+from jaxsurv._inputs.times import as_numbers, slack_of
 
 
 def numbers(time: Column) -> Array:

@@ -18,12 +18,14 @@ from jaxsurv._engine.arrays import (
 from jaxsurv._engine.kernels import Kernel
 from jaxsurv._engine.memory import remembered
 from jaxsurv._engine.pairs import Scores
+from jaxsurv._engine.shortcuts import owned
 from jaxsurv._engine.sort import Ranking, in_order, ranking
 from jaxsurv._inputs import mistakes
-from jaxsurv._inputs.checks import past_0_or_1
-from jaxsurv._inputs.containers import ArrayLike
+from jaxsurv._inputs.checks import check_kind, past_0_or_1
+from jaxsurv._inputs.containers import ArrayLike, read
 from jaxsurv._inputs.gate import Gate
 from jaxsurv._inputs.outcomes import Outcomes
+from jaxsurv._inputs.places import read_grid
 
 _SATURATED = 50  # sigmoid(50) is 1 to within float64's rounding.
 
@@ -179,3 +181,37 @@ def roc_thresholds(gate: Gate, values: Column, score: Ranking) -> Column:
     falling = falling.astype(np.float64) if rounded else to_float(falling)
     threshold = xp.pad(falling, (1, 0), constant_values=np.inf)
     return threshold if rounded and gate.valid is None else gate.finish(jax.device_put(threshold))
+
+
+def read_matrix(
+    gate: Gate, name: str, given: ArrayLike, grid: ArrayLike, axes: int = 2
+) -> tuple[Column, Column]:
+    """The values as floats, and the grid. A row may hold NaN until a metric needs it."""
+    values, missing = read(name, given)
+    check_kind(name, values, "number")
+    points = owned(read_grid(gate, grid))
+    if not points.size or not 2 <= values.ndim <= axes or values.shape[1] != points.size:
+        turned = " It looks transposed: rows go first." * (values.shape[0] == points.size)
+        raise ValueError(
+            f"`{name}` needs one column per time in `grid`, which has {points.size}, but has shape "
+            f"{values.shape}.{turned}"
+        )
+    mistakes.other_times(name, given, points, "grid")
+    values = widened(values) if is_float(values) else to_float(values)
+    return values if missing is None else np.where(missing, np.nan, values), points
+
+
+def read_shares(
+    gate: Gate, name: str, given: ArrayLike, grid: ArrayLike, axes: int = 2
+) -> tuple[Column, Column]:
+    """The same for probabilities. Rows that the gate leaves out become NaN."""
+    values, points = read_matrix(gate, name, given, grid, axes)
+    if gate.active is not None:
+        active = gate.active.reshape(gate.n, *[1] * (values.ndim - 1))
+        values = xp.where(active, values, np.nan)
+    if on_host(values):  # The extremes usually settle it, with no array the size of the values.
+        extremes = [x.reduce(values, None, initial=0) for x in (np.fmin, np.fmax)]
+        if not past_0_or_1(np.array(extremes)).any():
+            return values, points
+    gate.forbid_rows(past_0_or_1(values), f"`{name}` must be between 0 and 1.")
+    return values, points

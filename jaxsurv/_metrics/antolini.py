@@ -23,7 +23,7 @@ from jaxsurv._inputs.censoring import pair_censoring
 from jaxsurv._inputs.containers import ArrayLike
 from jaxsurv._inputs.outcomes import read_outcomes
 from jaxsurv._inputs.scores import by_time, ranked
-from jaxsurv._metrics.by_column import ByColumn
+from jaxsurv._metrics.comparable import ByColumn
 from jaxsurv._metrics.curve_pairs import CurvePairs, read_curves
 from jaxsurv._metrics.many_curves import quicker
 from jaxsurv._study.metric import metric

@@ -8,10 +8,9 @@ import numpy as np
 from jax import Array
 
 from jaxsurv._core.cohort import Cohort
-from jaxsurv._core.kinds import Separable
 from jaxsurv._core.node import per_row, prepared, static
 from jaxsurv._core.results import exported
-from jaxsurv._core.statistic import SHARE, Basis, Weighted
+from jaxsurv._core.statistic import SHARE, Basis, Separable, Weighted
 from jaxsurv._core.timeline import Timeline
 from jaxsurv._curves.predicted import Predictions, at_horizons
 from jaxsurv._curves.predictions import at_one_horizon

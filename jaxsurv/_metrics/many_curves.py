@@ -22,8 +22,7 @@ from jaxsurv._engine.scans import running_max, shift, sum_before
 from jaxsurv._engine.search import Search, between, first_past, key_of, search_sums, starts_of
 from jaxsurv._engine.sort import indices, permuted, ranking, take
 from jaxsurv._engine.tuning import tuning
-from jaxsurv._metrics.by_column import ByColumn
-from jaxsurv._metrics.comparable import pair_sums, sides
+from jaxsurv._metrics.comparable import ByColumn, pair_sums, sides
 from jaxsurv._metrics.concordance import Concordance
 
 _CUTS = 1024  # Fewer would let curves that all cross at once move the result by over 1e-3.

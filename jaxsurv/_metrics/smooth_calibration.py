@@ -9,11 +9,10 @@ from jax import Array, lax
 
 from jaxsurv._core import padding
 from jaxsurv._core.cohort import Cohort
-from jaxsurv._core.kinds import Distance
 from jaxsurv._core.likelihood import fit_cox, hazard_of, hazard_steps
 from jaxsurv._core.node import per_row, prepared, static
 from jaxsurv._core.results import exported
-from jaxsurv._core.statistic import FIT, Weighted
+from jaxsurv._core.statistic import FIT, Distance, Weighted
 from jaxsurv._core.timeline import Timeline
 from jaxsurv._curves.predicted import Predictions
 from jaxsurv._curves.predictions import at_one_horizon

@@ -9,11 +9,11 @@ from jaxsurv._engine.arrays import Column
 from jaxsurv._engine.sort import ranking
 from jaxsurv._inputs.mistakes import look_start_stop
 from jaxsurv._inputs.times import show
+from jaxsurv._report.assumptions import continuations
 from jaxsurv._report.findings import Check, Row, Support
 from jaxsurv._report.items import CONCORDANCES
 from jaxsurv._report.methods import in_words
 from jaxsurv._report.request import Request
-from jaxsurv._report.support import continuations
 from jaxsurv._report.tables import percent
 
 

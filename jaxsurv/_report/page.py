@@ -7,10 +7,9 @@ from collections.abc import Iterator
 
 from jaxsurv._plots.axes import from_matplotlib
 from jaxsurv._report import tables
-from jaxsurv._report.figure import PANEL
 from jaxsurv._report.findings import Findings
 from jaxsurv._report.formats import as_html, html_note, html_table
-from jaxsurv._report.panels import Panel, Panels
+from jaxsurv._report.panels import PANEL, Panel, Panels
 
 _STYLE = """
 body { max-width: 64rem; margin: 2rem auto; padding: 0 1rem; color: #1c1c1c; background: white;

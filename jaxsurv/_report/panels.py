@@ -1,4 +1,4 @@
-"""The panels that suit a report. The figure and the web page lay them out."""
+"""The panels that suit a report, and the figure of them all."""
 
 import functools
 import itertools
@@ -8,7 +8,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from jaxsurv._plots.axes import AS_TYPED, GUIDE, bands_over_time, from_matplotlib, labelled_axes
+from jaxsurv._plots.axes import (
+    AS_TYPED,
+    GUIDE,
+    add_legend,
+    bands_over_time,
+    from_matplotlib,
+    labelled_axes,
+    new_figure,
+)
 from jaxsurv._plots.calibration import calibration
 from jaxsurv._plots.curves import censoring
 from jaxsurv._plots.labels import shortened, show_level, show_time
@@ -23,6 +31,11 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 _REFERENCE_COLOUR = "#808080"
 _MOST_HORIZONS = 5  # In one panel.
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+PANEL = 4.2, 3.7  # In inches.
+_COLUMNS = {1: 1, 2: 2, 4: 2, 7: 4}  # By the number of panels; otherwise three.
 
 
 class Panel(NamedTuple):
@@ -193,3 +206,30 @@ class Panels:
     def forest_height(self) -> float:
         """In inches."""
         return 0.9 + (len(self.report.groups) + 1) * (0.24 + 0.09 * len(self.models))
+
+
+def whole_figure(result: Findings) -> "Figure":
+    """A panel for each kind of result that the report has, above its forest plots."""
+    panels = Panels(result)
+    if not panels.main:
+        raise ValueError("This report has no result to draw. Its notes say why.")
+    columns = max(_COLUMNS.get(len(panels.main), 3), len(panels.forests))
+    rows = -(-len(panels.main) // columns)
+    heights = [PANEL[1] * rows] + [panels.forest_height] * bool(panels.forests)
+    lines = -(-len(panels.colours) // (columns + 1))
+    across, key = -(-len(panels.colours) // lines), 0.4 * lines * panels.shares_legend
+    figure = new_figure(figsize=(PANEL[0] * columns, sum(heights) + key))
+    # Apart, so that long names of groups take no room from the panels above them.
+    parts = figure.subfigures(len(heights), squeeze=False, height_ratios=heights)[:, 0]
+    grid = parts[0].add_gridspec(rows, columns)
+    for k, panel in enumerate(panels.main):
+        panels.draw(panel, parts[0].add_subplot(grid[k]))
+    for k, panel in enumerate(panels.forests):
+        ax = parts[1].add_subplot(1, len(panels.forests), k + 1)
+        panels.draw(panel, ax)
+        ax.tick_params(labelleft=k == 0)
+    if panels.shares_legend:
+        line = from_matplotlib(".lines").Line2D
+        marks = {name: line([], [], color=x, marker="o") for name, x in panels.colours.items()}
+        add_legend(figure, marks, "outside upper center", ncols=across)
+    return figure

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any, Literal
 from jaxsurv._inputs.checks import one_of
 from jaxsurv._inputs.times import show
 from jaxsurv._plots.calibration import smooth_points
-from jaxsurv._report import figure, page, tables
+from jaxsurv._report import page, tables
 from jaxsurv._report.findings import Check, Contrast, Findings, Row, Support
 from jaxsurv._report.formats import Document, Presented
+from jaxsurv._report.panels import whole_figure
 
 if TYPE_CHECKING:
     import pandas
@@ -117,4 +118,4 @@ class Report(Presented, Findings):
 
     def plot(self) -> "Figure":
         """One figure with a panel for each kind of result. It needs the `plot` extra."""
-        return figure.whole_figure(self)
+        return whole_figure(self)

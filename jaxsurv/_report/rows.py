@@ -8,8 +8,8 @@ import jax
 import numpy as np
 from jax import Array
 
-from jaxsurv._core.kinds import Distance, Separable
 from jaxsurv._core.results import bounds_of
+from jaxsurv._core.statistic import Distance, Separable
 from jaxsurv._inference.bootstrap import resampled
 from jaxsurv._inference.estimand import Estimand
 from jaxsurv._inference.intervals import is_lucky, t_test

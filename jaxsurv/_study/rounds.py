@@ -8,8 +8,8 @@ import functools
 import operator
 import sys
 import time
-from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -17,18 +17,23 @@ import numpy as np
 from jax import Array, lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from jaxsurv._core.statistic import Task
 from jaxsurv._engine.arrays import is_traced
-from jaxsurv._engine.batches import even_batch, in_batches
+from jaxsurv._engine.batches import even_batch, in_batches, within_memory
+from jaxsurv._engine.memory import identity
 from jaxsurv._engine.meshes import replicated
-from jaxsurv._engine.tuning import Platform, by_platform
+from jaxsurv._engine.tuning import Platform, by_platform, tuning
+from jaxsurv._inputs.checks import positive_integer
 from jaxsurv._inputs.placement import current_platform
-from jaxsurv._study.resampling import MAX_STORED
+from jaxsurv._study.resampling import MAX_STORED, Design, checked_key
+from jaxsurv._study.study import Study
 
 S = TypeVar("S")
 T = TypeVar("T")
 _SECONDS = 0.6  # For a round. Shorter ones would lose much to claiming their memory anew.
 _MOST_BATCHES = 64  # In a round.
 _UNUSED = -2  # The number of a place in a round that is left empty.
+Tasks = list[Task[Any]]
 
 
 def batch_limit(platform: Platform, n: int, given: int | None, effort: int = 1) -> int:
@@ -129,3 +134,62 @@ class Schedule(NamedTuple):
 def _show_progress(done: int, count: int) -> None:
     line = f"\rbootstrap [{'#' * (25 * done // count):25}] {done}/{count}"
     print(line, end="\n" * (done == count), file=sys.stderr, flush=True)
+
+
+def _round(tasks: Tasks, draws: Design, key: Array, numbers: Array, schedule: Schedule) -> Any:
+    """Each task's result in each numbered resample, along a new first axis."""
+
+    def on_one_device(shared: tuple[Tasks, Design, Array], numbers: Array) -> Any:
+        (first, *others), draws, key = shared
+        own = first.cohort.weights
+
+        @jax.jit  # Traced once for both platforms.
+        def results(weights: Array) -> list[Any]:
+            cohort = first.weighted(weights)
+            later = [
+                x.result(cohort if x.censoring is None else x.weighted(weights)) for x in others
+            ]
+            return [first.result(cohort), *later]
+
+        def batch(numbers: Array) -> Any:
+            return jax.vmap(results)(own[None] * draws.counts(key, numbers, len(own)))
+
+        return schedule.over_batches(batch, numbers, len(own))
+
+    return schedule.over_mesh(on_one_device, (tasks, draws, key), numbers)
+
+
+@functools.partial(jax.jit, static_argnames="schedule")
+def _compiled_round(
+    tasks: Tasks, draws: Design, key: Array, numbers: Array, schedule: Schedule
+) -> Any:
+    n = len(tasks[0].cohort.weights)
+    held = n * min(len(numbers), batch_limit(tuning().accelerator, n, schedule.batch))
+    one_round = within_memory(functools.partial(_round, schedule=schedule), *[held] * 4)
+    return one_round(tasks, draws, key, numbers)
+
+
+def resample(
+    studies: Sequence[Study[Any]],
+    draws: Design,
+    key: Array,
+    count: int,
+    batch_size: int | None = None,
+    progress: bool = False,
+    mesh: Mesh | None = None,
+) -> list[Any]:
+    """Each study's results: on the data as given, then on `count` or more resamples.
+
+    The data go through as a replicate, so that they need no compiling of their own.
+    """
+    batch_size = None if batch_size is None else positive_integer("batch_size", batch_size)
+    first, words, tasks = studies[0], checked_key(key), [x.prepared for x in studies]
+    effort, shared = sum(x.effort for x in tasks), identity(first.gate.cohort, first.weighting)
+    for k, study in enumerate(studies[1:], 1):
+        if identity(study.gate.cohort, study.weighting) == shared:  # One fit serves both.
+            tasks[k] = tasks[k].replace(cohort=None, censoring=None)
+    schedule = Schedule.of(count, first.size, effort, batch_size, mesh, (tasks, draws, words))
+    function: Any = _compiled_round if first.shares_code else _round
+    one_round = functools.partial(function, tasks, draws, words, schedule=schedule)
+    # JAX's cache would keep a user's function alive, and with it their data.
+    return schedule.run(one_round if first.shares_code else jax.jit(one_round), count, progress)

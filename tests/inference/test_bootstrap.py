@@ -178,7 +178,7 @@ def test_a_fit_that_fails_on_some_resamples(key):
 
 
 def test_an_interrupt_leaves_no_more_than_one_round_running(key, monkeypatch):
-    module, sent = sys.modules["jaxsurv._study.replicates"], []
+    module, sent = sys.modules["jaxsurv._study.rounds"], []
     one_round = module._compiled_round
 
     def interrupted(*args, **options):
