@@ -100,9 +100,8 @@ def ipcw(
         plan = Study(gate, EventIpcw(), fitted(gate, None))
         return trimmed(plan.value(), slice(gate.n))
     events = gate.among_active(gate.cohort.event)
-    return gate.finish(
-        jax.device_put(_one_over(read_curve(curve, "time", gate.time, False), events))
-    )
+    before = read_curve(curve, "time", gate.time, False)
+    return gate.finish(jax.device_put(_one_over(before, events)))
 
 
 @entry_point

@@ -19,9 +19,8 @@ def cox_weights(
     timeline: Timeline, cohort: Cohort, weights: Array, log_hazard: Array, wanted: Array
 ) -> Ipcw:
     """The `wanted` rows' weights, from Breslow's baseline. Columns are in the timeline's order."""
-    baseline = running_sum(
-        hazard_steps(timeline, log_hazard, weights, ~timeline.event), timeline.stratum
-    )
+    steps = hazard_steps(timeline, log_hazard, weights, ~timeline.event)
+    baseline = running_sum(steps, timeline.stratum)
 
     def inverse(hazard: Array, among: Array) -> Array:
         return timeline.unsort(jnp.where(among, jnp.exp(jnp.where(among, hazard, 0)), 0))

@@ -97,9 +97,7 @@ class Horizons(NamedTuple):
         sums = map_sums(term, self.rows, (self.stacked, predicted.T))
         return defined(divide(sums, self.rows.weights.sum()), self.has_mean())
 
-    def each(
-        self, function: Callable[[Array, Array, Array, Array], Array], predicted: Array
-    ) -> Array:
+    def each(self, function: Callable[..., Array], predicted: Array) -> Array:
         """The scalar `function(cases, controls, population, predicted)` at each horizon."""
 
         def scalar(rows: HorizonRows, item: tuple[Horizon, Array]) -> Array:

@@ -80,9 +80,8 @@ def ranged(*hidden: str) -> Callable[[type[T]], type[T]]:
 
         def flatten(result: Any) -> tuple[list[tuple[Any, object]], Bounds]:
             names = fields._fields + hidden
-            return [(jax.tree_util.GetAttrKey(x), getattr(result, x)) for x in names], bounds_of(
-                result
-            )
+            keyed = [(jax.tree_util.GetAttrKey(x), getattr(result, x)) for x in names]
+            return keyed, bounds_of(result)
 
         def unflatten(bounds: Bounds, children: Iterable[object]) -> Any:
             parts, count = tuple(children), len(fields._fields)

@@ -147,9 +147,8 @@ class Statistic(Node, Generic[T]):
                 self.of_pairs,
             )
         at = cohort.horizons
-        horizon = at.one(
-            index % len(at.stacked.cut) if self.by_horizon else at.stacked.cut.argmax()
-        )
+        cuts = at.stacked.cut
+        horizon = at.one(index % len(cuts) if self.by_horizon else cuts.argmax())
         cases, controls = horizon.split(at.rows)
         return Basis(cases, controls if self.by_horizon else weights, span, self.of_pairs)
 

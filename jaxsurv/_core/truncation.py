@@ -39,9 +39,8 @@ class Survivors(NamedTuple):
         """From weights in the cohort's order."""
         weights = timeline.sort(weights)
         remaining = timeline.remaining(weights)
-        return cls(
-            timeline, weights, remaining, *timeline.log_steps(weights, timeline.event, remaining)
-        )
+        steps = timeline.log_steps(weights, timeline.event, remaining)
+        return cls(timeline, weights, remaining, *steps)
 
     def shares(self) -> Array:
         """What a unit of weight at risk stands for, as each row leaves."""
@@ -96,9 +95,8 @@ class Survivors(NamedTuple):
             for among, x in ((within, self.steps), (self.entered(cohort) & ~within, self.weights))
         )
         controls = size.reshape(-1, 1) * divide(jnp.exp(log_curve), at_risk)
-        return Ipcw(
-            events, controls[0] if timeline.stratum is None else timeline.unsort(controls).T
-        )
+        shared = timeline.stratum is None
+        return Ipcw(events, controls[0] if shared else timeline.unsort(controls).T)
 
 
 class Truncated(Weighting):

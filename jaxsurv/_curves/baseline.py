@@ -180,7 +180,6 @@ def breslow(
     score = centred(gate, "log_hazard", values, centre)
     fitted = Study(gate, Breslow(score, ties == "efron")).result()
     hazard, rank, followed = jax.tree.map(lambda x: trimmed(x, slice(size)), fitted)
-    steps = BaselineSteps(
-        hazard, None if labels is None else rank, start, end, take(fetch(followed), start)
-    )
+    followed = take(fetch(followed), start)
+    steps = BaselineSteps(hazard, None if labels is None else rank, start, end, followed)
     return Baseline(gate.times.ascending, steps, centre, labels, names)

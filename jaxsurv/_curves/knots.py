@@ -50,9 +50,8 @@ class KnottedCurves(PredictedCurves):
 
     def _area(self, tau: Column) -> Array:
         known, times = self._known(self._locate("tau", tau))[:, 0], knot_times(self.grid)
-        return defined(
-            self._area_over(xp.clip(numbers(tau) - times[:-1], 0, xp.diff(times))), known
-        )
+        covered = xp.clip(numbers(tau) - times[:-1], 0, xp.diff(times))
+        return defined(self._area_over(covered), known)
 
     def _end(self) -> Any:
         return np.asarray(self.grid)[-1]

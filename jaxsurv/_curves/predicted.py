@@ -318,9 +318,8 @@ class PredictedCurves(Node, abc.ABC):
         columns = {name: rows_of(x, rows) for name, x in self._columns().items()}
         if self.index is None or not at_hand(rows):
             return self._with_columns(columns, index=None)
-        return self._with_columns(
-            columns, index=self.index[np.arange(len(self))[jax.device_get(rows)]]
-        )
+        places = np.arange(len(self))[jax.device_get(rows)]
+        return self._with_columns(columns, index=self.index[places])
 
     def __iter__(self) -> Iterator[Self]:
         return (self[row] for row in range(len(self)))

@@ -16,9 +16,8 @@ from jaxsurv._engine.tuning import by_platform, tuning
 
 def moves(tangent: Any) -> bool:
     """Whether a tangent can be other than zero."""
-    return not (
-        tangent is None or isinstance(tangent, SymbolicZero) or tangent.dtype == jax.dtypes.float0
-    )
+    absent = tangent is None or isinstance(tangent, SymbolicZero)
+    return not absent and tangent.dtype != jax.dtypes.float0
 
 
 def restricted(

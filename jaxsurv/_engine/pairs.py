@@ -146,9 +146,8 @@ def partners(pairs: Pairs, a: Array, b: Array) -> Sums:
     def in_order() -> Sums:
         assert pairs.by_key is not None
         order, runs = pairs.by_key
-        found = _run_sums(
-            runs, Block(None, None, permuted(a, order), permuted(b, order)), None, True
-        )
+        rows = Block(None, None, permuted(a, order), permuted(b, order))
+        found = _run_sums(runs, rows, None, True)
         return jax.tree.map(lambda x: place(x, order), found)
 
     return either(_few(pairs.size, smooth=pairs.smooth, scored=False), dense, in_order)

@@ -44,9 +44,8 @@ def each_field(function: Callable[..., Any], shared: Any, limits: Limits, *resul
     """`function(shared, *fields, limits=range)` for each field of some results."""
 
     def sharing(limits: Range, *results: Any) -> Any:
-        return jax.tree.map(
-            functools.partial(function, shared, limits=limits), *results, is_leaf=_is_one
-        )
+        of_field = functools.partial(function, shared, limits=limits)
+        return jax.tree.map(of_field, *results, is_leaf=_is_one)
 
     return jax.tree.map(sharing, limits, *results, is_leaf=_is_one)
 

@@ -186,9 +186,8 @@ def _percentiles(replicates: Array, shares: Array) -> Array:
     finite = xp.isfinite(replicates)
     ascending, last = xp.sort(defined(replicates, finite), axis=0), (finite.sum(0) - 1).clip(0)
     place = shares * last[None]
-    below, above = (
-        xp.take_along_axis(ascending, x(place).astype(np.int32), 0) for x in (xp.floor, xp.ceil)
-    )
+    rows = (x.astype(np.int32) for x in (xp.floor(place), xp.ceil(place)))
+    below, above = (xp.take_along_axis(ascending, x, 0) for x in rows)
     return below + (above - below) * (place - xp.floor(place))
 
 

@@ -264,9 +264,8 @@ def _convert(name: str, given: Any) -> Column:
     except (TypeError, ValueError, RuntimeError) as error:
         if isinstance(error, TypeError) and hasattr(given, "__dlpack__"):  # NumPy lacks bfloat16.
             with jax.enable_x64(True):
-                return np.array(
-                    jnp.from_dlpack(given.clone() if hasattr(given, "clone") else given)
-                )
+                copy = given.clone() if hasattr(given, "clone") else given
+                return np.array(jnp.from_dlpack(copy))
         raise ValueError(f"`{name}` cannot be read as an array: {error}") from error
 
 
@@ -297,9 +296,8 @@ def read(name: str, given: Any, *, labels: bool = False) -> tuple[Column, Column
     listed = isinstance(given, list | tuple)
     if labels and listed and any(isinstance(x, tuple) for x in given):
         given = np.fromiter(given, object)
-    own_types = hasattr(given, "__len__") and not isinstance(
-        getattr(given, "dtype", None), np.dtype
-    )
+    dtype = getattr(given, "dtype", None)
+    own_types = hasattr(given, "__len__") and not isinstance(dtype, np.dtype)
     series = in_narwhals(given) if own_types and not (listed or is_table) else None
     if series is not None:
         return _from_series(name, series, labels)  # type: ignore[arg-type]

@@ -109,10 +109,10 @@ class Gate(Checks):
         return self.replace(cohort=self.cohort.replace(**changes))
 
     def weighted(self, given: ArrayLike | None) -> Self:
-        weights = None if given is None else self._weights(given)
-        return (
-            self if weights is None else self.replace(weights=weights).with_cohort(weights=weights)
-        )
+        if given is None:
+            return self
+        weights = self._weights(given)
+        return self.replace(weights=weights).with_cohort(weights=weights)
 
     @property
     def base(self) -> Self:
@@ -203,7 +203,7 @@ class Gate(Checks):
         return raised
 
     @remembered
-    def grouping(self, name: str, given: ArrayLike | None) -> Ranking | None:
+    def grouping(self, name: str, given: ArrayLike | None, /) -> Ranking | None:
         """The rows in the order of their labels."""
         if given is None:
             return None
@@ -219,7 +219,7 @@ class Gate(Checks):
         return ranking(values)
 
     @remembered
-    def labels(self, name: str, given: ArrayLike | None) -> Column | None:
+    def labels(self, name: str, given: ArrayLike | None, /) -> Column | None:
         """Codes below n that are equal where the labels are."""
         groups = self.grouping(name, given)
         return None if groups is None else groups.rank

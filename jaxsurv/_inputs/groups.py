@@ -75,9 +75,8 @@ def read_strata(gate: Gate, given: ArrayLike, names: Names | None) -> tuple[Colu
 def fitted_strata(gate: Gate, given: ArrayLike, labels: Column, names: Names) -> Column:
     """Each row's place among the increasing `labels` that `read_strata` gave for the fit."""
     values, labels = read_strata(gate, given, names)[0], fetch(labels)
-    first, past = (
-        Times(labels, labels, 0.0).up_to("strata", values, inclusive=x) for x in (False, True)
-    )
+    search = Times(labels, labels, 0.0)
+    first, past = (search.up_to("strata", values, inclusive=x) for x in (False, True))
     unseen = first == past
     if on_host(values, labels) and not (is_float(values) and is_float(labels)):
         unseen |= take(labels, first) != values

@@ -126,8 +126,7 @@ class Times(NamedTuple):
             count = _count_by_turns if on_host(ascending, bound) else _compiled_turns
             return fetch(count(ascending, bound, inclusive))
         if on_host(ascending, bound):
-            return np.asarray(
-                np.searchsorted(ascending, bound, "right" if inclusive else "left"), np.int32
-            )
+            found = np.searchsorted(ascending, bound, "right" if inclusive else "left")
+            return np.asarray(found, np.int32)
         values = _comparable(name, self.values, limit, inclusive, self.slack)[0]
         return fetch(_count_on_device(values, ascending, bound, inclusive))

@@ -39,9 +39,8 @@ def reported(checks: Sequence[tuple[str, Column]]) -> Array:
         return ~flags.any(-1)
 
     failed = jnp.stack(failures)
-    sent = jax.pure_callback(
-        send, jax.ShapeDtypeStruct((), bool), failed, vmap_method="expand_dims"
-    )
+    flag = jax.ShapeDtypeStruct((), bool)
+    sent = jax.pure_callback(send, flag, failed, vmap_method="expand_dims")
     return sent & ~failed.any()
 
 

@@ -147,9 +147,8 @@ def uneven_ipcw(cohort: Cohort, ipcw: Column) -> None:
         return np.asarray(take(column, order))[used]
 
     weights = of_events(ipcw)
-    rank = (
-        np.asarray(cohort.by_time.start)[used] if cohort.stratum is None else of_events(cohort.rank)
-    )
+    start = np.asarray(cohort.by_time.start)
+    rank = start[used] if cohort.stratum is None else of_events(cohort.rank)
     uneven = weights[1:] < 0.98 * weights[:-1]
     uneven |= (rank[1:] == rank[:-1]) & (0.98 * weights[1:] > weights[:-1])
     if cohort.stratum is not None:

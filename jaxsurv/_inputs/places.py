@@ -71,9 +71,8 @@ def knots_passed(
     if start < 0 or not 0 < end < np.inf:
         return searched(points)
     # Many points are looked up in equal cells. Only those in or beside a knot's cell are searched.
-    knots, cell = (
-        (numbers(x) * (cells / end)).clip(0, cells + 2).astype(np.intp) for x in (grid, points)
-    )
+    scaled = (numbers(x) * (cells / end) for x in (grid, points))
+    knots, cell = (x.clip(0, cells + 2).astype(np.intp) for x in scaled)
     counts = np.bincount(knots, minlength=cells + 3)
     near = np.nonzero((np.convolve(counts, [1, 1, 1], "same") > 0).take(cell))
     found = [counts.cumsum(dtype=np.int32).take(cell)]

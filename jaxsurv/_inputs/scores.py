@@ -82,9 +82,8 @@ def _saturate(values: np.ndarray, temperature: np.ndarray) -> np.ndarray:
             return scaled
         distinct, row = np.unique(values, return_inverse=True)
         gaps = np.diff(distinct)
-        gaps = np.minimum(
-            (gaps if is_float(gaps) else gaps.view(np.uint64)) / temperature, _SATURATED
-        )
+        gaps = gaps if is_float(gaps) else gaps.view(np.uint64)
+        gaps = np.minimum(gaps / temperature, _SATURATED)
     scaled = np.pad(gaps.cumsum(), (1, 0))[row]
     return scaled - np.median(scaled)
 
@@ -145,9 +144,8 @@ def by_time(
     values = per_horizon("risk", values, points.size, shared=shared)
     if values.ndim == 2:
         mistakes.other_times("risk", given, points, points_name)
-        mistakes.survival_curves(
-            gate, "risk", values, points, "If these are risks, add 2 to them all."
-        )
+        advice = "If these are risks, add 2 to them all."
+        mistakes.survival_curves(gate, "risk", values, points, advice)
     return values
 
 

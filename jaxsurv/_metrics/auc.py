@@ -108,9 +108,8 @@ class Auc(MeanCredit):
             line = Line.of(scores, dense, self.ties)
             swept = line.sweeps(len(horizons.cut)) and horizons.ipcw.ndim == 1
             shared = line.align(rows), line, kernel
-            return map_scalars(
-                _mean_credit, shared, (horizons, None), _mean_credits if swept else None
-            )
+            at_once = _mean_credits if swept else None
+            return map_scalars(_mean_credit, shared, (horizons, None), at_once)
 
         if rows.stratum is None:
             return by_method(scores, along_lines), cohort.horizons.paired()

@@ -87,9 +87,8 @@ def doubled_in_pairs(layout: Pairs, lead: Array, partner: Array) -> tuple[Array,
     Their weights would cancel but for rounding, which can outweigh all the pairs. Counts are exact.
     """
     n = len(lead)
-    led, leaders, _ = pairs.partners(
-        layout, *doubled(*((x > 0).astype(np.int32) for x in (lead, partner)))
-    )
+    counted = ((x > 0).astype(np.int32) for x in (lead, partner))
+    led, leaders, _ = pairs.partners(layout, *doubled(*counted))
     return doubled(xp.where(led[:n] > 0, lead, 0), xp.where(leaders[:n] > leaders[n:], partner, 0))
 
 

@@ -67,9 +67,8 @@ class Concordance(MeanCredit):
         if cohort.case is not None:  # The same kind of pairs, with time running backwards.
             backwards = by_key_and_score(-2 * cohort.rank - cohort.case, score.rank)
             competing = pairs.arrange(*backwards, cohort.stratum, smooth=smooth)
-        return self.replace(
-            outlasting=comparable(cohort, score, smooth=smooth), competing=competing
-        )
+        outlasting = comparable(cohort, score, smooth=smooth)
+        return self.replace(outlasting=outlasting, competing=competing)
 
     def sums(self, cohort: Weighted) -> tuple[Array, Array]:
         """The credit earned, and the credit at stake."""
@@ -181,9 +180,8 @@ def uno_c(
 
 def _in_interval(shared: tuple[Pairs, Array, Array, Array], cuts: tuple[Array, Array]) -> Array:
     layout, rank, events, weights = shared
-    return share(
-        *pair_sums(layout, jnp.where((rank >= cuts[0]) & (rank < cuts[1]), events, 0), weights)
-    )
+    leads = jnp.where((rank >= cuts[0]) & (rank < cuts[1]), events, 0)
+    return share(*pair_sums(layout, leads, weights))
 
 
 class IncidentAuc(Statistic[Array]):

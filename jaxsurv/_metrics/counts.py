@@ -139,9 +139,8 @@ class Counts(Statistic[Array]):
         tied_risk = take(a, rising.order) * rising.ties.later(take(b, rising.order))
         events = take(events, by_key.order)
         tied_time = events * sum_before(events, by_key.runs.start)
-        return jax.vmap(_total)(
-            jnp.stack([beaten(rising), beaten(self.falling), tied_risk, tied_time])
-        )
+        by_row = beaten(rising), beaten(self.falling), tied_risk, tied_time
+        return jax.vmap(_total)(jnp.stack(by_row))
 
 
 @entry_point
@@ -166,6 +165,5 @@ def pair_counts(
     """
     gate = read_outcomes(time, event, weights, where, strata=strata, entry=entry, tau=tau)
     scores, _ = risk_scores(gate, risk)
-    return PairCounts(
-        Study(gate, Counts(scores.ranking, weights is None)).result(), weights is None
-    )
+    whole = weights is None
+    return PairCounts(Study(gate, Counts(scores.ranking, whole)).result(), whole)

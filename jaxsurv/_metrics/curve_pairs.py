@@ -100,9 +100,8 @@ class CurvePairs(MeanCredit):
             leads = own, rows, [side.lead for side in weights]
             if size >= n:
                 return of_leads(leads)
-            chunks = jax.tree.map(
-                lambda x: in_blocks(permuted(x, self.order), size), (cohort.leads, leads)
-            )
+            columns = cohort.leads, leads
+            chunks = jax.tree.map(lambda x: in_blocks(permuted(x, self.order), size), columns)
 
             @jax.checkpoint  # Or a gradient would store every pair.
             def of_chunk(chunk: tuple[Array, Any]) -> tuple[Array, Array]:
@@ -115,9 +114,7 @@ class CurvePairs(MeanCredit):
             earned, total = lax.map(of_chunk, chunks)
             return earned.sum(), total.sum()
 
-        return by_platform(
-            lambda platform: min(n, max(32, platform.cached_elements // n)), in_chunks
-        )
+        return by_platform(lambda x: min(n, max(32, x.cached_elements // n)), in_chunks)
 
     def value(self, cohort: Weighted) -> Array:
         return share(*self.sums(cohort))

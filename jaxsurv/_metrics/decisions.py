@@ -96,9 +96,8 @@ class NetBenefit(Separable[Array]):
             _sides(self.reached, self.parts.needed, x)[1]
             for x in (*cohort.horizons.split(), weights)
         )
-        found = self.parts.benefit(
-            divide(positives, weights.sum()), divide(cases, cases + controls)
-        )
+        risk = divide(cases, cases + controls)
+        found = self.parts.benefit(divide(positives, weights.sum()), risk)
         known = (cases + controls > 0) | (positives == 0)
         return defined(found, known & cohort.horizons.observable()[0] & (weights.sum() > 0))
 
@@ -184,9 +183,8 @@ def net_benefit(
     gate = gate.at(horizon, "horizon")
     values = at_one_horizon(gate, probability)
     points = _read_thresholds(gate, thresholds)
-    gate.forbid(
-        (points < 0) | (points > 1), "`thresholds` must be between 0 and 1, such as 0.2 for 20%."
-    )
+    outside = (points < 0) | (points > 1)
+    gate.forbid(outside, "`thresholds` must be between 0 and 1, such as 0.2 for 20%.")
     reached, needed = _levels(values, points)
     with np.errstate(divide="ignore"):
         cutoff = Cutoff(needed, to_float(xp.asarray(points / (1 - points))))

@@ -102,9 +102,8 @@ class _Comparison:
     def each_group(self, links_of: Callable[[Array], Array]) -> Array:
         """The matrix of links, from a function of a group's rows. The last's are the others'."""
         group, count = self.test.group, self.test.groups - 1
-        links = map_items(
-            lambda k: links_of(group == k), np.arange(count, dtype=np.int32), len(group)
-        )
+        labels = np.arange(count, dtype=np.int32)
+        links = map_items(lambda k: links_of(group == k), labels, len(group))
         return xp.pad(links, [(0, 1), (0, 0)])
 
     def hypergeometric(self, row: Array | float) -> Array:

@@ -171,9 +171,7 @@ class CoxLoss(Statistic[Array]):
             masks, sums = max(n, n * n // 4), max(n, n * n // 256)
             return bounded_scalar(loss, (masks, masks, sums, sums), AllPairs.of(cohort), *columns)
 
-        return either(
-            lambda platform: n <= platform.dense_cox, dense, lambda: loss(self.timeline, *columns)
-        )
+        return either(lambda x: n <= x.dense_cox, dense, lambda: loss(self.timeline, *columns))
 
 
 @metric("Cox loss", "the Cox loss")

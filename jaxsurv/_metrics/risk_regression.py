@@ -104,9 +104,8 @@ def _knots(ascending: Array, weights: Array, count: int) -> Array:
     lowest = float(jnp.finfo(ascending.dtype).min)
     earlier = shift(running_max(jnp.where(weights > 0, ascending, lowest)), fill=lowest)
     distinct = ((weights > 0) & (ascending > earlier)).astype(weights.dtype)
-    usual, spare = jax.vmap(lambda x: quantiles(ascending, x, shares))(
-        jnp.stack([weights, distinct])
-    )
+    both = jnp.stack([weights, distinct])
+    usual, spare = jax.vmap(lambda x: quantiles(ascending, x, shares))(both)
     return jnp.where((usual[1:] > usual[:-1]).all(), usual, spare)
 
 

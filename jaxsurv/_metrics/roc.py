@@ -89,7 +89,6 @@ def roc_curve(
     gate = gate.at(horizon, "horizon")
     values = gate.column("risk", at_horizons(gate, risk), least=True)
     score = ranking(values)
-    rates = Study(
-        gate, Rates(score), horizon_censoring(gate, ipcw, censoring, paired=True)
-    ).result()
+    weighting = horizon_censoring(gate, ipcw, censoring, paired=True)
+    rates = Study(gate, Rates(score), weighting).result()
     return roc_of(roc_thresholds(gate, values, score), rates)

@@ -201,9 +201,8 @@ def risk_groups(
     counts = {}
     for label, rows in members.items():
         # Where the axis starts, those who enter just then are counted, or it would show zeros.
-        entered = np.sort(starts[rows]).searchsorted(
-            np.where(ticks > low, ticks - slack, ticks + slack)
-        )
+        edges = np.where(ticks > low, ticks - slack, ticks + slack)
+        entered = np.sort(starts[rows]).searchsorted(edges)
         counts[label] = (entered - np.sort(ends[rows]).searchsorted(ticks - slack)).tolist()
     _numbers_at_risk(ax, ticks, counts)
 

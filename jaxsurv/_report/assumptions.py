@@ -64,9 +64,8 @@ def support(request: Request, horizon: object | None) -> tuple[Support, float]:
     study = _weights_at(request, horizon)
     study.check_weights()
     weights, cases, risk = jax.device_get(_summary(study.fit.cohort))
-    time, controls = (
-        (None, None) if horizon is None else (plain_time(horizon), int(weights.n - cases))
-    )
+    time = None if horizon is None else plain_time(horizon)
+    controls = None if horizon is None else int(weights.n - cases)
     return Support(time, int(cases), controls, *map(float, weights[:3])), float(risk)
 
 
@@ -130,9 +129,8 @@ def _test(
         getattr(request.censoring, "strata", None),
         cluster,
     )
-    time, happens, start, weights, stratum, cluster = jax.tree.map(
-        lambda x: np.asarray(x)[rows], columns
-    )
+    columns = jax.tree.map(lambda x: np.asarray(x)[rows], columns)
+    time, happens, start, weights, stratum, cluster = columns
     weights = np.ones(len(rows), bool) if weights is None else weights
     if start is None:  # Nothing need be sorted again.
         by_time = Ranking(positions(rows), run_start(changes(time)))
@@ -184,9 +182,8 @@ def follow_up(request: Request, groups: Mapping[str, Column | None]) -> Iterator
 
 def d_calibrations(request: Request) -> Iterator[Check]:
     """Pearson's test needs independent rows, and curves of all causes together."""
-    for model, curves in (
-        request.models.curves.items() if request.cause is request.cluster is None else ()
-    ):
+    holds = request.cause is None and request.cluster is None
+    for model, curves in request.models.curves.items() if holds else ():
         with naming(model):
             found = request.call(d_calibration, curves)
         df = len(found.histogram) - 1

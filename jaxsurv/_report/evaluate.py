@@ -25,8 +25,6 @@ from jaxsurv._report.request import ByName, Request, read_models, read_subgroups
 from jaxsurv._report.rows import Results
 from jaxsurv._report.spans import integration_times
 
-Metric = Callable[..., Any]
-
 
 def _report(
     request: Request, added: list[items.Item], named: Named, *, subgroup: bool = False
@@ -39,9 +37,7 @@ def _report(
         left_out = [f"Uno's C is left out. {error}"]
     behind, risks = of_uno + [x[0] for x in at_horizons], np.array([x[1] for x in at_horizons])
     standard = list(items.standard(request, risks, uno=bool(of_uno)))
-    new = [
-        x for x in added if not any(x.metric is y.metric and x.label == y.label for y in standard)
-    ]
+    new = [x for x in added if (x.metric, x.label) not in [(y.metric, y.label) for y in standard]]
     results = Results(standard + [x._replace(request=request) for x in new], keep=subgroup)
 
     gate, flags, rows = request.outcomes(), continuations(request), results.rows
@@ -75,10 +71,7 @@ def _whole_report(
     request: Request, added: list[items.Item], named: Named, by: Any, groups: dict[str, int]
 ) -> Report:
     """With the tests of its assumptions, and its subgroups."""
-    if (
-        getattr(request.censoring, "strata", None) is not None
-        and continuations(request) is not None
-    ):
+    if request.censoring is not None and continuations(request) is not None:
         raise ValueError(NOT_SUBJECTS)
     if request.models.curves:
         request = request._replace(times=integration_times(request, weights_limit(request)))
@@ -133,7 +126,7 @@ def evaluate(
     entry: ArrayLike | None = None,
     strata: ArrayLike | None = None,
     by: ArrayLike | None = None,
-    metrics: Iterable[Metric] | Mapping[Any, Metric] = (),
+    metrics: Iterable[Callable[..., Any]] | Mapping[Any, Callable[..., Any]] = (),
     thresholds: ArrayLike | None = None,
     full: bool = False,
     calibration: Literal["weighted", "cox"] = "weighted",
@@ -198,21 +191,18 @@ def evaluate(
     def copied(read: Callable[..., Any], name: str, given: Any, *kind: Any, **more: Any) -> Any:
         return None if given is None else own_copy(read(name, given, *kind, **more))
 
-    time, event = (
-        copied(rows.column, "time", time, "time", least=True),
-        copied(rows.column, "event", event),
-    )
-    columns = time, event, own_copy(rows.weights), own_copy(rows.active)
+    outcome = rows.column("time", time, "time", least=True), rows.column("event", event)
+    columns: Any = tuple(map(own_copy, (*outcome, rows.weights, rows.active)))
     entry, cause = copied(rows.column, "entry", entry, "time"), copied(rows.option, "cause", cause)
     points = copied(rows.option, "horizons", horizons, "time", ndim=1)
-    points = None if points is None else points.reshape(-1)
+    thresholds = copied(rows.option, "thresholds", thresholds, ndim=1)
+    points, thresholds = (None if x is None else x.reshape(-1) for x in (points, thresholds))  # type: ignore[union-attr]
     with remembering(), jax.default_device(soonest_device(rows.n)):
         gate = read_outcomes(*columns, entry=entry, cause=cause)
         models = read_models(rows, gate if points is None else gate.at(points), risk, probabilities)
         if thresholds is not None and not models.probabilities:
             raise ValueError("`thresholds` need `horizons`, and `probabilities` or curves.")
-        model, labels = _read_censoring(rows, gate, censoring), strata
-        labels = labels if model is None else censoring.strata  # type: ignore[union-attr]
+        model = _read_censoring(rows, gate, censoring)
         request = Request(
             *columns,
             entry=entry,
@@ -224,9 +214,7 @@ def evaluate(
             horizons=points,
             each_horizon=[] if points is None else [points[k, ...] for k in range(len(points))],
             models=models,
-            thresholds=None
-            if thresholds is None
-            else np.array(rows.option("thresholds", thresholds, ndim=1), ndmin=1),
+            thresholds=thresholds,
             level=rows.level(level),
             bins=positive_integer("bins", bins),
             full=full,
@@ -235,6 +223,7 @@ def evaluate(
             key=key,
             time_unit=None if time_unit is None else str(time_unit),
         )
+        labels = strata if model is None else getattr(censoring, "strata", None)
         named = [] if labels is None else rows.named_groups("strata", labels)[1]
         groups = (None, {}) if by is None else read_subgroups(rows, by)
         return _whole_report(request, items.added(request, metrics), named, *groups)

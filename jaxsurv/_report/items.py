@@ -48,9 +48,7 @@ _STANDARD: dict[str, Metric] = {
     "calibration_slope": calibration_slope,
     "net_benefit": net_benefit,
 }
-TITLES = {
-    name: x.title for name, x in ({k: about(x) for k, x in _STANDARD.items()} | _GAPS).items()
-}
+TITLES = {k: about(x).title for k, x in _STANDARD.items()} | {k: k.upper() for k in _GAPS}
 
 
 class Item(NamedTuple):
@@ -102,9 +100,7 @@ class Item(NamedTuple):
         rest = (request.time, request.event) if "time" in self.parameters else ()
         options |= {self.horizon_name: horizons} if self.horizon_name else {}
         field = next(iter(self.fields)) if self.fields and len(self.fields) == 1 else None
-        return Estimand(
-            self.metric, models, rest, options, request.cluster, None, field, in_report=True
-        )
+        return Estimand(self.metric, models, rest, options, request.cluster, None, field, True)
 
 
 def _item(name: str, request: Request, **more: Any) -> Item:
@@ -121,12 +117,11 @@ def _against(name: str, request: Request, reference: str, risks: np.ndarray) -> 
 
 def _integrated(request: Request, times: np.ndarray) -> Iterator[Item]:
     models = request.models._replace(probabilities=request.models.curves)
+    over_times = request._replace(models=models, horizons=times)
     span = f"from {show(times.min())} to {show_time(times.max(), request.time_unit)}"
     note = f"Integrated scores are trapezoid means over {len(times)} times {span}."
     for name in "integrated_brier", "integrated_log_loss":
-        yield _item(
-            name, request._replace(models=models, horizons=times), by_horizon=False, note=note
-        )
+        yield _item(name, over_times, by_horizon=False, note=note)
 
 
 def _cox_slopes(request: Request) -> Iterator[Item]:
@@ -212,9 +207,8 @@ def _checked(item: Item) -> Item:
     given = given[:, 0] if item.horizon_name == "horizon" and given.ndim == 2 else given
     study, taken = item.estimand({model: given}, horizons).first, request.options(item.metric)
     weighs = not (study.shares_code and isinstance(study.weighting, Absent)) or "censoring" in taken
-    needed = (
-        ["weights", "where"] + ["entry", "cause"] * ("time" in parameters) + ["censoring"] * weighs
-    )
+    needed = ["weights", "where", *["censoring"] * weighs]
+    needed += ["entry", "cause"] * ("time" in parameters)
     for name in needed:
         if getattr(request, name) is not None and name not in taken:
             raise ValueError(f"It must take this report's `{name}`, or its rows would be wrong.")

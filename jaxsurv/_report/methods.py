@@ -61,9 +61,8 @@ def _intervals(request: Request, results: Results) -> Iterator[str]:
         f"{', and allow for fitting the weights' * any(x.weights for x in used)}."
     )
     scale_of = {row.metric: bounds_of(row).scale for row in results.rows if row.versus is None}
-    named = {
-        k: _named(x for x in used if scale_of[x.label.name] == k) for k in ("logit", "log", "plain")
-    }
+    scales = "logit", "log", "plain"
+    named = {k: _named(x for x in used if scale_of[x.label.name] == k) for k in scales}
     yield (
         f"Intervals have a t reference on the number of {'clusters' if clustered else 'events'}, "
         f"and are {'; '.join(f'on the {scale} scale for {x}' for scale, x in named.items() if x)}."

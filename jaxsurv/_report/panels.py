@@ -160,13 +160,11 @@ class Panels:
     def _decisions(self) -> Iterator[Panel]:
         rows = self._of("net_benefit", last=True)
         models = [model for model in _models(rows) if model in self.models]
-        thresholds = [row.threshold for row in rows if models and row.model == models[0]]
+        thresholds: Any = [row.threshold for row in rows if models and row.model == models[0]]
         if len(thresholds) > 1:
             curves = {model: _columns(rows, model)[0] for model in models}
             everyone = [row.value for row in rows if row.model not in self.models] or None
-            draw = functools.partial(
-                decision_curve, np.array(thresholds), curves, treat_all=everyone
-            )
+            draw = functools.partial(decision_curve, thresholds, curves, treat_all=everyone)
             yield Panel(f"Decision curve at {show_time(self.last, self.unit)}", draw, models)
 
     def _main(self) -> Iterator[Panel]:

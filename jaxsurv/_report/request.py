@@ -73,7 +73,7 @@ class Request(NamedTuple):
     horizons: Column | None
     each_horizon: list[Column]
     models: Models
-    thresholds: np.ndarray | None
+    thresholds: Any
     level: Array
     bins: int
     full: bool

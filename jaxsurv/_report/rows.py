@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import jax
 import numpy as np
@@ -69,9 +69,7 @@ def _table(item: Item, estimand: Estimand, pairs: list[tuple[str, ...]]) -> Any:
     return jax.tree.map(lambda *x: np.stack(x), *found)
 
 
-def _rows(
-    item: Item, label: tuple[str, Time | None], pairs: list[Any], table: Any
-) -> Iterator[Row]:
+def _rows(item: Item, label: tuple[str, Time | None], pairs: Any, table: Any) -> Iterator[Row]:
     given = item.request.thresholds if "thresholds" in item.parameters else None
     thresholds: list[Any] = [None] if given is None else [float(str(x)) for x in given]
     if (size := table.value[0].size) != len(thresholds):
@@ -125,9 +123,7 @@ class Results:
                     terms = None if item.request.cluster is None else terms
                     self.kept[label.name, horizon, model] = spread, terms
 
-    def contrasts(
-        self, other: "Results", names: tuple[str, str], level: Array
-    ) -> Iterator[Contrast]:
+    def contrasts(self, other: Self, names: tuple[str, str], level: Array) -> Iterator[Contrast]:
         """Each estimate of this subgroup, minus the same of another."""
         ranges = {row.metric: bounds_of(row).value_range for row in self.rows if row.versus is None}
         for key in (key for key in self.kept if key in other.kept):

@@ -23,9 +23,8 @@ def censored_from(request: Request, cut: int) -> Request:
 def end_of_curves(request: Request) -> int:
     """How many rows leave before `tau`, and before the end of every model's curves."""
     gate = request.outcomes(for_pairs=True)
-    cuts = [
-        gate.times.up_to("grid", x._end(), inclusive=True) for x in request.models.curves.values()
-    ]
+    ends = (x._end() for x in request.models.curves.values())
+    cuts = [gate.times.up_to("grid", end, inclusive=True) for end in ends]
     return min(int(x) for x in (*cuts, gate.cohort.tau) if x is not None)
 
 

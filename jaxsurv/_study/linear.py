@@ -83,9 +83,8 @@ def _by_field(result: Any, flat: Any) -> Any:
     fields, structure = jax.tree.flatten(result)
 
     def share(field: Array, end: int) -> Any:
-        return jax.tree.map(
-            lambda x: x[end - field.size : end].reshape(field.shape + x.shape[1:]), flat
-        )
+        own = slice(end - field.size, end)
+        return jax.tree.map(lambda x: x[own].reshape(field.shape + x.shape[1:]), flat)
 
     return jax.tree.unflatten(structure, map(share, fields, np.cumsum([x.size for x in fields])))
 

@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 
 from jaxsurv._core.cohort import Cohort
-from jaxsurv._core.padding import shared_size
+from jaxsurv._core.padding import shared_size, zeros
 from jaxsurv._core.statistic import Statistic, Task
 from jaxsurv._core.weighting import Absent, Weighting
 from jaxsurv._engine.arrays import is_traced, to_float
@@ -26,7 +26,6 @@ from jaxsurv._study.linear import Fit, at_once, each_linear, each_value, fit_of,
 from jaxsurv._study.units import at_most, evidence
 
 T = TypeVar("T")
-_AT_HORIZONS = "cuts", "open_cuts", "entered"
 
 
 @jax.jit
@@ -49,23 +48,24 @@ def _rows(cohort: Cohort, size: int) -> tuple[Cohort, Cohort]:
     return found, jax.device_put(found)
 
 
-def _without(cohort: Cohort, *names: str) -> Cohort:
-    return cohort.replace(**dict.fromkeys(_AT_HORIZONS + names))
+def _timeless(cohort: Cohort, tau: Array | None = None) -> Cohort:
+    """With no horizons, which nothing that is prepared may depend on."""
+    return cohort.replace(cuts=None, open_cuts=None, entered=None, tau=tau)
 
 
 @remembered
 def _prepared(node: Any, cohort: Cohort, size: int) -> Any:
-    rows = _rows(_without(cohort, "tau"), size)[0]
+    rows = _rows(_timeless(cohort), size)[0]
     return route.laid_out(node, size, rows.replace(tau=cohort.tau))
 
 
 @remembered
 def _ready(cohort: Cohort, weighting: Weighting, size: int) -> tuple[Cohort, Weighting]:
     """What no horizon or `tau` changes is prepared once for them all."""
-    rows = _without(cohort, "tau")
-    limits = Cohort(None, **{x: vars(cohort)[x] for x in (*_AT_HORIZONS, "tau")}).padded(size)
-    given = {name: x for name, x in vars(limits).items() if name in (*_AT_HORIZONS, "tau")}
-    return _rows(rows, size)[1].replace(**given), _prepared(weighting, rows, size)
+    rows, entered = _timeless(cohort), cohort.entered
+    limits = {name: vars(cohort)[name] for name in ("tau", "cuts", "open_cuts")}
+    limits["entered"] = None if entered is None else zeros(entered, size)
+    return _rows(rows, size)[1].replace(**limits), _prepared(weighting, rows, size)
 
 
 _fit = remembered(fit_of)
@@ -119,8 +119,8 @@ class Study(Generic[T]):
         if not self._at_hand or _under_jit():
             return _traced(self.padded)
         cohort, weighting = _ready(self.gate.cohort, self.weighting, self.size)
-        statistic = _prepared(self.statistic, _without(self.gate.cohort), self.size)
-        return Task(statistic, cohort, weighting)
+        rows = _timeless(self.gate.cohort, self.gate.cohort.tau)
+        return Task(_prepared(self.statistic, rows, self.size), cohort, weighting)
 
     @functools.cached_property
     def fit(self) -> Fit:
