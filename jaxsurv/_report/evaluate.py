@@ -191,8 +191,9 @@ def evaluate(
     def copied(read: Callable[..., Any], name: str, given: Any, *kind: Any, **more: Any) -> Any:
         return None if given is None else own_copy(read(name, given, *kind, **more))
 
-    outcome = rows.column("time", time, "time", least=True), rows.column("event", event)
-    columns: Any = tuple(map(own_copy, (*outcome, rows.weights, rows.active)))
+    time = own_copy(rows.column("time", time, "time", least=True))
+    event = own_copy(rows.column("event", event))
+    columns = time, event, own_copy(rows.weights), own_copy(rows.active)
     entry, cause = copied(rows.column, "entry", entry, "time"), copied(rows.option, "cause", cause)
     points = copied(rows.option, "horizons", horizons, "time", ndim=1)
     thresholds = copied(rows.option, "thresholds", thresholds, ndim=1)
