@@ -1,6 +1,7 @@
 import os
 
 import jax
+import jax.extend
 import matplotlib
 import pytest
 from hypothesis import HealthCheck, settings
@@ -43,9 +44,17 @@ def compiler(request):
     if jax.__version_info__ < (0, 11):  # Its older code generator takes half the time.
         os.environ["XLA_FLAGS"] += f" --xla_cpu_use_fusion_emitters={str(not quick).lower()}"
     jax.config.update("jax_disable_most_optimizations", quick)
-    jax.clear_caches()  # Or the compiled code would use up a process's memory maps.
+    if not quick or jax.__version_info__ >= (0, 11):  # Optimised modules share no code.
+        jax.clear_caches()
     yield
     os.environ["XLA_FLAGS"] = flags
+
+
+@pytest.fixture(autouse=True)
+def few_programs():
+    """Each compiled program takes some of a process's memory maps, and running out is a crash."""
+    if len(jax.extend.backend.get_backend().live_executables()) > 400:
+        jax.clear_caches()
 
 
 @pytest.fixture(params=["numpy", "compiled"])

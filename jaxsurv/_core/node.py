@@ -65,20 +65,13 @@ class Node:
         """Whether its work needs JAX itself. If not, a small eager call compiles nothing."""
         return False
 
-    def __setstate__(self, state: dict[str, object]) -> None:
-        """A field that is newer than the pickle gets its default."""
-        self.__init__(**state)  # type: ignore[misc]
-
     def replace(self, **changes: object) -> Self:
-        return type(self)(**vars(self) | changes)
+        new = object.__new__(type(self))  # A frozen dataclass's `__init__` is ten times as slow.
+        vars(new).update(vars(self), **changes)
+        return new
 
     def padded(self, size: int) -> Self:
         """With `size` rows. NumPy arrays are copied, as JAX may read them after the call ends."""
         fields = vars(self)
-        return self.replace(
-            **{
-                name: pad(fields[name], size)
-                for name, pad in self._pads.items()
-                if fields[name] is not None
-            }
-        )
+        given = (name for name in self._pads if fields[name] is not None)
+        return self.replace(**{name: self._pads[name](fields[name], size) for name in given})

@@ -15,12 +15,13 @@ import numpy as np
 T = TypeVar("T")
 Column: TypeAlias = np.ndarray | jax.Array
 A = TypeVar("A", bound=Column)
+_PLAIN = {np.ndarray, np.float32, np.float64, int, float, type(None)}  # Quick to test for.
 
 
 def on_host(*arrays: object) -> bool:
     """Whether none is a JAX array."""
-    for x in arrays:  # A generator would take longer than the test.
-        if type(x) is not np.ndarray and x is not None and isinstance(x, jax.Array):
+    for x in arrays:  # noqa: SIM110  A generator would take longer than the test.
+        if type(x) not in _PLAIN and isinstance(x, jax.Array):
             return False
     return True
 
@@ -43,8 +44,11 @@ class _Either:
         in_numpy, in_jax = getattr(np, name), getattr(jnp, name)
 
         def function(*args: Any, **options: Any) -> jax.Array:
-            joined = args[0] if type(args[0]) in (list, tuple) else ()  # As in `concatenate`.
-            return (in_numpy if on_host(*args, *joined) else in_jax)(*args, **options)
+            # The first may hold arrays, as in `concatenate`.
+            for x in (*args[0], *args) if type(args[0]) in (list, tuple) else args:
+                if type(x) not in _PLAIN and isinstance(x, jax.Array):
+                    return in_jax(*args, **options)
+            return in_numpy(*args, **options)
 
         setattr(self, name, function)
         return function

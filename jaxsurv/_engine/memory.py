@@ -1,6 +1,5 @@
 """Work that is done once for a group of calls, such as those that make up a report."""
 
-import collections
 import contextlib
 import contextvars
 import functools
@@ -9,12 +8,12 @@ from collections.abc import Callable, Iterator
 from typing import Any, ParamSpec, TypeVar
 
 import jax
-import numpy as np
+
+from jaxsurv._engine.arrays import Column
 
 P = ParamSpec("P")
 T = TypeVar("T")
-_Memory = collections.ChainMap[object, Any]
-_memory = contextvars.ContextVar[_Memory | None]("memory", default=None)
+_scopes = contextvars.ContextVar[tuple[dict[object, Any], ...]]("scopes", default=())
 
 
 @contextlib.contextmanager
@@ -24,23 +23,21 @@ def remembering(on: bool = True) -> Iterator[None]:
     No array may be changed meanwhile. Turn it off before starting a trace that calls those
     functions, as their results would outlive it.
     """
-    outer, own = _memory.get(), dict[object, Any]()
-    earlier = _memory.set(_Memory(own, *getattr(outer, "maps", ())) if on else None)
+    own = dict[object, Any]()
+    earlier = _scopes.set((own, *_scopes.get()) if on else ())
     try:
         yield
     finally:
-        _memory.reset(earlier)
+        _scopes.reset(earlier)
         own.clear()
 
 
-def _flat(args: object) -> tuple[list[object], object]:
-    return jax.tree.flatten(args, is_leaf=lambda x: type(x) is list)  # A list may be a column.
-
-
-def identity(*args: object) -> object:
-    """It is equal for arguments that are made of the same objects."""
-    leaves, structure = _flat(args)
-    return structure, *(x if type(x) in (int, str) else (id(x),) for x in leaves)
+def identity(*args: object) -> tuple[object, list[object]]:
+    """A key that is equal for arguments made of the same objects; and those objects."""
+    # A list is likely to be a long column, and so counts as one object.
+    leaves, structure = jax.tree.flatten([None if type(x) is list else x for x in args])
+    leaves += [x for x in args if type(x) is list]
+    return (structure, *[(x,) if type(x) in (str, int) else id(x) for x in leaves]), leaves
 
 
 def remembered(function: Callable[P, T]) -> Callable[P, T]:
@@ -52,18 +49,18 @@ def remembered(function: Callable[P, T]) -> Callable[P, T]:
 
     @functools.wraps(function)
     def once(*args: P.args, **wording: P.kwargs) -> T:
-        if (memory := _memory.get()) is None:
+        if not (scopes := _scopes.get()):
             return function(*args, **wording)
-        key = function, identity(*args)
-        if key not in memory:
-            # An id is unique only while its object lives.
-            watched = [
-                weakref.ref(x, lambda _: memory.pop(key, None))
-                if isinstance(x, np.ndarray | jax.Array)
-                else x
-                for x in _flat(args)[0]
-            ]
-            memory[key] = function(*args, **wording), watched
-        return memory[key][0]
+        key, objects = identity(function, *args)
+        for scope in scopes:
+            if key in scope:
+                return scope[key][0]
+        # An id is unique only while its object lives, so each is either watched or held.
+        watched = [
+            weakref.ref(x, lambda _: scopes[0].pop(key, None)) if isinstance(x, Column) else x
+            for x in objects
+        ]
+        scopes[0][key] = function(*args, **wording), watched
+        return scopes[0][key][0]
 
     return once

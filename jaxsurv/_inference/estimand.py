@@ -137,21 +137,21 @@ class Estimand:
         return self._summary(_terms, model)
 
     def estimate(self, model: str, level: Array) -> Any:
-        return self.in_range(each_field(_estimate, level, self.limits, self._summary(_own, model)))
+        return self.in_range(each_field(_estimate, level, self.limits, self.spread(model)))
 
     def compare(self, model: str, base: str, level: Array) -> Any:
-        return each_field(_compare, level, self.limits, self._summary(_paired, model, base))
+        return each_field(_compare, level, self.limits, self.spread(model, base))
 
-    def tabulate(self, pairs: Sequence[tuple[str, ...]], level: Array) -> Any:
-        """`estimate` of several models, or `compare` of several pairs, along a first axis.
+    def spread(self, model: str, base: str | None = None) -> Any:
+        """What `estimate` of a model, or `compare` with a base, makes its interval from."""
+        return self._summary(_own, model) if base is None else self._summary(_paired, model, base)
 
-        NumPy finds all their intervals at once, which compiles nothing.
-        """
-        summary, conclusion = (_own, _estimate) if len(pairs[0]) == 1 else (_paired, _compare)
-        found = jax.device_get([self._summary(summary, *models) for models in pairs])
-        found = jax.tree.map(lambda *x: np.stack(x), *found)
-        found = each_field(conclusion.__wrapped__, level, self.limits, found)  # type: ignore[attr-defined]
-        return self.in_range(found) if summary is _own else found
+    def intervals(self, spreads: Sequence[Any], level: Array, *, paired: bool) -> Any:
+        """Those intervals along a first axis. NumPy finds them all at once, with no compiling."""
+        function: Any = _compare if paired else _estimate
+        stacked = jax.tree.map(lambda *x: np.array(x), *spreads)
+        found = each_field(function.__wrapped__, level, self.limits, stacked)
+        return found if paired else self.in_range(found)
 
     def in_range(self, found: Any) -> Any:
         """One model's interval, cut at any lower limit that differs between its values."""

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
 import jax
+import numpy as np
 
 from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.node import Node
@@ -56,7 +57,7 @@ def laid_out(node: N, size: int, *cohort: Cohort) -> N:
 
 
 def light(function: Callable[P, T]) -> Callable[P, T]:
-    """For work that is not worth compiling, unless it is traced. Its keywords are static."""
+    """For work that is worth compiling only if it is large or traced. Its keywords are static."""
     parameters = inspect.signature(function).parameters.values()
     static = [x.name for x in parameters if x.kind == x.KEYWORD_ONLY]
     compiled = jax.jit(function, static_argnames=static)
@@ -64,7 +65,8 @@ def light(function: Callable[P, T]) -> Callable[P, T]:
     @functools.wraps(function)
     def routed(*args: P.args, **options: P.kwargs) -> T:
         fetched = jax.tree.map(fetch, args)
-        if not on_host(*jax.tree.leaves(fetched)):
+        arrays = jax.tree.leaves(fetched)
+        if not on_host(*arrays) or max(map(np.size, arrays)) > engine.tuning().numpy_elements:
             return compiled(*fetched, **options)
         with engine.in_numpy():
             return function(*fetched, **options)

@@ -162,9 +162,9 @@ def follow_up(request: Request, groups: Mapping[str, Column | None]) -> Iterator
         return order[:: len(order) // min(_MOST_ROWS, _MOST_WORK // count) + 1]
 
     for name, x in models.ranking(models.probabilities).items() if processes else ():
-        score = np.asarray(x if x.ndim == 1 else x[:, np.argmax(request.horizons)])  # type: ignore[arg-type]
-        rows = sample(_BANDS)
-        tested.append((name, rows, quantile_bins(ranking(score[rows]), live[rows], _BANDS), _BANDS))
+        score = x if x.ndim == 1 else x[:, np.argmax(request.horizons)]  # type: ignore[arg-type]
+        ranked = jax.device_get(ranking(score[rows := sample(_BANDS)]))
+        tested.append((name, rows, quantile_bins(ranked, live[rows], _BANDS), _BANDS))
     for keyword, labels in ((k, np.asarray(x)) for k, x in groups.items() if x is not None):
         present = np.bincount(labels[live], minlength=len(live)) > 0
         if 1 < (count := int(present.sum())) <= min(_MOST_GROUPS, live.sum() / 10):

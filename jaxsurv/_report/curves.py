@@ -13,7 +13,7 @@ from jaxsurv._curves.baseline import breslow
 from jaxsurv._engine.arrays import rounded, to_float
 from jaxsurv._engine.memory import remembering
 from jaxsurv._inference.estimand import Estimand
-from jaxsurv._inference.intervals import Estimate
+from jaxsurv._inference.intervals import Estimate, interval
 from jaxsurv._inputs.censoring import fitted
 from jaxsurv._inputs.placement import Deferred
 from jaxsurv._inputs.times import show
@@ -55,7 +55,7 @@ def deferred(request: Request) -> dict[str, Deferred[Any]]:
         found = Estimand(
             calibration_curve, given, rest, options, request.cluster, None, "observed", True
         )
-        return rounded(jax.tree.map(lambda x: x[0], found.tabulate([("",)], request.level)))
+        return rounded(interval(jax.device_get(found.spread("")), found.limits, request.level))
 
     def calls(function: Callable[..., Any], given: dict[str, Any], **more: Any) -> Deferred[Any]:
         return Deferred(

@@ -1,5 +1,6 @@
 """Everything that a validation study reports, from one call."""
 
+import dataclasses
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal
 
@@ -38,7 +39,9 @@ def _report(
     behind, risks = of_uno + [x[0] for x in at_horizons], np.array([x[1] for x in at_horizons])
     standard = list(items.standard(request, risks, uno=bool(of_uno)))
     new = [x for x in added if (x.metric, x.label) not in [(y.metric, y.label) for y in standard]]
-    results = Results(standard + [x._replace(request=request) for x in new], keep=subgroup)
+    results = Results(
+        standard + [dataclasses.replace(x, request=request) for x in new], keep=subgroup
+    )
 
     gate, flags, rows = request.outcomes(), continuations(request), results.rows
     live, event, scored = map(np.asarray, (gate.live, gate.cohort.event, gate.cohort.scored))

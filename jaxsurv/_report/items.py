@@ -1,9 +1,10 @@
 """The metrics of a report: those that it has by default, and any that the caller adds."""
 
+import dataclasses
 import functools
 import inspect
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import numpy as np
@@ -51,7 +52,8 @@ _STANDARD: dict[str, Metric] = {
 TITLES = {k: about(x).title for k, x in _STANDARD.items()} | {k: k.upper() for k in _GAPS}
 
 
-class Item(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class Item:
     """A metric, and what the report calls it with.
 
     Attributes:
@@ -72,9 +74,13 @@ class Item(NamedTuple):
     reference: str | None = None
     note: str = ""
 
-    @property
+    @functools.cached_property
     def parameters(self) -> Mapping[str, inspect.Parameter]:
         return parameters_of(self.metric)
+
+    @functools.cached_property
+    def options(self) -> dict[str, Any]:
+        return self.request.options(self.metric)
 
     @property
     def horizon_name(self) -> str | None:
@@ -96,7 +102,7 @@ class Item(NamedTuple):
         return models.ranking(models.curves if first.annotation == Predictions else {})
 
     def estimand(self, models: dict[str, Any], horizons: object) -> Estimand:
-        request, options = self.request, self.request.options(self.metric)
+        request, options = self.request, dict(self.options)
         rest = (request.time, request.event) if "time" in self.parameters else ()
         options |= {self.horizon_name: horizons} if self.horizon_name else {}
         field = next(iter(self.fields)) if self.fields and len(self.fields) == 1 else None
@@ -216,7 +222,7 @@ def _checked(item: Item) -> Item:
     if item.horizon_name == "horizons" and not study.shares_code:
         shapes = jax.tree.leaves(jax.eval_shape(study.value))
         by_horizon = all(x.shape == (len(request.each_horizon),) for x in shapes)
-    return item._replace(by_horizon=by_horizon)
+    return dataclasses.replace(item, by_horizon=by_horizon)
 
 
 def added(request: Request, given: Iterable[Metric] | Mapping[Any, Metric] | Metric) -> list[Item]:

@@ -10,6 +10,7 @@ from jax import Array
 from jaxsurv._curves import predictions
 from jaxsurv._curves.predicted import PredictedCurves, Predictions, matched
 from jaxsurv._engine.arrays import Column
+from jaxsurv._engine.memory import remembered
 from jaxsurv._inputs.censoring import Censoring
 from jaxsurv._inputs.checks import naming
 from jaxsurv._inputs.containers import ArrayLike, own_copy
@@ -23,6 +24,7 @@ MAX_GROUPS = 200
 _OF_ALL_METRICS = "weights", "where", "entry", "cause", "censoring"
 
 
+@remembered
 def parameters_of(metric: Callable[..., Any]) -> dict[str, inspect.Parameter]:
     """Those that `functools.partial` has not bound."""
     bound, parameters = getattr(metric, "keywords", ()), inspect.signature(metric).parameters

@@ -15,6 +15,7 @@ from jaxsurv._inference.estimand import Estimand
 from jaxsurv._inference.intervals import is_lucky, t_test
 from jaxsurv._report.findings import Contrast, Row, Time, listed, plain_time
 from jaxsurv._report.items import Item
+from jaxsurv._report.request import Request
 from jaxsurv._study.metric import About
 from jaxsurv._study.units import Spread
 
@@ -30,10 +31,21 @@ class Used(NamedTuple):
     stratified: bool
 
 
-def _pairs(models: list[str], item: Item) -> list[tuple[str, ...]]:
-    """Each model against any reference, and then against the first."""
+class Cell(NamedTuple):
+    """One model, or one pair of them, at one horizon."""
+
+    number: int
+    horizon: Time | None
+    model: str
+    base: str | None
+    begun: Any
+
+
+def _pairs(models: list[str], item: Item) -> list[tuple[str, str | None]]:
+    """Each model alone, then against any reference, then against the first."""
     bases = [x for x in (item.reference, models[0]) if x is not None and item.paired]
-    return [(x, base) for k, base in enumerate(bases) for x in models if x not in bases[: k + 1]]
+    against = [(x, base) for k, base in enumerate(bases) for x in models if x not in bases[: k + 1]]
+    return [*((x, None) for x in models), *against]
 
 
 def _by_field(item: Item, found: Any) -> Iterator[tuple[About, Any]]:
@@ -59,25 +71,31 @@ def _estimands(item: Item) -> Iterator[tuple[Time | None, Estimand]]:
         yield plain_time(horizon), item.estimand(columns, horizon)
 
 
-def _table(item: Item, estimand: Estimand, pairs: list[tuple[str, ...]]) -> Any:
-    """The results of some models, or of some pairs of them, along a first axis."""
-    request = item.request
+def _begun(request: Request, estimand: Estimand, model: str, base: str | None) -> Any:
+    """What an interval needs, which the device may still be working on; or a finished bootstrap."""
     if not isinstance(estimand.first.statistic, Distance):
-        return estimand.finish(estimand.tabulate(pairs, request.level))
+        return estimand.spread(model, base)
     key = jax.random.key(0) if request.key is None else request.key
-    found = [resampled(estimand, x[::-1], key, request.replicates, request.level) for x in pairs]
-    return jax.tree.map(lambda *x: np.stack(x), *found)
+    models = [model] if base is None else [base, model]
+    return resampled(estimand, models, key, request.replicates, request.level)
 
 
-def _rows(item: Item, label: tuple[str, Time | None], pairs: Any, table: Any) -> Iterator[Row]:
-    given = item.request.thresholds if "thresholds" in item.parameters else None
+def _rows(item: Item, estimand: Estimand, cells: list[Cell]) -> Iterator[tuple[int, About, Row]]:
+    """Of some estimates, or of some differences, each with its cell's number."""
+    request, found = item.request, [x.begun for x in cells]
+    if isinstance(estimand.first.statistic, Distance):
+        found = jax.tree.map(lambda *x: np.array(x), *found)
+    else:
+        found = estimand.intervals(found, request.level, paired=cells[0].base is not None)
+    given = request.thresholds if "thresholds" in item.parameters else None
     thresholds: list[Any] = [None] if given is None else [float(str(x)) for x in given]
-    if (size := table.value[0].size) != len(thresholds):
-        raise ValueError(
-            f"Metric {label[0]!r} has {size} values, and a row holds one. Use `estimate` for it."
-        )
-    for k, (pair, threshold) in enumerate(itertools.product(pairs, thresholds)):
-        yield listed(Row, (*label, *(*pair, None)[:2]), table, k, threshold)
+    for label, table in _by_field(item, found):
+        if (size := table.value[0].size) != len(thresholds):
+            raise ValueError(
+                f"Metric {label.name!r} has {size} values, and a row holds one. Use `estimate`."
+            )
+        for k, (cell, threshold) in enumerate(itertools.product(cells, thresholds)):
+            yield cell.number, label, listed(Row, (label.name, *cell[1:4]), table, k, threshold)
 
 
 class Results:
@@ -91,30 +109,29 @@ class Results:
     def __init__(self, items: Iterable[Item], *, keep: bool) -> None:
         self.used: list[Used] = []
         self.kept: dict[tuple[str, Time | None, str], tuple[Spread, Array | None]] = {}
-        self._by_metric: dict[str, list[Row]] = {}
-        waiting: list[tuple[Item, Time | None, Estimand]] = []
+        started = []  # All the work is sent to the device before any is waited for.
         for item in items:
+            cells: list[Cell] = []
             for horizon, estimand in _estimands(item):
-                if not isinstance(estimand.first.statistic, Distance | Separable):
-                    estimand.linear  # noqa: B018  The device works on it while the last is listed.
-                    if keep:
-                        self._keep(item, horizon, estimand)
-                self._add(waiting)
-                waiting = [(item, horizon, estimand)]
-        self._add(waiting)
-        self.rows = [row for rows in self._by_metric.values() for row in rows]
-
-    def _add(self, waiting: list[tuple[Item, Time | None, Estimand]]) -> None:
-        for item, horizon, estimand in waiting:
-            study, models = estimand.first, list(estimand.studies)
-            words = study.statistic.method, study.weighting.method, item.note
-            how = isinstance(study.statistic, Distance), study.gate.cohort.stratum is not None
-            alone: list[tuple[str, ...]] = [(x,) for x in models]
-            for pairs in (x for x in (alone, _pairs(models, item)) if x):
-                for label, table in _by_field(item, _table(item, estimand, pairs)):
-                    rows = _rows(item, (label.name, horizon), pairs, table)
-                    self._by_metric.setdefault(label.name, []).extend(rows)
-                    self.used.append(Used(label, *words, *how))
+                estimand.first.check_weights()
+                for pair in _pairs(list(estimand.studies), item):
+                    cells.append(
+                        Cell(len(cells), horizon, *pair, _begun(item.request, estimand, *pair))
+                    )
+                if keep and not isinstance(estimand.first.statistic, Distance | Separable):
+                    self._keep(item, horizon, estimand)
+            started += [(item, estimand, cells)] if cells else []
+        by_metric: dict[str, list[Row]] = {}
+        for item, estimand, cells in started:
+            statistic, weighting = estimand.first.statistic, estimand.first.weighting
+            how = isinstance(statistic, Distance), estimand.gate.cohort.stratum is not None
+            kinds = [x for x in cells if x.base is None], [x for x in cells if x.base is not None]
+            found = (row for kind in kinds if kind for row in _rows(item, estimand, kind))
+            for _, label, row in sorted(found, key=lambda x: x[0]):
+                by_metric.setdefault(label.name, []).append(row)
+                self.used.append(Used(label, statistic.method, weighting.method, item.note, *how))
+        self.rows = [row for rows in by_metric.values() for row in rows]
+        self.used = list(dict.fromkeys(self.used))
 
     def _keep(self, item: Item, horizon: Time | None, estimand: Estimand) -> None:
         for model in (x for x in estimand.studies if x != item.reference):
@@ -127,7 +144,9 @@ class Results:
         """Each estimate of this subgroup, minus the same of another."""
         ranges = {row.metric: bounds_of(row).value_range for row in self.rows if row.versus is None}
         for key in (key for key in self.kept if key in other.kept):
-            (own, terms), (base, base_terms) = jax.device_get((self.kept[key], other.kept[key]))
+            (own, terms), (base, base_terms) = jax.tree.map(
+                np.asarray, (self.kept[key], other.kept[key])
+            )
             se = np.hypot(own.se, base.se)
             if terms is not None and np.isfinite(se):
                 se = np.linalg.norm(np.asarray(terms, float) - np.asarray(base_terms, float))

@@ -51,7 +51,8 @@ class Linear(NamedTuple):
     units: Array
 
 
-@jax.jit
+# Weights of 1 read no argument, but must still be made on the arguments' devices.
+@functools.partial(jax.jit, keep_unused=True)
 def _weigh(cohort: Cohort, weighting: Weighting) -> tuple[Array | None, Ipcw, Any]:
     cohort = weighting.closed(cohort, cohort.weights)
 

@@ -184,9 +184,9 @@ def resample(
     """
     batch_size = None if batch_size is None else positive_integer("batch_size", batch_size)
     first, words, tasks = studies[0], checked_key(key), [x.prepared for x in studies]
-    effort, shared = sum(x.effort for x in tasks), identity(first.gate.cohort, first.weighting)
+    effort, shared = sum(x.effort for x in tasks), identity(first.gate.cohort, first.weighting)[0]
     for k, study in enumerate(studies[1:], 1):
-        if identity(study.gate.cohort, study.weighting) == shared:  # One fit serves both.
+        if identity(study.gate.cohort, study.weighting)[0] == shared:  # One fit serves both.
             tasks[k] = tasks[k].replace(cohort=None, censoring=None)
     schedule = Schedule.of(count, first.size, effort, batch_size, mesh, (tasks, draws, words))
     function: Any = _compiled_round if first.shares_code else _round
