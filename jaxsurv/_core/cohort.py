@@ -53,7 +53,8 @@ class Cohort(Node):
             cohort = cohort.replace(by_time=self.by_time._replace(known_rank=self.rank))
         if self.weights.dtype == bool:
             return cohort
-        exponent = xp.frexp(constant(self.weights).max())[1] - 1  # A power of two rounds nothing.
+        # The unit is a power of two, as dividing by one loses no digit.
+        exponent = xp.frexp(constant(self.weights).max())[1] - 1
         unit = xp.ldexp(np.ones((), self.weights.dtype), exponent)
         return cohort.replace(weights=self.weights / unit, unit=xp.asarray(unit))
 

@@ -180,7 +180,7 @@ class Task(Node, Generic[T]):
         """The task prepared for a compiled program, with weights that are floats."""
         task = varying_alike(self)
         if len(task.cohort.weights) > tuning().long_rows:
-            # Or XLA would work through arrays that the caller closed over while it compiles.
+            # XLA would fold long arrays that the caller closed over into constants, which is slow.
             task = jax.tree.map(lambda x: lax.optimization_barrier(x) if jnp.ndim(x) else x, task)
         task = task.prepared()
         weights = jnp.asarray(task.cohort.weights, float_type())

@@ -82,7 +82,7 @@ def within_memory(function: Callable[..., Any], *sizes: int) -> Callable[..., An
     """
     wrapped = jax.custom_jvp(_batched_by_hand(function, sizes))
 
-    # A custom `vmap` rule cannot be transposed, so derivatives go round it.
+    # Reverse mode fails on a custom `vmap` rule, so derivatives use the plain function.
     @functools.partial(wrapped.defjvp, symbolic_zeros=True)
     def rule(primals: Any, tangents: Any) -> tuple[Any, Any]:
         tangents = jax.tree.leaves(tangents)

@@ -113,7 +113,8 @@ def _summary(
         lucky, values = is_lucky(_deviation(values), _deviation(base)), difference(values, base)
     value, replicates = values[0], values[1:]
     found = Spread(value, defined(_deviation(values), units > 1), *support)
-    if is_called:  # A resample lacks all of k rows once in exp(k) times, and so has no value.
+    # A value that rests on k rows is NaN in the one resample of every exp(k) that lacks them all.
+    if is_called:
         found = at_most(found, -xp.log(xp.isnan(replicates).mean(0, dtype=value.dtype)))
     low, high = resampled_interval(replicates, found, limits, level, lucky)
     if is_distance and base is None:

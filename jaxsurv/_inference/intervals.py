@@ -139,7 +139,7 @@ def interval(found: Spread, limits: Range, level: Array) -> Estimate:
         return moved(value, sign * margin, limits)
 
     with np.errstate(all="ignore"):
-        # A row may take much away, as a costly false positive does, but add only an event's worth.
+        # One row can lower net benefit by the threshold's odds, but raise it only by one event.
         low, high = end(-1, found.step), end(1, xp.minimum(found.step, 1 / events))
         if limits[0] > -math.inf:
             outer = _score_interval(found, limits, _score_quantile(found, level))

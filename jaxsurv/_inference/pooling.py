@@ -78,7 +78,7 @@ def _rubin(parts: Estimate, limits: Range, level: Array, complete_df: Array | No
 
 def _random_effects(parts: Estimate, limits: Range, level: Array) -> Pooled:
     count = len(parts.value)
-    # A lucky centre, with no spread, is read from its interval so that it cannot take all weight.
+    # A centre with no spread would take all the weight, so its interval gives its error instead.
     lucky = (parts.se == 0) | (parts.value <= limits[0]) | (parts.value >= limits[1])
     z = student.normal_quantile(1 - level)
     value = xp.where(lucky, (parts.low + parts.high) / 2, parts.value)

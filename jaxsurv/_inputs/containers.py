@@ -183,7 +183,7 @@ def in_narwhals(given: object) -> "narwhals.Series[Any] | narwhals.DataFrame[Any
             given = given.cast(given.type.value_type)
     elif arrow and isinstance(given, arrow.RecordBatch):
         given = arrow.Table.from_batches([given])
-    import narwhals  # Only those who pass such a container wait for it.
+    import narwhals  # Here, so that `import jaxsurv` does not wait for it.
 
     found = narwhals.from_native(given, allow_series=True, eager_only=True, pass_through=True)
     return found if isinstance(found, narwhals.Series | narwhals.DataFrame) else None
@@ -255,7 +255,7 @@ def _from_series(
 
 
 def _convert(name: str, given: Any) -> Column:
-    for method in "detach", "cpu":  # A tensor knows best how to leave its graph and its device.
+    for method in "detach", "cpu":  # A PyTorch tensor must leave its graph and device first.
         given = getattr(given, method)() if callable(getattr(type(given), method, None)) else given
     try:
         return np.asarray(given)

@@ -50,7 +50,7 @@ class GridGate(Gate):
         mistakes.other_times("logits", given, self.grid, "grid")
         values = values if missing is None else np.ma.masked_array(values, missing)
         values = self.column("logits", values.reshape(shape[0], count * shape[2]), wide=True)
-        if not on_host(values) or values.dtype.kind != "f":  # Or padding will convert them.
+        if not on_host(values) or values.dtype.kind != "f":  # NumPy floats are cast when padded.
             values = to_float(values)
         return values, shape[2]
 

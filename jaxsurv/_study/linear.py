@@ -127,7 +127,6 @@ def _centred(
     units = counted.sum(dtype=weights.dtype)
     terms = jnp.where(counted, terms - divide(terms.sum(), units), 0)
     terms = defined(terms, jnp.isfinite(value.reshape(())))
-    # A difference may truly have a tiny error, but a value's own is never under its last digit.
     se = defined(without_rounding(jnp.sqrt((terms**2).sum()), value.reshape(()), 1), units > 1)
     found = Linear(Spread(value.reshape(()), se, *evidence(basis, clusters)), terms, units)
     return jax.tree.map(lambda x: x.reshape(value.shape + x.shape), found)
@@ -189,7 +188,7 @@ def each_linear(function: Callable[..., Any], *results: Any) -> Any:
 def gap(part: Linear, base: Linear) -> Spread:
     """Of the difference between two models."""
     own = part.spread
-    # A metric near zero may itself be a difference. Its terms then tell the size of its parts.
+    # Rounding is judged against the influences too, as a metric near 0 may be a difference itself.
     value = difference(own.value, base.spread.value, jnp.abs(part.terms).sum(-1))
     se = without_rounding(jnp.sqrt(((part.terms - base.terms) ** 2).sum(-1)), own.value, part.units)
     return own._replace(value=value, se=defined(se, part.units > 1))

@@ -71,7 +71,7 @@ def _optimism(d, **options):
 
 def _evaluate(d, **options):
     outcome = d["time"], d["event"], d["horizons"]
-    report = js.evaluate(d["risk"], *outcome, tau=d["tau"], **options)
+    report = js.evaluate(d["risk"], *outcome, tau=d["tau"], metrics={"added": js.uno_c}, **options)
     return [(row.value, row.se) for row in report.rows]
 
 

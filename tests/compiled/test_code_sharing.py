@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import jaxsurv as js
+from jaxsurv import extend
 from tests.catalogue import EVERYTHING, clean
 from tests.data import HORIZONS, assert_close, cohort
 
@@ -87,3 +88,31 @@ def test_more_models_horizons_or_subgroups_compile_nothing(compiling_nothing):
     with compiling_nothing():
         report(5, 3)
         report(1, 2, where=d.strata > 0)
+
+
+class Distance(extend.Statistic):
+    by_horizon = True
+    probability: jax.Array = extend.per_row()
+
+    def compute(self, cohort):
+        return cohort.horizons.mean(lambda case, p: extend.xp.abs(case - p), self.probability)
+
+
+@extend.metric("Distance")
+def distance(probability, time, event, horizons, **options):
+    rows = extend.read_outcomes(time, event, **options).at(horizons)
+    statistic = Distance(extend.probabilities(rows, probability))
+    return extend.Study(rows, statistic, extend.horizon_censoring(rows, None))
+
+
+def test_a_users_metric_compiles_no_more_than_ours(compiling_nothing, caplog):
+    d = cohort(60)
+    outcomes = d.time, d.event, HORIZONS
+    js.evaluate(d.risk, *outcomes, probabilities=d.probability)
+    js.estimate(distance, d.probability, *outcomes)
+    with compiling_nothing():
+        distance(d.probability, *outcomes)
+        js.estimate(distance, d.probability[1:], d.time[1:], d.event[1:], HORIZONS)
+    with jax.log_compiles(), caplog.at_level(logging.WARNING):
+        js.evaluate(d.risk, *outcomes, probabilities=d.probability, metrics=[distance])
+    assert sum("Compiling" in x.message for x in caplog.records) == 1  # Its own gradient.
