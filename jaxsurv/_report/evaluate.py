@@ -129,7 +129,7 @@ def evaluate(
     entry: ArrayLike | None = None,
     strata: ArrayLike | None = None,
     by: ArrayLike | None = None,
-    metrics: Iterable[Callable[..., Any]] | Mapping[Any, Callable[..., Any]] = (),
+    metrics: Iterable[Callable[..., Any]] | Mapping[Any, Callable[..., Any]] | None = None,
     thresholds: ArrayLike | None = None,
     full: bool = False,
     calibration: Literal["weighted", "cox"] = "weighted",
@@ -230,4 +230,4 @@ def evaluate(
         labels = strata if model is None else getattr(censoring, "strata", None)
         named = [] if labels is None else rows.named_groups("strata", labels)[1]
         groups = (None, {}) if by is None else read_subgroups(rows, by)
-        return _whole_report(request, items.added(request, metrics), named, *groups)
+        return _whole_report(request, items.added(request, metrics or ()), named, *groups)

@@ -87,8 +87,8 @@ def _rows(item: Item, estimand: Estimand, cells: list[Cell]) -> Iterator[tuple[i
         found = jax.tree.map(lambda *x: np.array(x), *found)
     else:
         found = estimand.intervals(found, request.level, paired=cells[0].base is not None)
-    given = request.thresholds if "thresholds" in item.parameters else None
-    thresholds: list[Any] = [None] if given is None else [float(str(x)) for x in given]
+    given = getattr(item.metric, "keywords", {}).get("thresholds", item.options.get("thresholds"))
+    thresholds: list[Any] = [None] if given is None else [float(str(x)) for x in np.ravel(given)]
     for label, table in _by_field(item, found):
         if (size := table.value[0].size) != len(thresholds):
             raise ValueError(

@@ -118,6 +118,8 @@ def test_plain_and_partial_functions_go_under_their_names():
     rows = report(somers, halved).rows
     assert_close(numbers(rows, "somers")[1], 2 * numbers(rows, "harrell_c")[1], 1e-5)
     assert_close(2 * numbers(rows, "halved")[:2], numbers(rows, "brier")[:2], 1e-5)
+    rows = report({"two": functools.partial(js.net_benefit, thresholds=[0.2, 0.4])}).rows
+    assert [x.threshold for x in rows[-2:]] == [0.2, 0.4]
     rows = report({"early": functools.partial(js.uno_c, tau=5)}, tau=12).rows
     assert_close(
         numbers(rows, "early", model="a")[:, 0], js.estimate(js.uno_c, *d.rows, tau=5), 1e-5
