@@ -2,8 +2,7 @@
 
 from jaxsurv import extend, plot
 from jaxsurv._accumulator import Accumulator
-from jaxsurv._censoring.diagnostics import WeightDiagnostics, weight_diagnostics
-from jaxsurv._censoring.weights import horizon_ipcw, ipcw
+from jaxsurv._censoring.weights import WeightDiagnostics, horizon_ipcw, ipcw, weight_diagnostics
 from jaxsurv._curves.baseline import Baseline, breslow
 from jaxsurv._curves.predicted import PredictedCurves
 from jaxsurv._inference.bootstrap import Bootstrap, bootstrap, bootstrap_compare
@@ -12,9 +11,9 @@ from jaxsurv._inference.intervals import Comparison, Estimate
 from jaxsurv._inference.optimism import Optimism, optimism
 from jaxsurv._inference.pooling import Pooled, pool
 from jaxsurv._inputs.censoring import Censoring
-from jaxsurv._inputs.messages import checked
+from jaxsurv._inputs.checks import checked
 from jaxsurv._metrics.antolini import antolini_c
-from jaxsurv._metrics.auc import cumulative_dynamic_auc, mean_auc
+from jaxsurv._metrics.auc import Roc, cumulative_dynamic_auc, mean_auc, roc_curve
 from jaxsurv._metrics.brier import (
     brier_score,
     integrated_brier_score,
@@ -31,7 +30,6 @@ from jaxsurv._metrics.decisions import ThresholdMetrics, net_benefit, threshold_
 from jaxsurv._metrics.discrete import hazard_loss, pmf_loss
 from jaxsurv._metrics.logrank import LogRank, logrank
 from jaxsurv._metrics.losses import auc_loss, concordance_loss, cox_loss, saturation
-from jaxsurv._metrics.roc import Roc, roc_curve
 from jaxsurv._metrics.smooth_calibration import SmoothCalibration, smooth_calibration
 from jaxsurv._metrics.time_error import time_error
 from jaxsurv._nonparametric.curve import Curve, censoring_curve

@@ -7,9 +7,15 @@ typed, never read as mathematics.
 
 from typing import TYPE_CHECKING
 
-from jaxsurv._plots.calibration import calibration
 from jaxsurv._plots.curves import censoring, risk_groups, survival
-from jaxsurv._plots.results import auc_over_time, bootstrap, decision_curve, forest, roc
+from jaxsurv._plots.results import (
+    auc_over_time,
+    bootstrap,
+    calibration,
+    decision_curve,
+    forest,
+    roc,
+)
 from jaxsurv._report.report import Report
 
 if TYPE_CHECKING:

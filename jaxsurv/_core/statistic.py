@@ -11,8 +11,7 @@ from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.horizons import Horizon, HorizonRows, Horizons
 from jaxsurv._core.node import Node, per_row, prepared
 from jaxsurv._core.weighting import Ipcw, Weighting
-from jaxsurv._engine.arrays import float_type, rounded, xp
-from jaxsurv._engine.meshes import varying_alike
+from jaxsurv._engine.arrays import float_type, rounded, varying_alike, xp
 from jaxsurv._engine.ratios import poisoned
 from jaxsurv._engine.tuning import in_numpy, tuning
 

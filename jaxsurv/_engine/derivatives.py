@@ -14,12 +14,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxsurv._engine.arrays import on_host, xp
+from jaxsurv._engine.arrays import on_host, varying_alike, xp
 from jaxsurv._engine.batches import map_items, moves, restricted, side_by_side, within_memory
 from jaxsurv._engine.blocks import Block, Sums
 from jaxsurv._engine.dense import add, column_sums
 from jaxsurv._engine.kernels import Kernel
-from jaxsurv._engine.meshes import varying_alike
 from jaxsurv._engine.sort import permuted
 from jaxsurv._engine.tuning import either, tuning
 

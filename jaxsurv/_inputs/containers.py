@@ -12,8 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 import numpy.typing as npt
 
-from jaxsurv._engine.arrays import Column, is_float, on_host, xp
-from jaxsurv._engine.meshes import replicated
+from jaxsurv._engine.arrays import Column, is_float, on_host, replicated, xp
 from jaxsurv._engine.tuning import tuning
 from jaxsurv._inputs.placement import sent_home
 

@@ -13,8 +13,8 @@ from jaxsurv._core.timeline import Timeline
 from jaxsurv._curves.predicted import Predictions
 from jaxsurv._curves.predictions import at_one_horizon
 from jaxsurv._engine.arrays import xp
-from jaxsurv._engine.bins import quantile_bins, sums_by
 from jaxsurv._engine.ratios import defined, divide, from_0_to_1, share
+from jaxsurv._engine.runs import quantile_bins, sums_by
 from jaxsurv._engine.sort import Ranking, ranking
 from jaxsurv._inputs.censoring import Censoring
 from jaxsurv._inputs.checks import positive_integer

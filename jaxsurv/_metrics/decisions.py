@@ -15,9 +15,9 @@ from jaxsurv._core.timeline import Timeline
 from jaxsurv._curves.predicted import Predictions, at_horizons
 from jaxsurv._curves.predictions import at_one_horizon
 from jaxsurv._engine.arrays import Column, to_float, widened, xp
-from jaxsurv._engine.bins import sums_by
 from jaxsurv._engine.derivatives import map_scalars
 from jaxsurv._engine.ratios import defined, divide, share
+from jaxsurv._engine.runs import sums_by
 from jaxsurv._engine.scans import sum_before
 from jaxsurv._engine.sort import in_order, ranking, take
 from jaxsurv._inputs.censoring import Censoring, horizon_censoring

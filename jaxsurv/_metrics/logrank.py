@@ -15,8 +15,8 @@ from jaxsurv._core.timeline import Timeline
 from jaxsurv._engine import chi_squared
 from jaxsurv._engine.arrays import positions, xp
 from jaxsurv._engine.batches import map_items, repeat
-from jaxsurv._engine.bins import sums_by
 from jaxsurv._engine.ratios import defined, divide
+from jaxsurv._engine.runs import sums_by
 from jaxsurv._engine.scans import segment_sums
 from jaxsurv._engine.sort import Ranking, permuted, place
 from jaxsurv._inputs.checks import positive_integer

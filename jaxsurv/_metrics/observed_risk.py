@@ -16,8 +16,8 @@ from jaxsurv._core.timeline import Timeline
 from jaxsurv._core.truncation import Survivors, Truncated
 from jaxsurv._core.weighting import UNCENSORED, Fitted, Ipcw, Weighting
 from jaxsurv._engine.arrays import Column
-from jaxsurv._engine.bins import quantile_bins, sums_by
 from jaxsurv._engine.ratios import divide, from_0_to_1
+from jaxsurv._engine.runs import quantile_bins, sums_by
 from jaxsurv._engine.scans import segment_sums
 from jaxsurv._engine.sort import Ranking, indices, ranking, take
 from jaxsurv._inputs.censoring import Censoring, horizon_censoring

@@ -18,9 +18,9 @@ from jaxsurv._plots.axes import (
     axis_times,
     by_label,
     labelled_axes,
+    shortened,
     thinned,
 )
-from jaxsurv._plots.labels import shortened
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

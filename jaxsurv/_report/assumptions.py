@@ -7,13 +7,13 @@ import jax
 import numpy as np
 from jax import Array
 
-from jaxsurv._censoring.diagnostics import WeightDiagnostics, summary
+from jaxsurv._censoring.weights import WeightDiagnostics, summary
 from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.statistic import Statistic, Task, Weighted
 from jaxsurv._core.weighting import Absent
 from jaxsurv._engine.arrays import Column, positions, to_float
-from jaxsurv._engine.bins import quantile_bins
 from jaxsurv._engine.ratios import divide
+from jaxsurv._engine.runs import quantile_bins
 from jaxsurv._engine.scans import changes, run_start
 from jaxsurv._engine.sort import Ranking, grouped, ranking
 from jaxsurv._inputs import route

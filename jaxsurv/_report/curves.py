@@ -17,8 +17,8 @@ from jaxsurv._inference.intervals import Estimate, interval
 from jaxsurv._inputs.censoring import fitted
 from jaxsurv._inputs.placement import Deferred
 from jaxsurv._inputs.times import show
+from jaxsurv._metrics.auc import roc_curve
 from jaxsurv._metrics.calibration import calibration_curve
-from jaxsurv._metrics.roc import roc_curve
 from jaxsurv._nonparametric.curve import Curve, censoring_curve
 from jaxsurv._report.findings import Row, plain_time
 from jaxsurv._report.items import smoother

@@ -20,11 +20,11 @@ from jaxsurv._report import assumptions, curves, items, notes
 from jaxsurv._report.assumptions import continuations, support, weights_limit
 from jaxsurv._report.curves import Named, used_censoring
 from jaxsurv._report.findings import plain_time
-from jaxsurv._report.methods import methods
+from jaxsurv._report.items import integration_times
+from jaxsurv._report.notes import methods
 from jaxsurv._report.report import Report
 from jaxsurv._report.request import ByName, Request, read_models, read_subgroups
 from jaxsurv._report.rows import Results
-from jaxsurv._report.spans import integration_times
 
 
 def _report(

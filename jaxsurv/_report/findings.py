@@ -8,8 +8,8 @@ import numpy as np
 from jaxsurv._core.results import bounds_of, ranged, within
 from jaxsurv._inference.intervals import Estimate
 from jaxsurv._inputs.placement import Deferred
+from jaxsurv._metrics.auc import Roc
 from jaxsurv._metrics.calibration import Calibration
-from jaxsurv._metrics.roc import Roc
 from jaxsurv._metrics.smooth_calibration import SmoothCalibration
 from jaxsurv._nonparametric.curve import Curve
 

@@ -5,7 +5,7 @@ import textwrap
 import unicodedata
 from html import escape
 
-from jaxsurv._plots.labels import printable
+from jaxsurv._plots.axes import printable
 from jaxsurv._report.document import Document, Table, with_code
 from jaxsurv._report.latex import latex
 

@@ -8,7 +8,7 @@ import textwrap
 from collections.abc import Iterator
 from itertools import zip_longest
 
-from jaxsurv._plots.labels import printable
+from jaxsurv._plots.axes import printable
 from jaxsurv._report.document import Document, Table, with_code
 from jaxsurv._report.glyphs import FALLBACK, glyph, letters
 

@@ -16,11 +16,12 @@ from jaxsurv._plots.axes import (
     from_matplotlib,
     labelled_axes,
     new_figure,
+    shortened,
+    show_level,
+    show_time,
 )
-from jaxsurv._plots.calibration import calibration
 from jaxsurv._plots.curves import censoring
-from jaxsurv._plots.labels import shortened, show_level, show_time
-from jaxsurv._plots.results import decision_curve, forest, roc
+from jaxsurv._plots.results import calibration, decision_curve, forest, roc
 from jaxsurv._report.findings import Findings, Row
 from jaxsurv._report.items import CONCORDANCES, TITLES
 from jaxsurv._report.tables import own_rows, row_title

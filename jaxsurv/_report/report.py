@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from jaxsurv._inputs.checks import one_of
 from jaxsurv._inputs.times import show
-from jaxsurv._plots.calibration import smooth_points
+from jaxsurv._plots.results import smooth_points
 from jaxsurv._report import page, tables
 from jaxsurv._report.findings import Check, Contrast, Findings, Row, Support
 from jaxsurv._report.formats import Document, Presented

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Protocol, TypeVar
 
-from jaxsurv._plots.labels import show_level, show_time
+from jaxsurv._plots.axes import show_level, show_time
 from jaxsurv._report.document import Document, Table
 from jaxsurv._report.findings import Contrast, Findings, Row, Time
 from jaxsurv._report.items import TITLES

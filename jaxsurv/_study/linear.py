@@ -18,8 +18,8 @@ from jax import Array
 from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.statistic import Basis, Statistic, Task, Weighted
 from jaxsurv._core.weighting import Absent, Fixed, Ipcw, Weighting
+from jaxsurv._engine.arrays import varying_alike
 from jaxsurv._engine.batches import map_items
-from jaxsurv._engine.meshes import varying_alike
 from jaxsurv._engine.ratios import defined, difference, divide
 from jaxsurv._engine.sort import Ranking, indices
 from jaxsurv._study.units import Spread, by_unit, evidence, without_rounding

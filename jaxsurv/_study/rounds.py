@@ -18,10 +18,9 @@ from jax import Array, lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxsurv._core.statistic import Task
-from jaxsurv._engine.arrays import is_traced
+from jaxsurv._engine.arrays import is_traced, replicated
 from jaxsurv._engine.batches import even_batch, in_batches, within_memory
 from jaxsurv._engine.memory import identity
-from jaxsurv._engine.meshes import replicated
 from jaxsurv._engine.tuning import Platform, by_platform, tuning
 from jaxsurv._inputs.checks import positive_integer
 from jaxsurv._inputs.placement import current_platform

@@ -12,13 +12,13 @@ from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.padding import shared_size, zeros
 from jaxsurv._core.statistic import Statistic, Task
 from jaxsurv._core.weighting import Absent, Weighting
-from jaxsurv._engine.arrays import is_traced, to_float
+from jaxsurv._engine.arrays import is_traced, to_float, varying_alike
 from jaxsurv._engine.memory import remembered
-from jaxsurv._engine.meshes import varying_alike
 from jaxsurv._engine.sort import Ranking
 from jaxsurv._engine.tuning import tuning
-from jaxsurv._inputs import messages, route
+from jaxsurv._inputs import route
 from jaxsurv._inputs.censoring import check_known
+from jaxsurv._inputs.checks import wanted
 from jaxsurv._inputs.containers import at_hand, fetch
 from jaxsurv._inputs.gate import Gate
 from jaxsurv._study.called import Called
@@ -86,7 +86,7 @@ class Study(Generic[T]):
         self.gate, self.statistic, self.weighting = gate, statistic, weighting or Absent()
         self.shares_code = not isinstance(statistic, Called)
         self._task: Task[T] = Task(statistic, gate.cohort, self.weighting, gate.valid)
-        if messages.wanted():
+        if wanted():
             self.check_weights()
             self._task = self._task.replace(valid=gate.valid)
 
