@@ -13,7 +13,7 @@ import jax
 
 from jaxsurv._curves import cox, grid  # noqa: F401  Importing a kind of curves adds it to `KINDS`.
 from jaxsurv._curves.predicted import KINDS, PredictedCurves, Predictions
-from jaxsurv._engine.arrays import Column, is_float, to_float
+from jaxsurv._engine.arrays import Column, is_float, to_float, xp
 from jaxsurv._inputs.containers import fetch, kind_of
 from jaxsurv._inputs.gate import Gate
 
@@ -43,12 +43,17 @@ def check_same_frame(gate: Gate, was: PredictedCurves | None, now: PredictedCurv
     kinds: list[object] = [jax.tree.structure(x) for x in (was, now)]
     if kinds[0] != kinds[1]:
         raise ValueError(message)
-    for old, new in zip(*(map(fetch, jax.tree.leaves(x)) for x in (was, now)), strict=True):
+    for held, given in zip(*map(jax.tree.leaves, (was, now)), strict=True):
+        old, new = fetch(held), fetch(given)
         if old.shape != new.shape or kind_of(old) != kind_of(new):
             raise ValueError(message)
         if is_float(old) and is_float(new):  # One of them may have been narrowed by `jit`.
-            old, new = to_float(old), to_float(new)
-        gate.forbid(old != new, message)
+            # A baseline that is fitted again, on another device say, differs in its last digits.
+            rounding = 0 if held is getattr(was, "grid", None) else 1e-6
+            differs = ~xp.isclose(to_float(old), to_float(new), rtol=rounding, atol=0)
+        else:
+            differs = old != new
+        gate.forbid(differs, message)
 
 
 def stored_frame(frame: PredictedCurves | None) -> dict[str, Any] | None:
