@@ -10,8 +10,8 @@ from jax import Array
 
 from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.padding import shared_size, zeros
-from jaxsurv._core.statistic import Statistic, Task
-from jaxsurv._core.weighting import Absent, Weighting
+from jaxsurv._core.statistic import Statistic, Task, Weighted
+from jaxsurv._core.weighting import Absent, Fitted, Weighting
 from jaxsurv._engine.arrays import is_traced, to_float, varying_alike
 from jaxsurv._engine.memory import remembered
 from jaxsurv._engine.sort import Ranking
@@ -26,6 +26,7 @@ from jaxsurv._study.linear import Fit, at_once, each_linear, each_value, fit_of,
 from jaxsurv._study.units import at_most, evidence
 
 T = TypeVar("T")
+_START = np.zeros((), np.int32)  # The cut of a horizon before all the rows.
 
 
 @jax.jit
@@ -129,7 +130,12 @@ class Study(Generic[T]):
             # The function keeps its data to itself, so only its result shows where they vary.
             weights = varying_alike((task.cohort.weights, task.at(task.cohort.weights)))[0]
             return fit_of(task.cohort.replace(weights=weights), task.censoring)
-        return _fit(task.cohort, task.censoring)
+        cohort, plain = task.cohort, type(task.censoring) in (Absent, Fitted)
+        if not (plain and cohort.cuts is cohort.stratum is None and cohort.by_time is not None):
+            return _fit(cohort, task.censoring)
+        # Pairs are weighed as if at a horizon, so that they need no programs of their own.
+        found = _fit(cohort.replace(tau=None, cuts=_START, open_cuts=_START), task.censoring)
+        return found._replace(cohort=Weighted.of(cohort, cohort.weights, found.cohort.ipcw))
 
     def value(self) -> T:
         """The result, with no word on why it may be NaN."""
