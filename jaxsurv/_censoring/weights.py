@@ -106,8 +106,7 @@ def ipcw(
     if curve is None:
         if entry is not None:  # No pair is asked for, so only the late rows will be NaN.
             gate = gate.with_cohort(tau=np.int32(0))
-        plan = Study(gate, EventIpcw(), fitted(gate, None))
-        return trimmed(plan.value(), slice(gate.n))
+        return trimmed(Study(gate, EventIpcw(), fitted(gate, None)).value(), slice(gate.n))
     events = gate.among_active(gate.cohort.event)
     before = read_curve(curve, "time", gate.time, False)
     return gate.finish(jax.device_put(_one_over(before, events)))

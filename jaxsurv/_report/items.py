@@ -259,17 +259,20 @@ def _checked(item: Item) -> Item:
         variable = parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
         if parameter.default is parameter.empty and not (known or variable or name == "weights"):
             raise ValueError(f"It needs `{name}`, from `evaluate` or through `functools.partial`.")
+    if "probability" in parameters and not item.horizon_name:
+        raise ValueError("It must take this report's `horizons`, which the probabilities are for.")
     if not models:
         raise ValueError(f"No model has the `{next(iter(parameters))}` that it takes.")
     horizons = request.each_horizon[0] if item.horizon_name == "horizon" else request.horizons
     model, given = next(iter(models.items()))
     given = given[:, 0] if item.horizon_name == "horizon" and given.ndim == 2 else given
-    study, taken = item.estimand({model: given}, horizons).first, request.options(item.metric)
+    subgroup = request.among(np.ones(len(request.time), bool))  # It always has weights.
+    study, taken = item.estimand({model: given}, horizons).first, subgroup.options(item.metric)
     weighs = not (study.shares_code and isinstance(study.weighting, Absent)) or "censoring" in taken
     needed = ["weights", "where", *["censoring"] * weighs]
     needed += ["entry", "cause"] * ("time" in parameters)
     for name in needed:
-        if getattr(request, name) is not None and name not in taken:
+        if getattr(subgroup, name) is not None and name not in taken:
             raise ValueError(f"It must take this report's `{name}`, or its rows would be wrong.")
     by_horizon = item.horizon_name == "horizon" or study.statistic.by_horizon
     if item.horizon_name == "horizons" and not study.shares_code:

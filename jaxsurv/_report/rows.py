@@ -10,12 +10,13 @@ from jax import Array
 
 from jaxsurv._core.results import bounds_of
 from jaxsurv._core.statistic import Distance, Separable
-from jaxsurv._inference.bootstrap import resampled
+from jaxsurv._inference.bootstrap import Bootstrap, resampled
 from jaxsurv._inference.estimand import Estimand
-from jaxsurv._inference.intervals import is_lucky, t_test
+from jaxsurv._inference.intervals import Comparison, Estimate, is_lucky, t_test
 from jaxsurv._report.findings import Contrast, Row, Time, listed, plain_time
 from jaxsurv._report.items import Item
 from jaxsurv._report.request import Request
+from jaxsurv._study.linear import Linear
 from jaxsurv._study.metric import About
 from jaxsurv._study.units import Spread
 
@@ -50,7 +51,7 @@ def _pairs(models: list[str], item: Item) -> list[tuple[str, str | None]]:
 
 def _by_field(item: Item, found: Any) -> Iterator[tuple[About, Any]]:
     """The result, or those of its fields that are to be reported, each with its label."""
-    if hasattr(found, "se") or hasattr(found, "spread"):
+    if isinstance(found, Estimate | Comparison | Bootstrap | Linear):
         yield item.label, found
         return
     name, title, phrase, *_ = item.label
@@ -115,9 +116,8 @@ class Results:
             for horizon, estimand in _estimands(item):
                 estimand.first.check_weights()
                 for pair in _pairs(list(estimand.studies), item):
-                    cells.append(
-                        Cell(len(cells), horizon, *pair, _begun(item.request, estimand, *pair))
-                    )
+                    begun = _begun(item.request, estimand, *pair)
+                    cells.append(Cell(len(cells), horizon, *pair, begun))
                 if keep and not isinstance(estimand.first.statistic, Distance | Separable):
                     self._keep(item, horizon, estimand)
             started += [(item, estimand, cells)] if cells else []

@@ -131,6 +131,8 @@ def test_plain_and_partial_functions_go_under_their_names():
     [
         (js.cox_loss, {"cause": 1}, "must take this report's `cause`"),
         (lambda risk, time, event, weights: weights.sum(), {"entry": d.entry}, "`entry`"),
+        (functools.partial(js.cox_loss, weights=d.weights), {"by": d.strata}, "`weights`"),
+        (functools.partial(js.log_loss, horizons=[1, 2, 3]), {}, "this report's `horizons`"),
         (js.time_error, {}, "first parameter is `predicted_time`"),
         (js.threshold_metrics, {}, "needs `thresholds`"),
         (js.d_calibration, {}, "No model has the `curves`"),
