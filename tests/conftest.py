@@ -53,7 +53,7 @@ def compiler(request):
 @pytest.fixture(autouse=True)
 def few_programs():
     """Each compiled program takes some of a process's memory maps, and running out is a crash."""
-    if len(jax.extend.backend.get_backend().live_executables()) > 400:
+    if len(jax.extend.backend.get_backend().live_executables()) > 250:
         jax.clear_caches()
 
 
