@@ -145,10 +145,9 @@ class Statistic(Node, Generic[T]):
                 span,
                 self.of_pairs,
             )
-        at = cohort.horizons
-        cuts = at.stacked.cut
-        horizon = at.one(index % len(cuts) if self.by_horizon else cuts.argmax())
-        cases, controls = horizon.split(at.rows)
+        cuts = cohort.cuts.reshape(-1)
+        horizon = index % len(cuts) if self.by_horizon else cuts.argmax()
+        cases, controls = cohort.horizons.split(horizon)
         return Basis(cases, controls if self.by_horizon else weights, span, self.of_pairs)
 
 

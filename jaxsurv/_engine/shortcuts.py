@@ -1,7 +1,7 @@
 """What can be done faster, or only, with values that NumPy holds. Any array may be given."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, Literal, TypeVar, cast
 
 import jax
 import jax.numpy as jnp
@@ -38,9 +38,9 @@ def in_python(x: Column | float) -> Any:
     return tuple(np.ravel(x).tolist()) if np.ndim(x) else np.asarray(x).item()
 
 
-def owned(x: Column, source: object = None) -> Column:
+def owned(x: T, source: object = None, order: Literal["K", "F"] = "K") -> T:
     """`x`, safe from a caller who goes on to refill the array `source` that it came from."""
-    return np.array(x) if on_host(x, source) else x
+    return cast(T, np.array(x, order=order)) if x is not None and on_host(x, source) else x
 
 
 def alike(arrays: T) -> T:

@@ -62,11 +62,6 @@ def wide_sum(parts: Column, row: int, *, whole: bool) -> Column:
     return parts.sum(-1)
 
 
-def own_copy(x: A, order: Any = "K") -> A:
-    """Safe from a caller who goes on to refill the array. A JAX array is so already."""
-    return x.copy(order) if isinstance(x, np.ndarray) else x  # type: ignore[return-value]
-
-
 def is_zoned(dtype: np.dtype) -> bool:
     """Whether these are dates in UTC that came with a time zone. NumPy has no type for them."""
     return bool(dtype.metadata and dtype.metadata.get("zoned"))

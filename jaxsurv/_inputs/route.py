@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxsurv._core.cohort import Cohort
 from jaxsurv._core.node import Node
-from jaxsurv._core.statistic import Task
+from jaxsurv._core.statistic import Statistic, Task
 from jaxsurv._core.weighting import ByGroup, Weighting
 from jaxsurv._engine import tuning as engine
 from jaxsurv._engine.arrays import on_host
@@ -48,7 +48,7 @@ def _prepare(node: Any, *cohort: Cohort) -> Any:
 def laid_out(node: N, size: int, *cohort: Cohort) -> N:
     """A cohort, statistic or weighting that is padded and prepared, by NumPy if it can be."""
     padded: Any = node.padded(size)
-    if padded.prepare.__qualname__ == "Statistic.prepare":  # There is nothing to do.
+    if type(padded).prepare is Statistic.prepare:  # There is nothing to do.
         return padded
     able = isinstance(node, Weighting) or not node.compiled
     if able and size <= current_platform().host_rows and on_host(*jax.tree.leaves((node, cohort))):

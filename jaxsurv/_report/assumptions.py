@@ -53,7 +53,7 @@ def _summary(cohort: Weighted) -> tuple[WeightDiagnostics, Array, Array]:
     if cohort.cuts is None:
         ipcw = cases = unweighted.lead_weights
     else:
-        cases, controls = unweighted.horizons.one().split(unweighted.horizons.rows)
+        cases, controls = unweighted.horizons.split()
         ipcw = cases + controls
     risk = divide((weights * cases).sum(), (weights * ipcw).sum()).clip(0, 1)
     return summary(ipcw, weights > 0), (cases > 0).sum(), risk

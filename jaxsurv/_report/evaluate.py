@@ -10,9 +10,10 @@ from jax import Array
 
 from jaxsurv._curves.predicted import PredictedCurves
 from jaxsurv._engine.memory import remembering
+from jaxsurv._engine.shortcuts import owned
 from jaxsurv._inputs.censoring import NOT_SUBJECTS, Censoring, fitted
 from jaxsurv._inputs.checks import one_of, positive_integer
-from jaxsurv._inputs.containers import ArrayLike, own_copy
+from jaxsurv._inputs.containers import ArrayLike
 from jaxsurv._inputs.gate import Gate
 from jaxsurv._inputs.outcomes import Outcomes, read_outcomes
 from jaxsurv._inputs.placement import entry_point, soonest_device
@@ -192,11 +193,11 @@ def evaluate(
     rows = Gate("time", time, weights, where)
 
     def copied(read: Callable[..., Any], name: str, given: Any, *kind: Any, **more: Any) -> Any:
-        return None if given is None else own_copy(read(name, given, *kind, **more))
+        return None if given is None else owned(read(name, given, *kind, **more))
 
-    time = own_copy(rows.column("time", time, "time", least=True))
-    event = own_copy(rows.column("event", event))
-    columns = time, event, own_copy(rows.weights), own_copy(rows.active)
+    time = owned(rows.column("time", time, "time", least=True))
+    event = owned(rows.column("event", event))
+    columns = time, event, owned(rows.weights), owned(rows.active)
     entry, cause = copied(rows.column, "entry", entry, "time"), copied(rows.option, "cause", cause)
     points = copied(rows.option, "horizons", horizons, "time", ndim=1)
     thresholds = copied(rows.option, "thresholds", thresholds, ndim=1)

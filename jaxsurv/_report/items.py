@@ -268,7 +268,7 @@ def _checked(item: Item) -> Item:
     given = given[:, 0] if item.horizon_name == "horizon" and given.ndim == 2 else given
     subgroup = request.among(np.ones(len(request.time), bool))  # It always has weights.
     study, taken = item.estimand({model: given}, horizons).first, subgroup.options(item.metric)
-    weighs = not (study.shares_code and isinstance(study.weighting, Absent)) or "censoring" in taken
+    weighs = not (study.shares_code and isinstance(study.weighting, Absent))
     needed = ["weights", "where", *["censoring"] * weighs]
     needed += ["entry", "cause"] * ("time" in parameters)
     for name in needed:

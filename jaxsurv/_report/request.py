@@ -11,9 +11,10 @@ from jaxsurv._curves import predictions
 from jaxsurv._curves.predicted import PredictedCurves, Predictions, matched
 from jaxsurv._engine.arrays import Column
 from jaxsurv._engine.memory import remembered
+from jaxsurv._engine.shortcuts import owned
 from jaxsurv._inputs.censoring import Censoring
 from jaxsurv._inputs.checks import naming
-from jaxsurv._inputs.containers import ArrayLike, own_copy
+from jaxsurv._inputs.containers import ArrayLike
 from jaxsurv._inputs.gate import Gate
 from jaxsurv._inputs.outcomes import Outcomes, read_outcomes
 from jaxsurv._inputs.times import show
@@ -138,7 +139,7 @@ def read_models(rows: Gate, gate: Outcomes, risk: ByName, probabilities: ByName 
     for model, given in risks.items():
         with naming(model):
             if not isinstance(given, PredictedCurves):
-                found.scores[model] = own_copy(rows.column("risk", given, least=True))
+                found.scores[model] = owned(rows.column("risk", given, least=True))
             elif chances.setdefault(model, given) is not given:
                 raise ValueError("Its curves give its probabilities, so leave `probabilities` out.")
             if (chance := chances.get(model)) is None:
@@ -148,7 +149,7 @@ def read_models(rows: Gate, gate: Outcomes, risk: ByName, probabilities: ByName 
                 found.curves[model] = chance = matched(gate, chance)
             if gate.cohort.cuts is not None:
                 matrix = predictions.probabilities(gate, chance, "probabilities")
-                found.probabilities[model] = own_copy(matrix, order="F")
+                found.probabilities[model] = owned(matrix, order="F")
     return found
 
 

@@ -4,29 +4,13 @@ import json
 import pickle
 
 import jax
-import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
 
 import jaxsurv as js
-from tests.data import HORIZONS, assert_close, cohort
-
-d = cohort(200)
-NAME = r"_<b>net</b> $\oops$"
-OUTCOME = d.time, d.event, HORIZONS
-
-
-@pytest.fixture(autouse=True)
-def close_figures():
-    yield
-    plt.close("all")
-
-
-@pytest.fixture(scope="module")
-def report():
-    chances = {NAME: d.probability**2, "cox": d.probability}
-    return js.evaluate({"cox": d.risk, NAME: d.other}, *OUTCOME, tau=15, probabilities=chances)
+from tests.data import HORIZONS, assert_close
+from tests.report.conftest import NAME, OUTCOME, d
 
 
 def numbers(report, metric, model, versus=None):

@@ -19,24 +19,10 @@ import pytest
 import jaxsurv as js
 from jaxsurv._inputs.placement import Deferred
 from jaxsurv._report.findings import Check, Contrast, Row
-from tests.data import HORIZONS, assert_close, cohort
+from tests.data import HORIZONS, assert_close
+from tests.report.conftest import NAME, OUTCOME, d
 
-d = cohort(200)
-NAME = r"_<b>net</b> $\oops$"
 MARKUP = r"[a](b) *c* `d` x|y\|z ~~e~~ &amp; 5% #1 {f}^2 www.g.org -- β"
-OUTCOME = d.time, d.event, HORIZONS
-
-
-@pytest.fixture(autouse=True)
-def close_figures():
-    yield
-    plt.close("all")
-
-
-@pytest.fixture(scope="module")
-def report():
-    chances = {NAME: d.probability**2, "cox": d.probability}
-    return js.evaluate({"cox": d.risk, NAME: d.other}, *OUTCOME, tau=15, probabilities=chances)
 
 
 @pytest.fixture(scope="module")
